@@ -1,0 +1,128 @@
+"""What a lint returns. These types mirror the JSON report."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from qnnlint.evidence import Evidence
+from qnnlint.target import GPU, HTP, Target
+
+if TYPE_CHECKING:
+    from qnnlint.placement.placement import Placement, Session
+
+Severity = Literal["error", "warning", "note"]
+SEVERITY_ORDER: dict[str, int] = {"error": 0, "warning": 1, "note": 2}
+
+
+@dataclass(frozen=True)
+class Example:
+    """A model in ONNX's text syntax. It is documentation and a test at once."""
+
+    title: str
+    model: str  # without a `<...>` header it gets IR version 10, opset 21 and com.microsoft
+    flags: str = ""  # as typed after `qnnlint model.onnx`
+    files: Mapping[str, str] = field(default_factory=dict)  # text files that lie beside the model
+
+
+@dataclass(frozen=True)
+class RuleInfo:
+    """A rule's identity and documentation. The prose is Markdown."""
+
+    id: str
+    severity: Severity  # the worst that the rule reports
+    evidence: Evidence
+    summary: str  # one line, lower case, no full stop
+    what: str
+    why: str
+    remedy: str
+    proof: str  # the evidence in words: what was observed, with which release, and what was not
+    bad: tuple[Example, ...]
+    good: tuple[Example, ...]
+    targets: tuple[str, ...] = (HTP, GPU)
+    default: bool = True  # False: runs only when selected
+    since: str = "0.1.0"
+
+
+@dataclass(frozen=True)
+class Fix:
+    safety: Literal["safe", "unsafe"]
+    description: str
+
+
+@dataclass(frozen=True)
+class Source:
+    """A line of the user's own code, relative to the repository."""
+
+    path: str
+    line: int
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Severity
+    evidence: Evidence
+    message: str
+    help: str
+    nodes: tuple[str, ...]  # the cause first, then every node that it affects
+    tensors: tuple[str, ...]
+    fingerprint: str
+    module: str | None = None
+    source: Source | None = None
+    fix: Fix | None = None
+    details: tuple[str, ...] = ()
+    occurrences: int = 1  # how many places `module` stands for, when it holds a `*`
+    line: int | None = None  # in a model in a text format
+
+
+@dataclass(frozen=True)
+class NodeVerdict:
+    name: str
+    op_type: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class TensorCrossing:
+    name: str
+    bytes: int | None  # None when its shape is dynamic
+    to: str  # `cpu` or `qnn`
+
+
+@dataclass(frozen=True)
+class PlacementSummary:
+    session: Session
+    partitions: int
+    qnn_nodes: int
+    compute_share: float
+    cpu_nodes: tuple[NodeVerdict, ...]
+    unknown_nodes: tuple[NodeVerdict, ...]
+    crossings: tuple[TensorCrossing, ...] = ()
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that could not be checked."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """One model on one target and chip."""
+
+    path: str
+    target: Target
+    errors: tuple[Problem, ...] = ()
+    placement: PlacementSummary | None = None
+    findings: tuple[Finding, ...] = ()
+    runtime: Mapping[str, Any] | None = None
+    ignored: int = 0  # findings hidden by the configuration
+    baselined: int = 0
+    comparison: Mapping[str, Any] | None = None  # with --compare
+    fixes: Mapping[str, Any] | None = None  # with --fix
+    # The full placement, kept only for reports that draw the graph. Not public.
+    detail: Placement | None = field(default=None, repr=False, compare=False)

@@ -1,0 +1,1 @@
+"""From a file to a read-only `Graph`. Knows nothing of QNN."""

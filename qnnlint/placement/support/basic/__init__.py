@@ -1,0 +1,1 @@
+"""Checks for elementwise, logic, reduction, shape and indexing ops."""

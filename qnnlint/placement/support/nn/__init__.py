@@ -1,0 +1,1 @@
+"""Checks for convolution, pooling, normalisation, resampling, matrix, recurrent and attention ops."""

@@ -1,0 +1,98 @@
+"""What the provider judges as one piece: a node, a QDQ group or a fusion."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from qnnlint.model.graph import Node, Shape, Tensor
+
+if TYPE_CHECKING:
+    from qnnlint.model.graph import Array
+
+
+@dataclass(slots=True, eq=False)
+class Quantisation:
+    """The parameters of the Q or DQ node around an operand."""
+
+    node: Node
+    scale: Tensor
+    zero_point: Tensor | None
+    constant: bool  # whether the scale and zero point are initializers
+
+    @property
+    def block_size(self) -> int:
+        return int(self.node.attributes.get("block_size", 0))
+
+    @property
+    def axis(self) -> int:
+        return int(self.node.attributes.get("axis", 1))
+
+    @property
+    def per_tensor(self) -> bool:
+        return not self.block_size and self.scale.size == 1
+
+    @property
+    def per_channel(self) -> bool:
+        return not self.block_size and self.scale.size != 1
+
+
+@dataclass(slots=True, eq=False)
+class Operand:
+    """An input or output as the provider sees it. In a QDQ group that is the quantised tensor."""
+
+    tensor: Tensor
+    constant: bool = False  # an initializer, once the runtime has folded what it folds
+    quant: Quantisation | None = None
+    at_edge: bool = False  # an input or output of the graph
+
+    @property
+    def dtype(self) -> str:
+        return self.tensor.dtype
+
+    @property
+    def shape(self) -> Shape | None:
+        return self.tensor.shape
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """The static shape. Op checks only ever see operands that have one."""
+        return self.tensor.static_shape or ()
+
+    @property
+    def rank(self) -> int:
+        return len(self.tensor.shape or ())
+
+    def value(self) -> Array | None:
+        return self.tensor.value() if self.constant else None
+
+
+@dataclass(slots=True, eq=False)
+class Unit:
+    node: Node  # the op itself; of a fusion, its principal node
+    nodes: tuple[Node, ...]  # every member, in topological order
+    inputs: tuple[Operand | None, ...]  # of `node`, by position
+    outputs: tuple[Operand | None, ...]
+    fusion: str = ""  # the provider's pattern, when this is one
+
+    @property
+    def op_type(self) -> str:
+        return self.node.op_type
+
+    @property
+    def is_qdq_group(self) -> bool:
+        return not self.fusion and len(self.nodes) > 1
+
+    @property
+    def origins(self) -> tuple[Node, ...]:
+        """The model's own nodes behind the unit, those of its principal node first."""
+        return tuple(dict.fromkeys(origin for node in (self.node, *self.nodes) for origin in node.origins))
+
+    def input(self, position: int) -> Operand | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def output(self, position: int = 0) -> Operand | None:
+        return self.outputs[position] if position < len(self.outputs) else None
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        return self.node.attributes.get(name, default)

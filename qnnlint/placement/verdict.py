@@ -1,0 +1,43 @@
+"""Why the runtime will not run something on the target."""
+
+from typing import Literal, NamedTuple
+
+from qnnlint.evidence import Evidence
+from qnnlint.model.graph import Node
+
+Effect = Literal[
+    "cpu",  # falls back
+    "unknown",  # cannot be predicted; counted on the target
+    "fails",  # session creation raises
+    "crashes",  # session creation kills the process
+    "hangs",  # session creation never returns
+    "run-fails",  # the session is created, and its first run fails
+]
+FATAL_EFFECTS = ("fails", "crashes", "hangs")
+
+# Causes that other code acts on. Any other short kebab-case word will do for the rest.
+DYNAMIC_SHAPE = "dynamic-shape"
+IO_OFFLOAD = "io-offload"  # a Q or DQ at the model's edge, left to the CPU on purpose
+AFFINITY = "op-affinity"  # sent to the CPU by the user's own `op_affinity` file
+BACKEND_DOWN = "backend-down"  # an option stops the backend from starting
+OPTION = "option"
+CONTEXT = "context"  # an EPContext node or its binary
+EXTERNAL_DATA = "external-data"
+GPU_QDQ = "gpu-qdq"
+
+
+class Refusal(NamedTuple):
+    """Equal refusals are reported together, so the text names no node or tensor."""
+
+    cause: str  # stable, since it is part of a finding's fingerprint: `dtype`, `rank`, `no-builder`...
+    reason: str  # the offending operand or attribute, and what is accepted; lower case, no full stop
+    remedy: str = ""
+    evidence: Evidence = "measured"
+    effect: Effect = "cpu"
+
+
+class Failure(NamedTuple):
+    """A refusal that stops the session or its first run."""
+
+    refusal: Refusal
+    nodes: tuple[Node, ...] = ()  # the model's own nodes, the cause first

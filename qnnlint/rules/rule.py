@@ -1,0 +1,68 @@
+"""What a rule is, what it is given and what it says."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+if TYPE_CHECKING:
+    from qnnlint.config.settings import Settings
+    from qnnlint.evidence import Evidence
+    from qnnlint.finding import Fix, RuleInfo, Severity
+    from qnnlint.model.graph import Graph, Node, Tensor
+    from qnnlint.placement.placement import Placement
+    from qnnlint.runtime_check.observations import Observations
+    from qnnlint.target import Target
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Context:
+    """Everything that a rule may look at."""
+
+    graph: Graph
+    target: Target
+    placement: Placement
+    settings: Settings
+    # The placement if these dimensions were fixed as well; reads the model again.
+    placement_with: Callable[[dict[str, int]], Placement]
+    runtime: Observations | None = None
+    _shared: dict[Any, Any] = field(default_factory=dict)
+
+    def shared(self, analysis: Callable[[Context], T]) -> T:
+        """Run an analysis once, however many rules need it."""
+        if analysis not in self._shared:
+            self._shared[analysis] = analysis(self)
+        return self._shared[analysis]  # type: ignore[no-any-return]
+
+
+@dataclass(eq=False)
+class Diagnostic:
+    """One thing that a rule has to say. The engine adds the fingerprint, module and source line.
+
+    Diagnostics of one rule that have the same text and key are merged into one finding, so a message that
+    names no node makes a repeated layer one finding.
+    """
+
+    message: str  # the cause; lower case, no full stop
+    help: str  # the exact remedy; further lines are commands or alternatives
+    nodes: Sequence[Node] = ()  # the model's own nodes: the cause first
+    tensors: Sequence[Tensor] = ()
+    affected: Sequence[Node] = ()  # further nodes that merely suffer from `nodes`
+    key: str = ""  # tells apart one rule's findings at one place; stable across retraining and re-export
+    severity: Severity | None = None  # the rule's own by default
+    evidence: Evidence | None = None
+    details: Sequence[str] = ()
+    fix: Fix | None = None
+
+
+Check = Callable[[Context], Iterable[Diagnostic]]
+
+
+class Rule(NamedTuple):
+    """Each rule module exposes one of these as `RULE`."""
+
+    info: RuleInfo
+    check: Check

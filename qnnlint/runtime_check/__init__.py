@@ -1,0 +1,1 @@
+"""Asks the real runtime, always in a child process. Returns observations, not findings."""

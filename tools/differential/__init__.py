@@ -1,0 +1,1 @@
+"""Compares predicted placement with the real compiler's, on generated models."""

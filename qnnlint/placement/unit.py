@@ -73,7 +73,8 @@ class Unit:
     nodes: tuple[Node, ...]  # every member, in topological order
     inputs: tuple[Operand | None, ...]  # of `node`, by position
     outputs: tuple[Operand | None, ...]
-    fusion: str = ""  # the provider's pattern, when this is one
+    fusion: str = ""  # the provider's pattern, when this is one; the operands are then the pattern's own
+    declined: str = ""  # why an op next to a DQ forms no QDQ group, and so runs in float
 
     @property
     def op_type(self) -> str:

@@ -1,0 +1,1 @@
+"""What ONNX Runtime does to a graph before the provider sees it."""

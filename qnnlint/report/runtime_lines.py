@@ -1,0 +1,94 @@
+"""The runtime check's measurements as labelled rows of plain text."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from qnnlint.wording import byte_size, count, listing, percent
+
+Row = tuple[str, str]
+_DEVICES = {"npu": "NPU", "gpu": "GPU", "simulator": "HTP simulator"}
+_MOST_OUTPUTS = 8
+
+
+def runtime_lines(runtime: Mapping[str, Any]) -> list[Row]:
+    """Rows for the report's `runtime` object. The text is unescaped, and may hold names from the model."""
+    rows = [("runtime", _outcome(runtime))]
+    if placement := runtime["placement"]:
+        rows.append(("placement", _placement(placement)))
+    if timings := runtime["timings"]:
+        caveat = " (the simulator's times say nothing of a device)" if runtime["device"] == "simulator" else ""
+        rows.append((runtime["device"], _timings(timings) + caveat))
+    if timings := runtime["cpu_timings"]:
+        rows.append(("cpu", _timings(timings)))
+    rows += _outputs(runtime["outputs"])
+    if profile := runtime["profile"]:
+        rows += _profile(profile)
+    rows += [(saved["kind"], f"wrote {saved['path']} ({byte_size(saved['bytes'])})") for saved in runtime["artefacts"]]
+    return rows + [("note", note) for note in runtime["notes"]]
+
+
+def _outcome(runtime: Mapping[str, Any]) -> str:
+    text: str = runtime["outcome"]
+    if text == "skipped":
+        return f"skipped: {runtime['message']}"
+    if runtime["phase"] and text != "unavailable":
+        text += f" in phase {runtime['phase']}"
+    if runtime["signal"]:
+        text += f" ({runtime['signal']})"
+    if runtime["device"]:
+        text += f" on the {_DEVICES[runtime['device']]}"
+    if runtime["host"]:
+        text += f" at {runtime['host']}"
+    return ", ".join([text, *(f"{package} {version}" for package, version in runtime["versions"].items())])
+
+
+def _placement(placement: Mapping[str, Any]) -> str:
+    text = f"{count(placement['qnn_nodes'], 'node')} in {count(placement['partitions'], 'partition')}"
+    differing = len(placement["differences"])
+    verdict = f"{differing:,} not as predicted" if differing else "as predicted"
+    return f"{text}, {len(placement['cpu_nodes']):,} on the CPU, {verdict}"
+
+
+def _duration(milliseconds: float) -> str:
+    return f"{milliseconds / 1000:,.2f} s" if milliseconds >= 999.5 else f"{milliseconds:.3g} ms"
+
+
+def _timings(timings: Mapping[str, Any]) -> str:
+    labels = {"create_ms": "create", "first_run_ms": "first run", "warm_up_ms": "warm-up"}
+    labels |= {"p50_ms": "p50", "p90_ms": "p90", "mean_ms": "mean"}
+    parts = [f"{label} {_duration(timings[key])}" for key, label in labels.items() if timings[key] is not None]
+    if timings["runs"]:
+        parts[-1] += f" over {count(timings['runs'], 'run')}"
+    if timings["peak_memory_bytes"]:
+        parts.append(f"peak memory {byte_size(timings['peak_memory_bytes'])}")
+    return ", ".join(parts)
+
+
+def _figures(comparison: Mapping[str, Any]) -> str:
+    parts = [comparison["problem"]] if comparison["problem"] else []
+    if comparison["mismatched"] is not None:
+        parts.append(f"{percent(comparison['mismatched'])} of elements differ")
+    elif comparison["cosine"] is not None:
+        parts += [f"cosine {comparison['cosine']:.6f}", f"largest error {comparison['max_error']:.3g}"]
+    parts += [f"{comparison[key]:,} {word}" for key, word in (("nan", "NaN"), ("inf", "Inf")) if comparison[key]]
+    return ", ".join(parts) or "no finite element to compare"
+
+
+def _outputs(outputs: list[Mapping[str, Any]]) -> Iterator[Row]:
+    wrong_first = sorted(outputs, key=lambda output: not (output["fault"] or output["quantisation_fault"]))
+    for output in wrong_first[:_MOST_OUTPUTS]:
+        yield "output", f"{output['name']} against the CPU provider: {_figures(output)}"
+        if output["quantisation"]:
+            yield "output", f"{output['name']} quantisation loss alone: {_figures(output['quantisation'])}"
+        if output["total"]:
+            yield "output", f"{output['name']} against the reference: {_figures(output['total'])}"
+    if len(outputs) > _MOST_OUTPUTS:
+        yield "output", f"{len(outputs) - _MOST_OUTPUTS:,} more in the JSON report"
+
+
+def _profile(profile: Mapping[str, Any]) -> Iterator[Row]:
+    if not profile["costliest"]:
+        yield from (("profile", f"{event}: {figure}") for event, figure in profile["events"].items())
+    for cost in profile["costliest"]:
+        names = listing(cost["nodes"], most=3)
+        yield "profile", f"{percent(cost['share']):>4} {names} ({cost['op_type']}), {cost['cost']:,.0f} {cost['unit']}"

@@ -1,0 +1,197 @@
+"""What the runtime was seen to do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from qnnlint.model.graph import Node, Tensor
+
+Outcome = Literal["ok", "failed", "crashed", "timeout", "unavailable", "skipped"]
+Device = Literal["npu", "gpu", "simulator"]
+
+LOAD, CREATE, FIRST_RUN, TIMED_RUNS = "load", "create", "first-run", "timed-runs"
+
+
+class Stop(NamedTuple):
+    """Why the runtime got no further."""
+
+    outcome: Outcome
+    phase: str | None
+    message: str
+    signal: str | None = None
+    log: tuple[str, ...] = ()  # the native lines that matter
+
+
+class Timings(NamedTuple):
+    """Milliseconds. What was not reached is None."""
+
+    create_ms: float | None = None
+    first_run_ms: float | None = None
+    warm_up_runs: int = 0
+    warm_up_ms: float | None = None
+    runs: int = 0
+    p50_ms: float | None = None
+    p90_ms: float | None = None
+    mean_ms: float | None = None
+    peak_memory_bytes: int | None = None
+
+
+class Comparison(NamedTuple):
+    """One output against what it should be. The figures cover the elements that are finite on both sides."""
+
+    name: str
+    cosine: float | None = None  # None when the two cannot be compared
+    max_error: float | None = None
+    mean_error: float | None = None
+    relative_error: float | None = None  # the length of the difference over the length of what was expected
+    nan: int = 0  # elements that are NaN and should not be
+    inf: int = 0  # likewise, infinite
+    mismatched: float | None = None  # for integers, booleans and text: the share of elements that differ
+    problem: str = ""  # a difference in shape, type or finiteness that no figure shows
+
+
+class OutputCheck(NamedTuple):
+    backend: Comparison  # the target against the CPU provider, on the same model
+    fault: str  # how the target is wrong; empty when it is right
+    quantisation: Comparison | None = None  # this model against the reference, both on the CPU provider
+    total: Comparison | None = None  # the target against the reference
+    quantisation_fault: str = ""
+
+
+class SeenPlacement(NamedTuple):
+    """In terms of the model's own nodes. A node in neither table was optimised away, or could not be traced."""
+
+    partitions: int
+    qnn_nodes: dict[Node, int]  # with the index of the partition
+    cpu_nodes: dict[Node, str]  # with the provider's reason
+
+
+class Difference(NamedTuple):
+    node: Node
+    predicted: str  # `cpu` or `qnn`
+    actual: str
+    reason: str  # of whichever side says `cpu`
+
+
+class Culprit(NamedTuple):
+    """The nodes that make the runtime stop."""
+
+    nodes: tuple[Node, ...]
+    found_by: Literal["runtime", "bisection"]
+    minimal: bool = False  # no single node can be left out
+    trials: int = 0
+    seconds: float = 0.0
+
+
+class Divergence(NamedTuple):
+    """The first node whose output is wrong."""
+
+    node: Node
+    tensor: Tensor
+    fault: str
+    exact: bool  # False when time ran out, and an earlier node may be to blame
+    trials: int
+    seconds: float
+
+
+class NodeCost(NamedTuple):
+    nodes: tuple[str, ...]  # the ONNX nodes behind one QNN op
+    op_type: str
+    cost: float
+    unit: str
+    share: float
+
+
+class Profile(NamedTuple):
+    level: str
+    events: dict[str, str]  # whole-graph figures, with their units
+    costliest: tuple[NodeCost, ...]
+
+
+class Artefact(NamedTuple):
+    kind: str  # repro, context, dlc or profile
+    path: str
+    bytes: int
+
+
+@dataclass(eq=False)
+class Observations:
+    timeout: float
+    stop: Stop | None = None
+    device: Device | None = None
+    host: str | None = None  # with --remote
+    versions: dict[str, str] = field(default_factory=dict)
+    created: bool = False  # whether the session came to exist on the target
+    placement: SeenPlacement | None = None
+    differences: list[Difference] = field(default_factory=list)
+    refuted: list[str] = field(default_factory=list)  # failures that were predicted and did not happen
+    timings: Timings | None = None
+    cpu_timings: Timings | None = None
+    latency_budget_ms: float | None = None
+    inputs: dict[str, str] = field(default_factory=dict)  # where each one's values came from
+    outputs: list[OutputCheck] = field(default_factory=list)
+    culprit: Culprit | None = None
+    divergence: Divergence | None = None
+    profile: Profile | None = None
+    artefacts: list[Artefact] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # what could not be checked
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.stop.outcome if self.stop else "ok"
+
+    def to_json(self) -> dict[str, Any]:
+        """The report's `runtime` object."""
+        stop = self.stop or Stop("ok", None, "")
+        return {
+            "outcome": stop.outcome,
+            "phase": stop.phase,
+            "device": self.device,
+            "host": self.host,
+            "versions": dict(self.versions),
+            "timeout_s": self.timeout,
+            "message": stop.message or None,
+            "signal": stop.signal,
+            "log": list(stop.log),
+            "placement": self._placement_json(),
+            "timings": _plain(self.timings),
+            "cpu_timings": _plain(self.cpu_timings),
+            "latency_budget_ms": self.latency_budget_ms,
+            "inputs": dict(self.inputs),
+            "outputs": [_output_json(output) for output in self.outputs],
+            "culprit": _plain(self.culprit),
+            "divergence": _plain(self.divergence),
+            "profile": _plain(self.profile),
+            "artefacts": _plain(self.artefacts),
+            "notes": list(self.notes),
+        }
+
+    def _placement_json(self) -> dict[str, Any] | None:
+        if self.placement is None:
+            return None
+        return {
+            "partitions": self.placement.partitions,
+            "qnn_nodes": len(self.placement.qnn_nodes),
+            "cpu_nodes": [
+                {"name": node.name, "op_type": node.op_type, "reason": reason}
+                for node, reason in self.placement.cpu_nodes.items()
+            ],
+            "differences": _plain(self.differences),
+        }
+
+
+def _output_json(output: OutputCheck) -> dict[str, Any]:
+    parts = _plain(output)
+    return {**parts.pop("backend"), **parts}
+
+
+def _plain(value: Any) -> Any:
+    """Records become objects, and nodes and tensors their names."""
+    if hasattr(value, "_asdict"):
+        return {key: _plain(item) for key, item in value._asdict().items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return getattr(value, "name", value)

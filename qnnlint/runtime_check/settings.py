@@ -1,0 +1,66 @@
+"""What the runtime check is asked to do."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from qnnlint.errors import UsageError
+
+PROFILE_LEVELS = ("basic", "detailed", "optrace")
+_LONGEST_SECONDS = 1_000_000  # every system's timers take this
+
+
+@dataclass(frozen=True)
+class RuntimeSettings:
+    """Options of the runtime check. Each field is the command-line flag of the same name."""
+
+    timeout: float = 300.0  # seconds, for each phase
+    run_anyway: bool = False  # even when a hang is predicted
+    inputs: tuple[str | Path, ...] = ()  # .npz, .npy, NAME=FILE.npy or an ONNX test data folder
+    seed: int = 0
+    # Bounds for generated inputs, by input name; the empty name stands for every float input.
+    input_ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    reference: str | Path | None = None  # the float model that this one was quantised from
+    min_cosine: float = 0.99
+    runs: int = 50  # the most timed runs
+    run_seconds: float = 3.0  # the most time spent on them
+    latency_budget: float | None = None  # milliseconds, for the median run
+    search_seconds: float = 180.0  # for finding a culprit; 0 turns the search off
+    save_repro: str | Path | None = None
+    save_context: str | Path | None = None
+    save_dlc: str | Path | None = None
+    profile: str | None = None
+    save_profile: str | Path | None = None
+    overwrite: bool = False
+    remote: str | None = None  # [user@]host
+    remote_python: str | None = None  # by default python3, then python
+    ssh_options: tuple[str, ...] = ()  # each as given to `ssh -o`
+
+    def __post_init__(self) -> None:
+        if isinstance(self.inputs, str | Path):
+            object.__setattr__(self, "inputs", (self.inputs,))
+        _require(0 < self.timeout <= _LONGEST_SECONDS, f"--timeout must be above 0 and at most {_LONGEST_SECONDS:,}")
+        _require(0 <= self.run_seconds < math.inf, "--run-seconds must be 0 or more")
+        _require(0 <= self.search_seconds < math.inf, "--search-seconds must be 0 or more")
+        _require(self.runs >= 0, "--runs must be 0 or more")
+        _require(self.seed >= 0, "--seed must be 0 or more")
+        _require(-1 <= self.min_cosine <= 1, "--min-cosine must lie between -1 and 1")
+        _require(self.profile in (None, *PROFILE_LEVELS), f"--profile must be one of {', '.join(PROFILE_LEVELS)}")
+        _require(self.profile is not None or self.save_profile is None, "--save-profile needs --profile")
+        if self.latency_budget is not None:
+            _require(0 < self.latency_budget < math.inf, "--latency-budget must be above 0")
+            _require(self.runs > 0, "--latency-budget needs at least one timed run, and --runs is 0")
+        if self.remote is None:
+            _require(self.remote_python is None, "--remote-python needs --remote")
+            _require(not self.ssh_options, "--ssh-option needs --remote")
+        else:
+            plain = self.remote.isprintable() and " " not in self.remote and not self.remote.startswith("-")
+            _require(plain and bool(self.remote.rpartition("@")[2]), f"--remote takes [user@]host, not {self.remote!r}")
+
+
+def _require(holds: bool, complaint: str) -> None:
+    if not holds:
+        raise UsageError(complaint)

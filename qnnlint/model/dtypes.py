@@ -38,3 +38,6 @@ DTYPE_BITS = dict(_TYPES.values())
 
 FLOATS = frozenset({"float16", "bfloat16", "float32", "float64"})
 INTEGERS = frozenset(name for name in DTYPE_CODES if "int" in name)
+
+# The lowest and highest code of the types that activations are quantised to.
+QUANTISED_RANGES = {"uint8": (0, 255), "int8": (-128, 127), "uint16": (0, 65535), "int16": (-32768, 32767)}

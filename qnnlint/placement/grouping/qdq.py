@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from qnnlint.model.dtypes import QUANTISED_RANGES
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.placement.grouping.constants import first_element, is_initializer
 from qnnlint.placement.grouping.selectors import SELECTORS, Candidate
@@ -10,7 +11,6 @@ from qnnlint.placement.unit import Operand, Quantisation, Unit
 Q, DQ = "QuantizeLinear", "DequantizeLinear"
 
 _DOMAINS = ("", "com.microsoft", "com.ms.internal.nhwc", "ai.onnx.ml")
-_CODES = {"uint8": (0, 255), "int8": (-128, 127), "uint16": (0, 65535), "int16": (-32768, 32767)}
 
 
 def node_units(graph: Graph) -> list[Unit]:
@@ -92,10 +92,10 @@ def _clamps_as_much(q: Node, clip: Node) -> bool:
     """Whether the Q can represent nothing outside the bounds of the Relu or Clip."""
     zero = q.input(2)
     scale, zero_point = first_element(q.input(1)), first_element(zero)
-    if scale is None or zero_point is None or zero is None or zero.dtype not in _CODES:
+    if scale is None or zero_point is None or zero is None or zero.dtype not in QUANTISED_RANGES:
         return False
     with np.errstate(over="ignore"):
-        lowest, highest = (float(np.float32(scale * (code - zero_point))) for code in _CODES[zero.dtype])
+        lowest, highest = (float(np.float32(scale * (code - zero_point))) for code in QUANTISED_RANGES[zero.dtype])
     if clip.op_type == "Relu":
         return lowest >= 0
     low, high = (clip.attributes.get(name, first_element(clip.input(at))) for at, name in ((1, "min"), (2, "max")))

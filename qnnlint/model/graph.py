@@ -146,6 +146,7 @@ class ExternalFile:
     """A file of weights that the model refers to."""
 
     location: str  # as written in the model
+    path: Path | None = None  # where it was found
     needed_bytes: int = 0
     found_bytes: int | None = None  # None when it is missing, or was not looked for
     escapes: bool = False  # absolute, or climbs out of the model's folder: never read

@@ -8,3 +8,6 @@ MAX_VALUE_ELEMENTS = 1 << 20  # the largest constant that is read whole or compu
 MAX_KEPT_BYTES = 32 << 20  # all the large constants that are held in memory at once
 MAX_FOLDED_BYTES = 256 << 20  # all the constants that are computed for one model
 MAX_TEXT_BYTES = 64 << 20  # text formats must be parsed whole
+MAX_STRUCTURE_BYTES = 512 << 20  # a binary model, less its weights
+MAX_TEXT_NESTING = 128  # brackets within brackets
+MAX_PIPED_BYTES = 2 << 30  # protobuf allows no more

@@ -1,0 +1,114 @@
+"""Constant values, computed only when someone asks, and only after their size has been checked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from qnnlint.model.graph import Node, Tensor
+from qnnlint.model.inference.evaluate import evaluate
+from qnnlint.model.limits import MAX_FOLDED_BYTES, MAX_VALUE_ELEMENTS
+from qnnlint.model.weights import Known
+
+if TYPE_CHECKING:
+    from qnnlint.model.graph import Array
+
+NOT_DETERMINISTIC = frozenset(
+    {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
+)
+
+
+class Folder:
+    """Gives each tensor that depends on constants alone a source for its value."""
+
+    def __init__(self) -> None:
+        self.spent = 0
+
+    def attach(self, node: Node) -> None:
+        if node.op_type in ("Shape", "Size") and not node.domain:
+            _attach_shape(node)
+            return
+        for tensor in node.inputs:
+            if tensor is not None and (tensor.source is None or tensor.overridable):
+                return
+        if not node.inputs or node.subgraphs or node.op_type in NOT_DETERMINISTIC:
+            return
+        for tensor in node.writes():
+            tensor.source = Folded(self, node)
+        if node.op_type in ("NonZero", "Compress"):  # their size is in their value
+            _size_by_value(node)
+
+
+def _attach_shape(node: Node) -> None:
+    operand, output = node.input(0), node.output()
+    shape = operand.static_shape if operand is not None and operand.container == "tensor" else None
+    start, end = node.attributes.get("start", 0), node.attributes.get("end")
+    if shape is None or output is None or not isinstance(start, int) or not isinstance(end, int | None):
+        return
+    sizes = np.array(shape, np.int64)
+    output.source = Known(sizes[start:end] if node.op_type == "Shape" else np.asarray(sizes.prod()))
+
+
+def _size_by_value(node: Node) -> None:
+    for tensor in node.writes():
+        value = tensor.value()
+        if value is not None:
+            tensor.shape = value.shape
+
+
+class Folded:
+    __slots__ = ("array", "done", "folder", "node")
+
+    def __init__(self, folder: Folder, node: Node) -> None:
+        self.folder = folder
+        self.node = node
+        self.done = False
+        self.array: Array | None = None
+
+    def load(self) -> Array | None:
+        pending = [self]  # not recursion: a chain of constants can be long
+        while pending:
+            last = pending[-1]
+            if last.done:
+                pending.pop()
+                continue
+            affordable = last._affordable()
+            sources = [tensor.source for tensor in last.node.reads()] if affordable else []
+            waiting = [source for source in sources if isinstance(source, Folded) and not source.done]
+            if waiting:
+                pending += waiting
+            else:
+                last._settle(last._compute() if affordable else None)
+        return self.array
+
+    def chunks(self) -> Iterator[Array]:
+        array = self.load()
+        if array is not None:
+            yield array.reshape(-1)
+
+    def _affordable(self) -> bool:
+        node = self.node
+        sized = node.reads() if node.op_type in ("NonZero", "Compress") else node.reads() + node.writes()
+        return self.folder.spent < MAX_FOLDED_BYTES and all(_small(tensor) for tensor in sized)
+
+    def _compute(self) -> list[Array] | None:
+        operands = [tensor.value() if tensor is not None else None for tensor in self.node.inputs]
+        if any(value is None and tensor is not None for value, tensor in zip(operands, self.node.inputs, strict=True)):
+            return None
+        return evaluate(self.node, operands)
+
+    def _settle(self, results: list[Array] | None) -> None:
+        self.done = True
+        for place, tensor in enumerate(self.node.outputs):
+            if tensor is not None and isinstance(source := tensor.source, Folded):
+                source.done = True
+                if results is not None and place < len(results) and tensor.static_shape in (None, results[place].shape):
+                    source.array = results[place]
+                    self.folder.spent += results[place].nbytes
+
+
+def _small(tensor: Tensor) -> bool:
+    size = tensor.size
+    return size is not None and size <= MAX_VALUE_ELEMENTS and tensor.container == "tensor"

@@ -1,0 +1,58 @@
+"""Walks the graph, interleaving shape inference with constant folding, as the runtime does.
+
+Whole-graph inference cannot see through computed shapes, and leaves most of a transformer open.
+"""
+
+from collections.abc import Mapping
+
+import onnx
+
+from qnnlint.model.declared import declared_tensor, with_dims
+from qnnlint.model.graph import Graph, Node, Tensor
+from qnnlint.model.inference.contrib import infer_contrib
+from qnnlint.model.inference.control_flow import infer_control_flow
+from qnnlint.model.inference.folding import Folder
+from qnnlint.model.inference.standard import InvalidNodeError, StandardOps
+
+
+def infer(graph: Graph, declared: Mapping[Tensor, onnx.TypeProto], dims: Mapping[str, int]) -> None:
+    """Fill in every computed tensor. `declared` is what the file claims of them."""
+    _Propagation(graph, declared, dims).graph(graph)
+
+
+class _Propagation:
+    def __init__(self, graph: Graph, declared: Mapping[Tensor, onnx.TypeProto], dims: Mapping[str, int]) -> None:
+        self.declared = declared
+        self.dims = dims
+        self.standard = StandardOps(graph.info)
+        self.folder = Folder()
+
+    def graph(self, graph: Graph) -> None:
+        for node in graph.nodes:
+            try:
+                self.node(node)
+            except InvalidNodeError as error:
+                graph.info.invalid_nodes[node] = str(error)
+            for tensor in node.outputs:
+                if tensor is not None and tensor in self.declared and (not tensor.dtype or tensor.static_shape is None):
+                    self.complete(tensor)
+            self.folder.attach(node)
+
+    def node(self, node: Node) -> None:
+        if node.subgraphs:
+            infer_control_flow(node, self.graph)
+        elif not self.standard.infer(node):
+            infer_contrib(node)
+
+    def complete(self, tensor: Tensor) -> None:
+        """The file's claim fills only what inference left open, since it may be stale."""
+        claim = declared_tensor(tensor.name, self.declared[tensor])
+        claimed = with_dims(claim.shape, self.dims)
+        if not tensor.dtype:
+            tensor.dtype, tensor.container = claim.dtype, claim.container
+        if tensor.shape is None:
+            tensor.shape = claimed
+        elif claimed is not None and len(claimed) == len(tensor.shape):
+            pairs = list(zip(tensor.shape, claimed, strict=True))
+            if all(known == said or type(known) is not int or type(said) is not int for known, said in pairs):
+                tensor.shape = tuple(said if type(said) is int or known is None else known for known, said in pairs)

@@ -1,0 +1,125 @@
+"""Opens a model in any of its forms, or says in one line why it cannot."""
+
+from __future__ import annotations
+
+import io
+import os
+import stat
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from qnnlint.errors import ModelError
+from qnnlint.model import wire
+from qnnlint.model.limits import MAX_PIPED_BYTES, MAX_TEXT_BYTES
+from qnnlint.model.suffixes import TEXT_SUFFIXES
+from qnnlint.model.weights import Opener, memory_opener
+from qnnlint.model.wrong_files import HEAD_BYTES, identify
+from qnnlint.text_file import decode, os_reason
+
+STANDARD_INPUT = Path("-")
+
+
+@dataclass
+class ModelFile:
+    proto: onnx.ModelProto  # of a binary file, without its large payloads
+    path: Path | None = None  # None in memory or on a pipe
+    size: int = 0
+    open: Opener | None = None  # the binary bytes that `proto` refers into
+    text: str = ""
+    text_format: str = ""
+
+    def whole(self) -> Path | onnx.ModelProto:
+        """The model with its weights, in a form that a runtime can load."""
+        if self.open is None:
+            return self.proto
+        if self.path is not None:
+            return self.path
+        with self.open() as file:
+            return onnx.ModelProto.FromString(file.read())
+
+
+def open_model(source: str | os.PathLike[str] | onnx.ModelProto) -> ModelFile:
+    if isinstance(source, onnx.ModelProto):
+        model = ModelFile(source)
+    else:
+        try:
+            model = _open_path(Path(source))
+        except OSError as error:
+            dangling = isinstance(error, FileNotFoundError) and Path(source).is_symlink()
+            raise ModelError("a symbolic link whose target is missing" if dangling else os_reason(error)) from None
+    if not model.proto.HasField("graph"):
+        raise ModelError("not an ONNX model, or cut short: it holds no graph")
+    if not model.proto.opset_import and not 0 < model.proto.ir_version < 3:
+        raise ModelError("the model imports no opset: it is cut short, or was saved without one")
+    return model
+
+
+def _open_path(path: Path) -> ModelFile:
+    if "\0" in str(path):
+        raise FileNotFoundError
+    if path == STANDARD_INPUT:
+        return _open_stream(sys.stdin.buffer, "")
+    with path.open("rb") as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            return _open_stream(file, path.suffix)
+        model = _parse(file, status.st_size, path.suffix)
+    model.path = path
+    if not model.text_format:
+        absolute = path.absolute()
+        model.open = lambda: absolute.open("rb")
+    return model
+
+
+def _open_stream(stream: BinaryIO, suffix: str) -> ModelFile:
+    """A pipe cannot seek, so it is held in memory."""
+    held = io.BytesIO(head := stream.read(HEAD_BYTES))
+    held.seek(0, os.SEEK_END)
+    while head[:1] != b"\0" and (piece := stream.read(1 << 20)):  # no model starts with zeros, and they may never end
+        if held.write(piece) and held.tell() > MAX_PIPED_BYTES:
+            raise ModelError("more than protobuf's limit of 2 GB came down the pipe")
+    data = held.getvalue()
+    model = _parse(io.BytesIO(data), len(data), suffix)
+    if not model.text_format:
+        model.open = memory_opener(data)
+    return model
+
+
+def _parse(file: BinaryIO, size: int, suffix: str) -> ModelFile:
+    head = file.read(HEAD_BYTES)
+    if not head.strip():
+        raise ModelError("the file is empty")
+    looks_binary = head[0] == 0x08  # every writer starts with the IR version
+    if not looks_binary:
+        _refuse_if_known(head)
+        from qnnlint.model import text_formats
+
+        text_format = text_formats.guess_format(decode(head)) or TEXT_SUFFIXES.get(suffix.lower())
+        if text_format is not None:
+            if size > MAX_TEXT_BYTES:
+                raise ModelError(f"larger than the limit of {MAX_TEXT_BYTES >> 20} MB for text; save it as binary")
+            source = decode(head + file.read())
+            return ModelFile(text_formats.parse(source, text_format), size=size, text=source, text_format=text_format)
+    try:
+        return ModelFile(wire.read_without_weights(file, size), size=size)
+    except (wire.FramingError, DecodeError, UnicodeDecodeError) as error:
+        _refuse_if_known(head)
+        if not looks_binary:
+            raise ModelError("not an ONNX model: it does not parse as one") from None
+        if isinstance(error, wire.CutShortError):
+            raise ModelError(
+                f"the file is truncated: it is cut short at {size:,} of at least {error.needed:,} bytes;"
+                " download or export it again"
+            ) from None
+        raise ModelError("the file is corrupt, or not an ONNX model: it does not parse as one") from None
+
+
+def _refuse_if_known(head: bytes) -> None:
+    what = identify(head)
+    if what is not None:
+        raise ModelError(what)

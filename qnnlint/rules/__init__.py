@@ -1,0 +1,1 @@
+"""One module per rule: identity, documentation, examples and a pure check."""

@@ -1,33 +1,53 @@
 """Groups a simplified graph into units and has each judged."""
 
+from collections.abc import Callable
+
 from qnnlint.model.graph import Graph
-from qnnlint.placement.grouping.qdq import DQ, Q, node_units
-from qnnlint.placement.support import judge
+from qnnlint.placement import support
+from qnnlint.placement.grouping import options
+from qnnlint.placement.grouping.fusions import fuse
+from qnnlint.placement.grouping.fusions.pool import Pool
+from qnnlint.placement.grouping.qdq import node_units
 from qnnlint.placement.unit import Unit
-from qnnlint.placement.verdict import IO_OFFLOAD, Refusal
+from qnnlint.placement.verdict import DYNAMIC_SHAPE, Refusal
 from qnnlint.target import Target
 
-_OFFLOADED = Refusal(
-    IO_OFFLOAD,
-    "the provider leaves quantisation of the model's inputs and outputs to the CPU",
-    "set the provider option offload_graph_io_quantization=0, or feed and read the quantised tensors directly",
-)
 
+def group(
+    graph: Graph,
+    target: Target,
+    *,
+    judge: Callable[[Unit, Target], Refusal | None] = support.judge,
+    after_layout: bool = False,
+) -> tuple[list[Unit], dict[Unit, Refusal]]:
+    """Every node of the graph in exactly one unit, in topological order, and the refusals among them.
 
-def group(graph: Graph, target: Target) -> tuple[list[Unit], dict[Unit, Refusal]]:
-    """Every node of the graph in exactly one unit, in topological order, and the refusals among them."""
-    units = node_units(graph)
+    The provider is asked twice; `after_layout` is its second look, once the runtime has changed the layout.
+    """
+    on_cpu, packaged = options.pinned_to_cpu(target), options.packaged_ops(target)
     offloads = target.offloads_io_quantisation
-    refusals = {}
+    units = node_units(graph)
+    pool = Pool(graph, target, units, after_layout=after_layout)
+    units, refusals = fuse(pool, units, on_cpu | packaged)
     for unit in units:
-        refusal = _OFFLOADED if offloads and _is_at_edge(graph, unit) else judge(unit, target)
-        if refusal is not None:
-            refusals[unit] = refusal
+        op_type = unit.node.op_type
+        if unit.fusion or op_type in packaged:
+            continue
+        if op_type in on_cpu:
+            refusals[unit] = options.pinned(op_type)
+        elif offloads and options.converts_graph_io(graph, unit):
+            refusals[unit] = options.OFFLOADED
+        elif (refusal := judge(unit, target)) is not None:
+            refusals[unit] = _explained(refusal, unit, pool)
     return units, refusals
 
 
-def _is_at_edge(graph: Graph, unit: Unit) -> bool:
-    node = unit.node
-    return (node.op_type == Q and graph.is_input(node.input(0))) or (
-        node.op_type == DQ and graph.is_output(node.output())
-    )
+def _explained(refusal: Refusal, unit: Unit, pool: Pool) -> Refusal:
+    """Say so when the unit is refused for having missed a fusion or a QDQ group."""
+    if refusal.cause == DYNAMIC_SHAPE:
+        return refusal
+    if refusal.effect == "cpu" and unit in pool.near_misses:
+        return pool.near_misses[unit]
+    if unit.declined and pool.target.is_htp and not pool.target.chip.has_float:
+        return refusal._replace(reason=f"{refusal.reason}; it is not run quantised because {unit.declined}")
+    return refusal

@@ -1,0 +1,76 @@
+"""The provider's fusions: patterns that it builds, and so judges, as a whole.
+
+Channel shuffle, Reshape-Gemm and Reshape-Transpose are left out. The provider takes their parts one by one too.
+"""
+
+from collections.abc import Callable
+
+from qnnlint.placement.grouping.fusions import activations, converts, dynamic, gelu, lpbq, norms, rank6
+from qnnlint.placement.grouping.fusions.pool import Fusion, Pool
+from qnnlint.placement.grouping.qdq import DQ
+from qnnlint.placement.unit import Unit
+from qnnlint.placement.verdict import Refusal
+
+Matcher = Callable[[Pool, Unit], Fusion | None]
+
+# By the op at which the provider starts to look. Only these few may start at a QDQ group.
+_FROM_ANY_UNIT: dict[str, Matcher] = {
+    "Erf": gelu.erf_gelu,
+    "Gemm": lpbq.gemm,
+    "MatMul": lpbq.matmul,
+    "Reshape": rank6.reshape_transpose_reshape,
+}
+_FROM_SINGLE_NODE: dict[str, Matcher] = {
+    **_FROM_ANY_UNIT,
+    DQ: converts.requantise,
+    dynamic.DQL: dynamic.round_trip,
+    "Cast": converts.cast_and_quantise,
+    "ConvInteger": dynamic.integer_op,
+    "Einsum": rank6.unpatchify,
+    "Gather": rank6.gather_transpose_reshape,
+    "HardSigmoid": activations.hard_swish,
+    "MatMulInteger": dynamic.integer_op,
+    "Mul": activations.scaled_softmax,
+    "ReduceL2": norms.l2_norm,
+    "ReduceMean": norms.layer_norm,
+    "Tanh": gelu.tanh_gelu,
+}
+
+
+def fuse(pool: Pool, units: list[Unit], kept_apart: frozenset[str]) -> tuple[list[Unit], dict[Unit, Refusal]]:
+    """The units with each pattern merged into one, and the refusals among the merged.
+
+    No pattern that holds an op of a type in `kept_apart` is merged.
+    """
+    found: list[tuple[Unit, Fusion]] = []
+    for unit in units:
+        matcher = (_FROM_SINGLE_NODE if len(unit.nodes) == 1 else _FROM_ANY_UNIT).get(unit.node.op_type)
+        if matcher is None or unit in pool.claimed or not (unit.input(0) and unit.output()):
+            continue
+        fusion = matcher(pool, unit)
+        if fusion is not None and not any(part.op_type in kept_apart for part in fusion.parts):
+            pool.claimed.update(fusion.parts)
+            found.append((unit, fusion))
+    if not found:
+        return units, {}
+    merged: dict[Unit, Unit] = {}
+    refusals = {}
+    positions = {unit: position for position, unit in enumerate(units)}
+    for start, fusion in found:
+        nodes = tuple(dict.fromkeys(node for part in fusion.parts for node in part.nodes))
+        whole = Unit(start.node, nodes, (fusion.source,), fusion.parts[-1].outputs, fusion.name)
+        merged[max(_needing_input(pool, start, fusion), key=positions.__getitem__)] = whole
+        if fusion.refusal is not None:
+            refusals[whole] = fusion.refusal
+    return [merged.get(unit, unit) for unit in units if unit in merged or unit not in pool.claimed], refusals
+
+
+def _needing_input(pool: Pool, start: Unit, fusion: Fusion) -> list[Unit]:
+    """The parts that the fusion cannot be placed before: its start, and those that wait for a node outside it."""
+    inside = {node for part in fusion.parts for node in part.nodes}
+
+    def waits(part: Unit) -> bool:
+        producers = (pool.graph.producer(tensor) for node in part.nodes for tensor in node.inputs)
+        return any(producer is not None and producer not in inside for producer in producers)
+
+    return [start, *filter(waits, fusion.parts)]

@@ -1,0 +1,1 @@
+"""What an EPContext node, the model's metadata and a context binary say of themselves."""

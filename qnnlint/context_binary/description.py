@@ -1,0 +1,62 @@
+"""What a compiled context was built for, and by which release."""
+
+import re
+from typing import NamedTuple
+
+from qnnlint.target import Chip
+
+HTP_BACKEND = 6
+GPU_BACKEND = 4
+
+# The QAIRT SDK in each onnxruntime-qnn release that was measured, oldest first.
+SDK_OF_RELEASE = {(2, 3): (2, 47), (2, 4): (2, 48), (2, 5): (2, 49), (2, 6): (2, 50), (2, 7): (2, 51)}
+
+
+class Build(NamedTuple):
+    """One compilation. Unknown figures are 0."""
+
+    chip: Chip | None
+    arch: int
+    vtcm_mb: int
+
+    def __str__(self) -> str:
+        figures = [f"v{self.arch}"] * bool(self.arch) + [f"{self.vtcm_mb} MB VTCM"] * bool(self.vtcm_mb)
+        return f"{self.chip.part if self.chip else 'an unnamed chip'} ({', '.join(figures)})"
+
+
+class Port(NamedTuple):
+    """An input or output of a compiled graph."""
+
+    name: str
+    dims: tuple[int, ...]
+    nbytes: int
+
+
+class CompiledGraph(NamedTuple):
+    name: str
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+
+
+class Description(NamedTuple):
+    """Whatever could be learnt; the formats are undocumented, so any field may be empty."""
+
+    backend: int = 0
+    sdk: tuple[int, ...] = ()  # major and minor
+    builds: tuple[Build, ...] = ()
+    graphs: tuple[CompiledGraph, ...] = ()
+    archive: bool | None = None  # a multi-SoC archive, rather than a single binary
+    damage: str = ""  # why the runtime cannot read it, as a predicate: `is empty`
+
+    def completed_by(self, other: "Description") -> "Description":
+        """Fill the gaps from a less reliable source."""
+        builds = self.builds or other.builds
+        sizes = {build.chip: build.vtcm_mb for build in other.builds}
+        builds = tuple(build._replace(vtcm_mb=build.vtcm_mb or sizes.get(build.chip, 0)) for build in builds)
+        return self._replace(backend=self.backend or other.backend, sdk=self.sdk or other.sdk, builds=builds)
+
+
+def sdk_version(text: str) -> tuple[int, ...]:
+    """`(2, 51)` from `v2.51.0.260929181845`."""
+    match = re.match(r"v?([0-9]{1,4})\.([0-9]{1,4})", text)
+    return (int(match[1]), int(match[2])) if match else ()

@@ -1,0 +1,56 @@
+"""A known option that does not take effect."""
+
+from collections.abc import Iterator
+
+from qnnlint.finding import Example, RuleInfo
+from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.example_models import PLAIN_MODEL
+from qnnlint.rules.shared.startup_flaws import flaws_about
+
+_ignored_values = flaws_about("ignored-option")
+
+
+def check(context: Context) -> Iterator[Diagnostic]:
+    yield from _ignored_values(context)
+    placement = context.placement
+    if context.target.session_flag("ep.context_enable") and placement.session != "fails" and not placement.partitions:
+        yield Diagnostic(
+            f"ep.context_enable=1 writes no compiled model, since no node runs on the {context.target.device}",
+            "mend the fallbacks first; the session reports no error",
+            key="ep.context_enable",
+        )
+
+
+RULE = Rule(
+    RuleInfo(
+        id="ignored-option",
+        severity="warning",
+        evidence="measured",
+        summary="a known option that does not take effect",
+        what=(
+            "Finds values that the runtime cannot parse and replaces with the default, options that lack the switch "
+            "they depend on, options that another one overrules, and `ep.context_enable=1` on a model of which "
+            "nothing is compiled. A bad value that happens to mean the default is a note."
+        ),
+        why=(
+            "Switches take only `0` and `1`, so `true` is off. `backend_type` is case-sensitive, so `GPU` selects "
+            "HTP. `soc_model` knows 13 part names, from 2.7.0, and compiles for a generic v68 chip when given any "
+            "other. At most a log line says so."
+        ),
+        remedy=("Use the value that the finding gives. Pass `soc_model` as a number, which every release understands."),
+        proof=(
+            "With onnxruntime-qnn 2.7.0, `ep.context_enable=true` writes no context, and `soc_model=QCS6490` accepts "
+            "a float op that `soc_model=93` refuses. The lists of values are read from the provider's source."
+        ),
+        bad=(
+            Example("A switch set to true", PLAIN_MODEL, "--ep-option enable_htp_shared_memory_allocator=true"),
+            Example("A part name that the runtime does not know", PLAIN_MODEL, "--ep-option soc_model=QCS6490"),
+            Example("A folder without its switch", PLAIN_MODEL, "--ep-option json_qnn_graph_dir=graphs"),
+        ),
+        good=(
+            Example("A part name that it knows", PLAIN_MODEL, "--ep-option soc_model=sm8650"),
+            Example("Performance modes take any case", PLAIN_MODEL, "--ep-option htp_performance_mode=Burst"),
+        ),
+    ),
+    check,
+)

@@ -1,0 +1,66 @@
+"""A model that does not fit in a 2 GB protobuf."""
+
+from collections.abc import Iterator
+
+from qnnlint.finding import Example, RuleInfo
+from qnnlint.placement.startup.files import PROTOBUF_LIMIT
+from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.startup_flaws import flaws_about
+from qnnlint.wording import byte_size
+
+_LARGE = """
+large (float16[1,16384] x) => (float16[1,16384] y)
+<float16[16384,49152] up = ["location": "up.bin", "length": "1610612736"],
+ float16[49152,16384] down = ["location": "down.bin", "length": "1610612736"]> {
+  h = MatMul(x, up)
+  y = MatMul(h, down)
+}
+"""
+_oversized_file = flaws_about("oversized-model")
+
+
+def check(context: Context) -> Iterator[Diagnostic]:
+    yield from _oversized_file(context)
+    target = context.target
+    if not (target.session_flag("ep.context_enable") and target.session_flag("ep.context_embed_mode")):
+        return
+    nodes = (node for partition in context.placement.partitions for unit in partition for node in unit.nodes)
+    weights = {tensor for node in nodes for tensor in node.reads() if tensor.stored}
+    size = sum((tensor.nbytes or 0) // (2 if tensor.dtype == "float32" and target.is_htp else 1) for tensor in weights)
+    if size > PROTOBUF_LIMIT:
+        yield Diagnostic(
+            f"ep.context_embed_mode=1 puts about {byte_size(size)} of weights into a file that cannot exceed 2 GB",
+            "set ep.context_embed_mode=0",
+            key="embedded",
+            severity="warning",
+            evidence="documented",
+        )
+
+
+RULE = Rule(
+    RuleInfo(
+        id="oversized-model",
+        severity="error",
+        evidence="measured",
+        summary="a model that does not fit in a 2 GB protobuf",
+        what=(
+            "Finds a model file of 2 GB or more (an error), and a compilation with `ep.context_embed_mode=1` whose "
+            "weights alone would make one (a warning)."
+        ),
+        why="An ONNX file is one protobuf message, which the runtime can neither read nor write from 2 GB on.",
+        remedy="Save the weights as external data, and compile with `ep.context_embed_mode=0`.",
+        proof=(
+            "onnxruntime 1.32 was observed to refuse a file just over 2 GB. The size of a compiled model is estimated "
+            "from its weights, with float32 counted as float16; no context of that size was compiled."
+        ),
+        bad=(
+            Example(
+                "3 GB of weights, to be embedded",
+                _LARGE,
+                "--session-option ep.context_enable=1 --session-option ep.context_embed_mode=1",
+            ),
+        ),
+        good=(Example("The binary in a file of its own", _LARGE, "--session-option ep.context_enable=1"),),
+    ),
+    check,
+)

@@ -1,0 +1,35 @@
+"""Turns what start-up found amiss into diagnostics."""
+
+from collections.abc import Iterator
+
+from qnnlint.finding import Severity
+from qnnlint.rules.rule import Check, Context, Diagnostic
+from qnnlint.target.options.flaw import Outcome, Topic
+
+_SEVERITIES: dict[Outcome, Severity] = {
+    "fails": "error",
+    "crashes": "error",
+    "run-fails": "error",
+    "harmful": "error",
+    "all-cpu": "warning",
+    "defeated": "warning",
+    "advice": "note",
+}
+
+
+def flaws_about(topic: Topic) -> Check:
+    def check(context: Context) -> Iterator[Diagnostic]:
+        for flaw, nodes, tensors in context.placement.startup.flaws:
+            if flaw.topic == topic:
+                yield Diagnostic(
+                    flaw.message,
+                    flaw.remedy,
+                    nodes=nodes,
+                    tensors=tensors,
+                    affected=tuple(context.placement.cpu_nodes) if flaw.outcome == "all-cpu" else (),
+                    key=flaw.key,
+                    severity=_SEVERITIES[flaw.outcome],
+                    evidence=flaw.evidence,
+                )
+
+    return check

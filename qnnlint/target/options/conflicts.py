@@ -1,0 +1,96 @@
+"""Options that are valid alone and not together."""
+
+from collections.abc import Iterator
+
+from qnnlint.target.options.flaw import Flaw
+from qnnlint.target.options.table import is_on, read
+from qnnlint.target.options.values import compiles_for_several_chips
+from qnnlint.target.target import MEMHANDLE_OPTION, Target
+
+_OFFLINE_MEMHANDLE_SINCE = (2, 4)
+_SEVERAL_CHIPS_SINCE = (2, 5)
+
+
+def review(target: Target) -> Iterator[Flaw]:
+    yield from _preparation(target)
+    yield from _sharing(target)
+    yield from _overruled(target)
+    if compiles_for_several_chips(target):
+        yield from _chip_lists(target)
+
+
+def _fatal(key: str, cause: str, remedy: str) -> Flaw:
+    return Flaw("fatal-option", "fails", key, f"{cause}, so session creation fails", remedy)
+
+
+def _preparation(target: Target) -> Iterator[Flaw]:
+    compiles = is_on(target, "ep.context_enable")
+    path = target.session_options.get("ep.context_file_path", "")
+    if read(target, "backend_type") and read(target, "backend_path"):
+        yield _fatal("backend_path", "backend_type and backend_path are both set", "keep only one of them")
+    if is_on(target, "enable_htp_prepare_only") and not compiles:
+        cause = "enable_htp_prepare_only=1 is set without ep.context_enable=1"
+        yield _fatal("enable_htp_prepare_only", cause, "add the session option ep.context_enable=1, or remove it")
+    if is_on(target, key := "enable_htp_prepare_and_load"):
+        if is_on(target, "enable_htp_prepare_only"):
+            yield _fatal(key, f"{key} and enable_htp_prepare_only are both on", "keep only one of them")
+        elif path and not compiles:
+            cause = f"{key}=1 is given ep.context_file_path without ep.context_enable=1"
+            yield _fatal(key, cause, "set ep.context_enable=1 to keep the context, or remove the path")
+    if compiles and path.endswith(("/", "\\")):
+        yield _fatal("ep.context_file_path", "ep.context_file_path is a folder", "name the .onnx file to write")
+    if compiles and is_on(target, MEMHANDLE_OPTION) and target.runtime_release < _OFFLINE_MEMHANDLE_SINCE:
+        message = f"onnxruntime-qnn {target.runtime} crashes when it compiles offline with {MEMHANDLE_OPTION}=1"
+        remedy = "compile with onnxruntime-qnn 2.4.0 or later, or compile on the device"
+        yield Flaw("fatal-option", "crashes", MEMHANDLE_OPTION, message, remedy)
+
+
+def _sharing(target: Target) -> Iterator[Flaw]:
+    resources = [
+        key for key in ("htp_share_resource_optimization", "enable_vtcm_backup_buffer_sharing") if is_on(target, key)
+    ]
+    if is_on(target, "ep.context_enable") and is_on(target, "ep.context_embed_mode"):
+        remedy = "set ep.context_embed_mode=0, so that the models can refer to one binary"
+        if is_on(target, key := "ep.share_ep_contexts"):
+            message = f"{key}=1 cannot work with ep.context_embed_mode=1: the provider logs an error and shares nothing"
+            if is_on(target, "ep.stop_share_ep_contexts"):
+                yield Flaw("ignored-option", "defeated", key, message, remedy)
+            else:
+                remedy += "\nset ep.stop_share_ep_contexts=1 on the last session, or the process aborts as it exits"
+                yield Flaw("fatal-option", "harmful", key, message, remedy)
+        for key in resources[:1]:
+            message = f"{key}=1 cannot work with ep.context_embed_mode=1: the provider logs an error"
+            yield Flaw("ignored-option", "defeated", key, message, remedy)
+    if resources and is_on(target, key := "enable_htp_graph_splitting"):
+        message = f"{key}=1 is ignored beside {resources[0]}=1"
+        yield Flaw("ignored-option", "defeated", key, message, "keep only one of them", "source")
+
+
+def _overruled(target: Target) -> Iterator[Flaw]:
+    if read(target, key := "offload_graph_io_quantization") == "1" and not target.cpu_fallback:
+        message = f"{key}=1 is overruled by session.disable_cpu_ep_fallback=1"
+        yield Flaw("ignored-option", "defeated", key, message, "remove one of them")
+    if is_on(target, key := "enable_dx12_shared_memory_allocator") and is_on(target, MEMHANDLE_OPTION):
+        message = f"{key}=1 is overruled by {MEMHANDLE_OPTION}=1"
+        yield Flaw("ignored-option", "defeated", key, message, "keep the allocator of the backend in use", "source")
+    if read(target, key := "enable_htp_fp16_precision") == "0" and target.is_htp:
+        message = f"{key}=0 does not give float32: HTP computes float in float16 at either setting"
+        yield Flaw("ignored-option", "advice", key, message, "keep what needs float32 on the CPU, or rescale it")
+
+
+def _chip_lists(target: Target) -> Iterator[Flaw]:
+    lengths = {key: len([*filter(None, read(target, key).split(","))]) for key in ("soc_model", "htp_arch", "vtcm_mb")}
+    key = "soc_model" if "," in read(target, "soc_model") else "htp_arch"
+    if target.runtime_release < _SEVERAL_CHIPS_SINCE:
+        message = f"onnxruntime-qnn {target.runtime} does not take a list for {key}"
+        remedy = "upgrade to 2.5.0 or later, or compile once for each chip"
+        yield Flaw("ignored-option", "defeated", key, message, remedy, "source")
+    elif not is_on(target, "ep.context_enable"):
+        remedy = "give one chip, or add the session option ep.context_enable=1 and compile on x86-64"
+        yield _fatal(key, f"{key} is a list, which needs ep.context_enable=1", remedy)
+    elif is_on(target, "ep.share_ep_contexts") or is_on(target, "ep.stop_share_ep_contexts"):
+        yield _fatal(key, f"{key} is a list, which cannot go with shared contexts", "compile once for each chip")
+    elif len({lengths["soc_model"], lengths["htp_arch"]} - {0}) > 1:
+        yield _fatal(key, "soc_model and htp_arch list different numbers of chips", "remove htp_arch")
+    elif lengths["vtcm_mb"] not in (0, 1, lengths[key]):
+        yield _fatal("vtcm_mb", f"vtcm_mb and {key} list different numbers of chips", "give one size, or one for each")

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--search-seconds",
         type=float,
         metavar="SECONDS",
-        help=f"time for finding the nodes at fault; 0 turns it off (default: {usual.search_seconds:g})",
+        help=f"time for finding the nodes at fault; 0 turns it off (default: {usual.search_budget:g})",
     )
     add("--save-repro", metavar="PATH", help="write the smallest failing model to this .onnx file or folder")
     add("--save-context", metavar="PATH", help="compile for --soc to an EPContext model, in this .onnx file or folder")

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 Outcome = Literal["ok", "failed", "crashed", "timeout", "unavailable", "skipped"]
 Device = Literal["npu", "gpu", "simulator"]
 
-LOAD, CREATE, FIRST_RUN, TIMED_RUNS = "load", "create", "first-run", "timed-runs"
+OBSERVED = "observed"  # the cause of a refusal that was seen and not predicted
 
 
 class Stop(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from qnnlint.errors import UsageError
 
 PROFILE_LEVELS = ("basic", "detailed", "optrace")
+SEARCH_SECONDS = 180.0
 _LONGEST_SECONDS = 1_000_000  # every system's timers take this
 
 
@@ -28,7 +30,7 @@ class RuntimeSettings:
     runs: int = 50  # the most timed runs
     run_seconds: float = 3.0  # the most time spent on them
     latency_budget: float | None = None  # milliseconds, for the median run
-    search_seconds: float = 180.0  # for finding a culprit; 0 turns the search off
+    search_seconds: float | None = None  # for finding a culprit; 0 turns the search off
     save_repro: str | Path | None = None
     save_context: str | Path | None = None
     save_dlc: str | Path | None = None
@@ -44,7 +46,7 @@ class RuntimeSettings:
             object.__setattr__(self, "inputs", (self.inputs,))
         _require(0 < self.timeout <= _LONGEST_SECONDS, f"--timeout must be above 0 and at most {_LONGEST_SECONDS:,}")
         _require(0 <= self.run_seconds < math.inf, "--run-seconds must be 0 or more")
-        _require(0 <= self.search_seconds < math.inf, "--search-seconds must be 0 or more")
+        _require(0 <= self.search_budget < math.inf, "--search-seconds must be 0 or more")
         _require(self.runs >= 0, "--runs must be 0 or more")
         _require(self.seed >= 0, "--seed must be 0 or more")
         _require(-1 <= self.min_cosine <= 1, "--min-cosine must lie between -1 and 1")
@@ -59,6 +61,19 @@ class RuntimeSettings:
         else:
             plain = self.remote.isprintable() and " " not in self.remote and not self.remote.startswith("-")
             _require(plain and bool(self.remote.rpartition("@")[2]), f"--remote takes [user@]host, not {self.remote!r}")
+            _require(
+                self.remote_python is None or bool(re.fullmatch(r"(?!-)[\w ./\\:~+@-]*\w", self.remote_python)),
+                f"--remote-python takes a plain path, without arguments or shell syntax, not {self.remote_python!r}",
+            )
+
+    @property
+    def search_budget(self) -> float:
+        return SEARCH_SECONDS if self.search_seconds is None else self.search_seconds
+
+    @property
+    def searches_hangs(self) -> bool:
+        """Each trial that hangs costs a whole deadline, so this search waits to be asked for."""
+        return self.search_seconds is not None or self.save_repro is not None
 
 
 def _require(holds: bool, complaint: str) -> None:

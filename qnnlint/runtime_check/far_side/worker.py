@@ -1,0 +1,244 @@
+"""Creates one session and runs it: the only code that imports onnxruntime. It needs that and numpy.
+
+It may be killed or crash at any moment, so it appends each fact to the job's `events` file as soon as it is known.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import json
+import os
+import platform
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+LOAD, CREATE, FIRST_RUN, TIMED_RUNS = "load", "create", "first-run", "timed-runs"
+OUTPUTS = "outputs.npz"
+_PROVIDER = "QNNExecutionProvider"
+_TRACE_OPTIONS = {
+    "enable_framework_op_trace": "1",
+    "framework_op_trace_dir": "../trace",
+    "dump_qnn_ep_input_graph": "1",
+    "dump_qnn_ep_input_graph_dir": "../trace",
+}
+_WARM_UP_RUNS = 3
+_WARNINGS = 2  # ONNX Runtime's log severity
+_PR_SET_PDEATHSIG, _SIGKILL = 1, 9
+
+
+class UnavailableError(Exception):
+    """The runtime or its backend cannot be had on this machine."""
+
+
+class Worker:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._job = json.loads((folder / "job.json").read_text())
+        self._events = (folder / "events").open("a")
+        self._devices: list[Any] = []
+        self._simulated = False
+
+    def tell(self, **facts: Any) -> None:
+        print(json.dumps(facts), file=self._events, flush=True)
+
+    def work(self) -> None:
+        self._load()
+        feeds = self._feeds()
+        self.tell(phase=CREATE)
+        session = self._create()
+        if feeds is not None:
+            self._run(session, feeds)
+
+    def _load(self) -> None:
+        try:
+            import onnxruntime as ort
+
+            ort.set_default_logger_severity(_WARNINGS)
+            versions = {"onnxruntime": ort.__version__}
+            if self._job["backend"]:
+                import onnxruntime_qnn
+
+                versions["onnxruntime-qnn"] = onnxruntime_qnn.__version__
+                ort.register_execution_provider_library(_PROVIDER, onnxruntime_qnn.get_library_path())
+                self._choose_device(ort)
+        except ModuleNotFoundError as error:
+            self.tell(missing=error.name)
+            raise UnavailableError(f"{error.name} is not installed for {sys.executable}") from error
+        except Exception as error:
+            raise UnavailableError(f"the runtime cannot be loaded: {error}") from error
+        self.tell(versions=versions)
+
+    def _choose_device(self, ort: Any) -> None:
+        kind = "gpu" if self._job["backend"] == "gpu" else "npu"
+        offered = [device for device in ort.get_ep_devices() if device.ep_name == _PROVIDER]
+        wanted = getattr(ort.OrtHardwareDeviceType, kind.upper())
+        real = [one for one in offered if one.device.type == wanted and one.device.metadata.get("is_virtual") != "1"]
+        if not offered:
+            raise UnavailableError(f"the QNN provider finds no {kind.upper()} on this {platform.machine()} machine")
+        self._devices = (real or offered)[:1]
+        self._simulated = not real and kind == "npu" and platform.machine().lower() in ("x86_64", "amd64")
+        self.tell(device="simulator" if self._simulated else kind)
+
+    def _feeds(self) -> dict[str, Any] | None:
+        import numpy as np
+
+        if self._job["feeds"] is None:
+            return None
+        with np.load(self._job["feeds"]["path"]) as stored:
+            return {name: stored[f"arr_{position}"] for position, name in enumerate(self._job["feeds"]["names"])}
+
+    def _session_options(self) -> Any:
+        import onnxruntime as ort
+
+        job = self._job
+        chosen = job["simulator_options"] if self._simulated else job["options"]
+        options = ort.SessionOptions()
+        options.log_severity_level = _WARNINGS
+        if not job["optimise"]:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        entries = dict(chosen["session"])
+        if job["data_folder"]:
+            entries["session.model_external_initializers_file_folder_path"] = job["data_folder"]
+        if job["trace"]:
+            entries["session.record_ep_graph_assignment_info"] = "1"
+            (self._folder / "trace").mkdir()
+        for key, value in entries.items():
+            options.add_session_config_entry(key, value)
+        if self._devices:
+            options.add_provider_for_devices(
+                self._devices, chosen["provider"] | (_TRACE_OPTIONS if job["trace"] else {})
+            )
+        return options
+
+    def _create(self) -> Any:
+        import onnxruntime as ort
+
+        # The runtime looks for external data in another folder only when it is given the model as bytes.
+        model = Path(self._job["model"]).read_bytes() if self._job["data_folder"] else self._job["model"]
+        providers = None if self._devices else ["CPUExecutionProvider"]
+        options = self._session_options()
+        started = time.perf_counter()
+        try:
+            # Without enable_fallback=0 the Python wrapper answers a failure by trying again on the CPU.
+            session = ort.InferenceSession(model, options, providers=providers, enable_fallback=0)
+            seconds = time.perf_counter() - started
+        finally:
+            self._require_backend()
+            self._tell_trace()
+        self.tell(create_seconds=seconds, peak_memory=_peak_memory())
+        if self._job["trace"]:
+            parts = session.get_provider_graph_assignment_info()
+            self.tell(assignment=[[part.ep_name == _PROVIDER, _named_nodes(part)] for part in parts])
+        return session
+
+    def _require_backend(self) -> None:
+        """When the backend does not start, the session still lists QNN, and only the log says otherwise."""
+        with (self._folder / "log").open(errors="replace") as log:
+            for line in log:
+                _, found, reason = line.partition("QNN SetupBackend failed")
+                if found:
+                    raise UnavailableError(f"the QNN backend did not start: {reason.strip()}")
+
+    def _tell_trace(self) -> None:
+        """The provider's reasons, and the first graph that it was shown. Older releases write neither."""
+        folder = self._folder / "trace"
+        with contextlib.suppress(OSError, ValueError, KeyError):
+            trace = json.loads((folder / "qnn_op_trace.json").read_text("utf-8", errors="replace"))
+            self.tell(reasons={node["node_name"]: node["reason"] for node in trace["unsupported_nodes"]})
+        shown: dict[str, Any] = {}
+        for path in sorted(folder.glob("*_qnn_ep_input_graph.json"), key=_pass_number):
+            with contextlib.suppress(OSError, ValueError, KeyError):
+                for name, node in json.loads(path.read_text("utf-8", errors="replace"))["graph"]["nodes"].items():
+                    shown.setdefault(name, [node["type"], node["input_names"], node["output_names"]])
+        self.tell(shown=shown)
+
+    def _run(self, session: Any, feeds: dict[str, Any]) -> None:
+        import onnxruntime as ort
+
+        self.tell(phase=FIRST_RUN)
+        options = ort.RunOptions()
+        for key, value in self._job["run_options"].items():
+            options.add_run_config_entry(key, value)
+
+        def timed() -> tuple[float, list[Any]]:
+            started = time.perf_counter()
+            results = session.run(None, feeds, options)
+            return time.perf_counter() - started, results
+
+        first, results = timed()
+        names = _save_outputs(dict(zip((output.name for output in session.get_outputs()), results, strict=True)))
+        self.tell(first_run_seconds=first, outputs=names, peak_memory=_peak_memory())
+        if not self._job["runs"]:
+            return
+        self.tell(phase=TIMED_RUNS)
+        budget = self._job["run_seconds"]
+        warm_up: list[float] = []
+        while len(warm_up) < _WARM_UP_RUNS and sum(warm_up) + (warm_up or [first])[-1] <= budget / 4:
+            warm_up.append(timed()[0])
+        deadline = time.perf_counter() + budget - sum(warm_up)
+        runs = [timed()[0]]
+        while len(runs) < self._job["runs"] and time.perf_counter() + runs[-1] <= deadline:
+            runs.append(timed()[0])
+        self.tell(warm_up_seconds=warm_up, run_seconds=runs, peak_memory=_peak_memory())
+
+
+def _named_nodes(part: Any) -> list[tuple[str, str]]:
+    return [(node.name, node.op_type) for node in part.get_nodes()]
+
+
+def _pass_number(dump: Path) -> int:
+    number = dump.name.removesuffix("_qnn_ep_input_graph.json").rpartition(".")[2]
+    return int(number) if number.isdigit() else 0
+
+
+def _save_outputs(results: dict[str, Any]) -> list[str]:
+    """Tensors, and the tensors in sequences. They are stored by position, since a name may be anything."""
+    import numpy as np
+
+    arrays = {}
+    for name, result in results.items():
+        items = {f"{name}[{n}]": item for n, item in enumerate(result)} if isinstance(result, list) else {name: result}
+        arrays.update({key: item for key, item in items.items() if isinstance(item, np.ndarray)})
+    np.savez(OUTPUTS, *(array.astype(str) if array.dtype == object else array for array in arrays.values()))
+    return list(arrays)
+
+
+def _peak_memory() -> int:
+    if sys.platform == "win32":
+        counters = (ctypes.c_size_t * 9)()  # PROCESS_MEMORY_COUNTERS, on a 64-bit system
+        ctypes.windll.psapi.GetProcessMemoryInfo(ctypes.c_void_p(-1), counters, ctypes.sizeof(counters))
+        return int(counters[1])
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _leave_no_trace() -> None:
+    """No core file after a crash, and no life after the supervisor's."""
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
+
+
+def main(folder: Path) -> None:
+    _leave_no_trace()
+    os.chdir(folder / "work")
+    worker = Worker(folder)
+    try:
+        worker.work()
+        worker.tell(outcome="ok")
+    except UnavailableError as error:
+        worker.tell(outcome="unavailable", message=str(error))
+    except Exception as error:
+        worker.tell(outcome="failed", message=str(error) or type(error).__name__)
+    os._exit(0)  # skips the runtime's slow teardown
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,220 @@
+"""The machine that runs the sessions, this one or another: a supervisor at the end of a pipe."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import itertools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from importlib import resources
+from typing import IO, Any, TypeVar
+
+from qnnlint.errors import QnnlintError
+from qnnlint.runtime_check.far_side.supervisor import CHUNK_BYTES, GREETING, WORKER, frame
+from qnnlint.runtime_check.settings import RuntimeSettings
+
+T = TypeVar("T")
+_LEAST_PATIENCE, _MOST_PATIENCE = 5.0, 60.0  # seconds of silence from the network
+_LOCAL_PATIENCE = 60.0
+_KILL_SECONDS = 1.5  # the supervisor's time to end a worker and say so
+_SSH_FAILED = 255
+
+
+class HostError(QnnlintError):
+    """The supervisor cannot be reached, or has gone."""
+
+
+class SilenceError(HostError):
+    """The supervisor did not answer in time."""
+
+
+def _script(name: str) -> bytes:
+    return resources.files("qnnlint.runtime_check.far_side").joinpath(name).read_bytes()
+
+
+class Host:
+    def __init__(self, command: Sequence[str], remote: str | None, patience: float) -> None:
+        self.remote = remote
+        self._patience = patience
+        self._numbers = itertools.count(1)
+        self._folder = ""
+        self._silent = False
+        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the process)
+        # ssh stays in the terminal's session, where it can ask for a password.
+        self._process = subprocess.Popen(
+            command,
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._complaints,
+            start_new_session=remote is None,
+        )
+        assert self._process.stdin is not None
+        assert self._process.stdout is not None
+        self._requests, self._replies = self._process.stdin, self._process.stdout
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.returncode
+
+    def greet(self, supervisor: bytes) -> None:
+        self._write(supervisor)
+        self._within(self._patience, self._skip_to_greeting)
+        self._folder = self._receive(self._patience)["folder"]
+        self.put(WORKER, _script(WORKER))
+
+    def new_folder(self) -> str:
+        """A name in the scratch folder that nothing uses yet."""
+        return str(next(self._numbers))
+
+    def path(self, name: str) -> str:
+        """Where a name in the scratch folder lies, for the worker."""
+        return f"{self._folder}/{name}"
+
+    def put(self, name: str, content: bytes | IO[bytes]) -> str:
+        """Store a file in the scratch folder, and return its path there."""
+        source = io.BytesIO(content) if isinstance(content, bytes) else content
+        size = source.seek(0, os.SEEK_END)
+        source.seek(0)
+        self._write(frame({"do": "put", "name": name, "size": size}))
+        for start in range(0, size, CHUNK_BYTES):
+            self._write(source.read(min(CHUNK_BYTES, size - start)))
+        # Megabytes may still be on their way, in ssh's buffers.
+        if error := self._receive(_MOST_PATIENCE if size > CHUNK_BYTES else self._patience)["error"]:
+            raise HostError(f"cannot store a file on {self.remote or 'this machine'}: {error}")
+        return self.path(name)
+
+    def get(self, name: str, sink: IO[bytes]) -> None:
+        self._write(frame({"do": "get", "name": name}))
+        size = self._receive(self._patience)["size"]
+        for start in range(0, size, CHUNK_BYTES):
+            sink.write(self._read(min(CHUNK_BYTES, size - start), self._patience))
+
+    def read(self, name: str) -> bytes:
+        sink = io.BytesIO()
+        self.get(name, sink)
+        return sink.getvalue()
+
+    def remove(self, folder: str) -> None:
+        self._write(frame({"do": "remove", "name": folder}))
+
+    def run(self, folder: str, job: dict[str, Any], timeout: float, limit: float | None) -> Iterator[dict[str, Any]]:
+        """A worker's events; the last holds its `ending`. `timeout` is for each phase, `limit` for all together."""
+        self._write(frame({"do": "run", "name": folder, "job": job, "timeout": timeout, "limit": limit}))
+        event: dict[str, Any] = {}
+        while "ending" not in event:
+            event = self._receive(min(timeout, timeout if limit is None else limit) + self._patience)
+            yield event
+
+    def close(self) -> None:
+        """The end of its input tells the supervisor to kill its worker and remove its folder."""
+        self._requests.close()
+        self._replies.close()
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(0 if self._silent else self._patience)
+        finally:
+            if self.remote or self._silent:
+                self._process.kill()
+                self._process.wait()
+            self._complaints.close()
+
+    def _within(self, seconds: float, action: Callable[[], T]) -> T:
+        """Do blocking input or output in a thread, since pipes have no portable timeout."""
+        results: list[T] = []
+
+        def attempt() -> None:
+            with contextlib.suppress(OSError, EOFError, ValueError):
+                results.append(action())
+
+        thread = threading.Thread(target=attempt, daemon=True)
+        thread.start()
+        deadline = time.monotonic() + seconds
+        while thread.is_alive():
+            if time.monotonic() > deadline:
+                self._silent = True
+                raise SilenceError(f"no answer from {self.remote or 'the child process'} in {seconds:g} s")
+            thread.join(0.1)  # in slices, for Ctrl-C on Windows
+        if not results:
+            raise HostError(self._last_words())
+        return results[0]
+
+    def _last_words(self) -> str:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_KILL_SECONDS)
+        self._complaints.seek(0)
+        lines = self._complaints.read().decode(errors="replace").strip().splitlines()
+        said = "; ".join(line.strip() for line in lines[-2:]) or f"exit code {self.exit_code}"
+        verb = "lost" if self._folder else "cannot start the check on"
+        return f"{verb} {self.remote}: {said}" if self.remote else f"the child process ended: {said}"
+
+    def _take(self, size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size:
+            chunk = self._replies.read(size - len(data))
+            if not chunk:
+                raise EOFError
+            data += chunk
+        return bytes(data)
+
+    def _skip_to_greeting(self) -> None:
+        seen = b""
+        while seen != GREETING:
+            seen = (seen + self._take(1))[-len(GREETING) :]
+
+    def _read(self, size: int, seconds: float) -> bytes:
+        return self._within(seconds, lambda: self._take(size))
+
+    def _receive(self, seconds: float) -> dict[str, Any]:
+        return self._within(seconds, lambda: json.loads(self._take(int.from_bytes(self._take(4)))))
+
+    def _write(self, data: bytes) -> None:
+        def send() -> None:
+            rest = memoryview(data)
+            while rest:
+                rest = rest[self._requests.write(rest) :]
+
+        self._within(_MOST_PATIENCE if len(data) == CHUNK_BYTES else self._patience, send)
+
+
+def _commands(settings: RuntimeSettings, supervisor_bytes: int) -> list[list[str]]:
+    """Each way to start the supervisor, in the order to try them. It reads its own source from its input."""
+    bootstrap = f"import sys;exec(sys.stdin.buffer.read({supervisor_bytes}))"
+    if settings.remote is None:
+        return [[sys.executable, "-I", "-S", "-c", bootstrap]]
+    options = [*settings.ssh_options, "ServerAliveInterval=15"]  # of two values for a key, ssh takes the first
+    if not (os.isatty(0) and os.isatty(2)):
+        options.append("BatchMode=yes")
+    ssh = ["ssh", "-T", *(word for option in options for word in ("-o", option)), "--", settings.remote]
+    # The only text that a shell sees. Double quotes mean the same to sh, cmd and PowerShell.
+    pythons = [settings.remote_python] if settings.remote_python else ["python3", "python"]
+    return [[*ssh, f'"{python}"' if " " in python else python, "-I", "-c", f'"{bootstrap}"'] for python in pythons]
+
+
+@contextlib.contextmanager
+def connect(settings: RuntimeSettings) -> Iterator[Host]:
+    """Start a supervisor, here or through ssh. Leaving the block ends its processes and removes its files."""
+    supervisor = _script("supervisor.py")
+    patience = min(max(settings.timeout, _LEAST_PATIENCE), _MOST_PATIENCE) if settings.remote else _LOCAL_PATIENCE
+    commands = _commands(settings, len(supervisor))
+    for command in commands:
+        try:
+            host = Host(command, settings.remote, patience)
+        except OSError as error:
+            raise HostError(f"cannot start {command[0]}: {error.strerror}") from error
+        with contextlib.closing(host):
+            try:
+                host.greet(supervisor)
+            except HostError:
+                if command is commands[-1] or host.exit_code in (None, _SSH_FAILED):
+                    raise
+                continue
+            yield host
+            return

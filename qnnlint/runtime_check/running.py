@@ -1,0 +1,221 @@
+"""Runs one model in a guarded child, and gathers what it said."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import statistics
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from qnnlint.errors import QnnlintError
+from qnnlint.runtime_check.far_side.worker import LOAD, OUTPUTS
+from qnnlint.runtime_check.host import Host, HostError, connect
+from qnnlint.runtime_check.native_log import telling_lines, tidy
+from qnnlint.runtime_check.observations import Stop, Timings
+from qnnlint.runtime_check.session_options import CONTEXT_PATH, Options, options_for
+from qnnlint.runtime_check.settings import RuntimeSettings
+
+if TYPE_CHECKING:
+    import onnx
+
+    from qnnlint.model.graph import Array
+    from qnnlint.target import Target
+
+_WINDOWS_CRASHES = {
+    0xC0000005: "ACCESS_VIOLATION",
+    0xC0000094: "INTEGER_DIVIDE_BY_ZERO",
+    0xC00000FD: "STACK_OVERFLOW",
+    0xC0000409: "STACK_BUFFER_OVERRUN",
+}
+
+
+class StagedModel(NamedTuple):
+    """A model where the worker can read it."""
+
+    path: str
+    data_folder: str | None = None  # of its external data, when that is not beside it
+    compiled: bool = False  # holds EPContext nodes
+
+
+class StagedFeeds(NamedTuple):
+    path: str
+    names: list[str]
+
+
+class Job(NamedTuple):
+    model: StagedModel
+    target: Target | None  # None for the CPU provider alone
+    feeds: StagedFeeds | None = None  # None to create the session and no more
+    extra: Options = Options({}, {})
+    optimise: bool = True
+    trace: bool = False
+    timed: bool = False
+
+
+@dataclass
+class Run:
+    folder: str = ""
+    stop: Stop | None = None
+    facts: dict[str, Any] = field(default_factory=dict)  # the worker's events, merged
+    outputs: dict[str, Array] = field(default_factory=dict)
+    files: dict[str, int] = field(default_factory=dict)  # what the runtime wrote, with sizes
+
+    @property
+    def created(self) -> bool:
+        return "create_seconds" in self.facts
+
+    @property
+    def ran(self) -> bool:
+        return "first_run_seconds" in self.facts
+
+    def file(self, name: str) -> str:
+        """The host's name for one of `files`."""
+        return f"{self.folder}/work/{name}"
+
+    def timings(self) -> Timings | None:
+        if not self.created:
+            return None
+        warm_up, runs = self.facts.get("warm_up_seconds", []), self.facts.get("run_seconds", [])
+        return Timings(
+            create_ms=_milliseconds(self.facts["create_seconds"]),
+            first_run_ms=_milliseconds(self.facts["first_run_seconds"]) if self.ran else None,
+            warm_up_runs=len(warm_up),
+            warm_up_ms=_milliseconds(sum(warm_up)) if warm_up else None,
+            runs=len(runs),
+            p50_ms=_milliseconds(statistics.median(runs)) if runs else None,
+            p90_ms=_milliseconds(float(np.percentile(runs, 90))) if runs else None,
+            mean_ms=_milliseconds(statistics.fmean(runs)) if runs else None,
+            peak_memory_bytes=self.facts["peak_memory"] or None,
+        )
+
+
+def _milliseconds(seconds: float) -> float:
+    return round(seconds * 1000, 4)
+
+
+class Runner:
+    """Puts models and inputs on a host, and runs jobs there."""
+
+    def __init__(self, host: Host, settings: RuntimeSettings) -> None:
+        self.host = host
+        self.settings = settings
+        self._affinity_files: dict[str, str] = {}
+
+    def stage_folder(self, folder: Path, names: Iterable[str]) -> str:
+        """Where the worker finds these files. Locally that is where they are."""
+        if self.host.remote is None:
+            return str(folder.absolute())
+        copy = self.host.new_folder()
+        for name in dict.fromkeys(names):
+            try:
+                with (folder / name).open("rb") as file:
+                    self.host.put(f"{copy}/{name}", file)
+            except OSError as error:
+                raise QnnlintError(f"cannot read {folder / name}: {error.strerror}") from error
+        return self.host.path(copy)
+
+    def stage_proto(self, model: onnx.ModelProto, folder: str | None = None) -> str:
+        try:
+            content = model.SerializeToString()
+        except Exception as error:  # protobuf's own error types differ between its implementations
+            raise QnnlintError("the model is too large to hand to the runtime; save it with external data") from error
+        return self.host.put(f"{folder or self.host.new_folder()}/model.onnx", content)
+
+    def stage_feeds(self, feeds: Mapping[str, Array], folder: str | None = None) -> StagedFeeds:
+        archive = io.BytesIO()
+        np.savez(archive, *(array.astype(str) if array.dtype == object else array for array in feeds.values()))
+        return StagedFeeds(self.host.put(f"{folder or self.host.new_folder()}/feeds.npz", archive), list(feeds))
+
+    def run(self, job: Job, on_phase: Callable[[str], None] | None = None, limit: float | None = None) -> Run:
+        """Run a job to its end. Each phase has the settings' deadline, and all together have `limit` seconds."""
+        run = Run(self.host.new_folder())
+        if on_phase:
+            on_phase(LOAD)
+        for event in self.host.run(run.folder, self._describe(job), self.settings.timeout, limit):
+            run.facts.update(event)
+            if on_phase and "phase" in event:
+                on_phase(event["phase"])
+        run.files = run.facts["files"]
+        run.stop = self._stop(run.facts)
+        if run.ran:
+            with np.load(io.BytesIO(self.host.read(run.file(OUTPUTS)))) as stored:
+                run.outputs = {name: stored[f"arr_{position}"] for position, name in enumerate(run.facts["outputs"])}
+        return run
+
+    def _options(self, job: Job, *, simulator: bool) -> dict[str, dict[str, str]]:
+        if job.target is None:
+            return job.extra._asdict()
+        options = options_for(job.target, simulator=simulator, compiled=job.model.compiled).plus(job.extra)
+        if job.model.compiled and job.model.data_folder:
+            options.session.setdefault(CONTEXT_PATH, f"{job.model.data_folder}/model.onnx")
+        if affinity := options.provider.get("op_affinity"):
+            options.provider["op_affinity"] = self._staged_affinity(affinity)
+        if self.host.remote is None:
+            # The worker has another working directory. A bare library name is for the loader to find.
+            for key in ("backend_path", "qnn_saver_path", "qnn_ir_backend_path"):
+                if Path(library := options.provider.get(key, "")).is_file() and Path(library).name != library:
+                    options.provider[key] = str(Path(library).absolute())
+        return options._asdict()
+
+    def _staged_affinity(self, given: str) -> str:
+        path = Path(given)
+        if given not in self._affinity_files and path.is_file():
+            self._affinity_files[given] = f"{self.stage_folder(path.parent, [path.name])}/{path.name}"
+        return self._affinity_files.get(given, given)
+
+    def _describe(self, job: Job) -> dict[str, Any]:
+        target = job.target
+        return {
+            "model": job.model.path,
+            "data_folder": job.model.data_folder,
+            "backend": target and ("gpu" if target.is_gpu else "htp"),
+            "options": self._options(job, simulator=False),
+            "simulator_options": self._options(job, simulator=True),
+            "run_options": dict(target.run_options) if target else {},
+            "optimise": job.optimise,
+            "trace": job.trace,
+            "feeds": job.feeds and job.feeds._asdict(),
+            "runs": self.settings.runs if job.timed else 0,
+            "run_seconds": min(self.settings.run_seconds, self.settings.timeout / 2),
+        }
+
+    def _stop(self, facts: Mapping[str, Any]) -> Stop | None:
+        ending, phase = facts["ending"], facts.get("phase", LOAD)
+        outcome, message, signal = facts.get("outcome"), tidy(facts.get("message", "")), None
+        if outcome == "ok":
+            return None
+        if outcome is None and ending["expired"]:
+            outcome, message = "timeout", f"no answer within {self.settings.timeout:g} s"
+        elif outcome is None:
+            outcome, signal = "crashed", ending["signal"] or _WINDOWS_CRASHES.get(ending["code"])
+            message = f"the process died of {signal}" if signal else f"the process exited with code {ending['code']}"
+        return Stop(outcome, phase, message, signal, telling_lines(ending["log"], message))
+
+
+def run_model(
+    model: Path | onnx.ModelProto,
+    feeds: Mapping[str, Array],
+    target: Target | None = None,
+    timeout: float = RuntimeSettings.timeout,
+    data_folder: Path | None = None,
+) -> Run:
+    """Run a model once in a local child: on a target, or as written on the CPU provider.
+
+    `data_folder` holds the external data of a model in memory.
+    """
+    settings = RuntimeSettings(timeout=timeout)
+    with contextlib.ExitStack() as stack:
+        try:
+            runner = Runner(stack.enter_context(connect(settings)), settings)
+            if isinstance(model, Path):
+                staged = StagedModel(str(model.absolute()))
+            else:
+                staged = StagedModel(runner.stage_proto(model), data_folder and str(data_folder.absolute()))
+            return runner.run(Job(staged, target, runner.stage_feeds(feeds), optimise=target is not None))
+        except HostError as error:
+            return Run(stop=Stop("unavailable", LOAD, str(error)))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from qnnlint.model.graph import Graph, Node, Tensor
+from qnnlint.placement.startup import Startup
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import FATAL_EFFECTS, Failure, Refusal
 
@@ -14,7 +15,7 @@ Session = Literal["ok", "fails", "unknown"]
 
 
 class Crossing(NamedTuple):
-    """A tensor that is copied between the CPU and a partition on every run."""
+    """A tensor that is copied between the CPU and a partition on every run, the model's inputs and outputs aside."""
 
     tensor: Tensor
     partition: int
@@ -25,19 +26,21 @@ class Crossing(NamedTuple):
 class Placement:
     """When the session fails, this still says how the nodes would have been placed."""
 
-    # In terms of the graph that the runtime has simplified.
+    startup: Startup
+    failures: list[Failure]
+
+    # In terms of the graph that the runtime has simplified, in the model's own layout.
     graph: Graph
-    units: list[Unit]  # in topological order
+    units: list[Unit]  # in topological order; also holds what the layout rewrite and function expansion add
     refusals: dict[Unit, Refusal]  # every unit that is not plainly accepted, whatever the effect
     partitions: list[list[Unit]]
     crossings: list[Crossing]
 
     # In terms of the model's own nodes that still execute.
-    qnn_nodes: dict[Node, int]  # with the index of the partition; includes the unknown nodes
-    cpu_nodes: dict[Node, Refusal]
-    unknown_nodes: dict[Node, Refusal]
-    compute: dict[Node, float]  # estimated arithmetic operations
-    failures: list[Failure]
+    qnn_nodes: dict[Node, int] = field(default_factory=dict)  # with its partition; includes the unknown nodes
+    cpu_nodes: dict[Node, Refusal] = field(default_factory=dict)
+    unknown_nodes: dict[Node, Refusal] = field(default_factory=dict)
+    compute: dict[Node, float] = field(default_factory=dict)  # estimated arithmetic operations
 
     @property
     def session(self) -> Session:
@@ -52,7 +55,7 @@ class Placement:
     @property
     def compute_share(self) -> float:
         """The share of estimated compute that runs on the target."""
-        if not self.cpu_nodes:
-            return 1.0
-        on_target = sum(self.compute.get(node, 0.0) for node in self.qnn_nodes)
-        return on_target / self.total_compute if self.total_compute else 0.0
+        on_cpu = sum(self.compute.get(node, 0.0) for node in self.cpu_nodes)
+        if not on_cpu:
+            return 0.0 if self.cpu_nodes and not self.qnn_nodes else 1.0
+        return sum(self.compute.get(node, 0.0) for node in self.qnn_nodes) / self.total_compute

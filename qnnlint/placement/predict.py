@@ -1,24 +1,96 @@
 """The stages of session creation, in order."""
 
+from collections.abc import Iterator
+
 from qnnlint.model.graph import Graph, Node
-from qnnlint.placement.grouping import group
+from qnnlint.placement import finalise
+from qnnlint.placement.assignment import Assignment
+from qnnlint.placement.cost import estimate_compute
+from qnnlint.placement.gpu_qdq import gpu_qdq_failures
+from qnnlint.placement.loading import kernel_failures, load_failures
+from qnnlint.placement.partitions import crossings
 from qnnlint.placement.placement import Placement
-from qnnlint.placement.verdict import Failure, Refusal
+from qnnlint.placement.simplify.pipeline import simplify
+from qnnlint.placement.startup import late_failures, start
+from qnnlint.placement.unit import Unit
+from qnnlint.placement.verdict import IO_OFFLOAD, Failure
 from qnnlint.target import Target
 
 
 def place(graph: Graph, target: Target) -> Placement:
     """Predict what the runtime does with the graph."""
-    units, refusals = group(graph, target)
-    cpu: dict[Node, Refusal] = {}
-    qnn: dict[Node, int] = {}
-    for unit in units:
-        refusal = refusals.get(unit)
-        if refusal is not None and refusal.effect == "cpu":
-            cpu.update(dict.fromkeys(unit.origins, refusal))
-        else:
-            qnn.update(dict.fromkeys(unit.origins, 0))
-    taken = [unit for unit in units if unit.node in qnn]
-    failures = [Failure(why, unit.origins) for unit, why in refusals.items() if why.effect not in ("cpu", "unknown")]
-    compute = dict.fromkeys(graph.nodes, 1.0)
-    return Placement(graph, units, refusals, [taken] if taken else [], [], qnn, cpu, {}, compute, failures)
+    startup = start(graph, target)
+    simple = simplify(graph, target)
+    assignment = Assignment(simple, target, startup)
+    as_written = assignment.as_written
+    partitions = [[as_written(unit) for unit in partition] for partition in assignment.partitions]
+    placement = Placement(
+        graph=simple,
+        units=[as_written(unit) for unit in assignment.units],
+        refusals={as_written(unit): refusal for unit, refusal in assignment.refusals.items()},
+        partitions=partitions,
+        crossings=crossings(assignment.units, assignment.partitions),
+        startup=startup,
+        failures=[*load_failures(graph, target), *startup.failures],
+    )
+    _map_to_own_nodes(assignment, placement)
+    placement.compute = _compute(graph, placement)
+    if not startup.decides:
+        placement.failures += gpu_qdq_failures(graph) if target.is_gpu else []
+        placement.failures += _provider_failures(assignment)
+        placement.failures += finalise.failures(simple, partitions, target)
+    on_cpu = [
+        (node, why) for unit, why in assignment.refusals.items() if why.effect == "cpu" for node in _members(unit)
+    ]
+    placement.failures += kernel_failures(on_cpu)
+    if all(hasattr(file, "unsized") for file in graph.info.external_files.values()):
+        placement.failures += late_failures(
+            graph, target, placement.cpu_nodes, [u for part in partitions for u in part]
+        )
+    return placement
+
+
+def _members(unit: Unit) -> Iterator[Node]:
+    """A unit's nodes, and all that their subgraphs hold."""
+    for node in unit.nodes:
+        yield node
+        for subgraph in node.subgraphs:
+            yield from subgraph.walk()
+
+
+def _map_to_own_nodes(assignment: Assignment, placement: Placement) -> None:
+    """A node of the model is on the CPU if any part or copy of it is."""
+    qnn, cpu, unknown = placement.qnn_nodes, placement.cpu_nodes, placement.unknown_nodes
+    numbers = {unit: number for number, partition in enumerate(assignment.partitions) for unit in partition}
+    for unit in assignment.units:
+        refusal = assignment.refusals.get(unit)
+        for node in _members(unit) if unit.node.subgraphs else unit.nodes:
+            for origin in node.origins:
+                if refusal is not None and refusal.effect == "cpu":
+                    cpu.setdefault(origin, refusal)
+                    continue
+                qnn.setdefault(origin, numbers[unit])
+                if refusal is not None and refusal.effect == "unknown":
+                    unknown.setdefault(origin, refusal)
+    for node in cpu:
+        qnn.pop(node, None)
+        unknown.pop(node, None)
+
+
+def _compute(graph: Graph, placement: Placement) -> dict[Node, float]:
+    """Q and DQ cost nothing where they only mark a type: on the target, and at the model's edge."""
+    cpu = placement.cpu_nodes
+    free = {
+        node: 0.0
+        for node in (*placement.qnn_nodes, *cpu)
+        if node.is_qdq and (node not in cpu or cpu[node].cause == IO_OFFLOAD)
+    }
+    return estimate_compute(graph, [node for node in (*placement.qnn_nodes, *cpu) if node not in free]) | free
+
+
+def _provider_failures(assignment: Assignment) -> list[Failure]:
+    return [
+        Failure(refusal, unit.origins)
+        for unit, refusal in assignment.refusals.items()
+        if refusal.effect not in ("cpu", "unknown")
+    ]

@@ -79,7 +79,7 @@ class StandardOps:
         return True
 
     def _ask_onnx(self, schema: onnx.defs.OpSchema, node: Node, data: dict[str, onnx.TensorProto]) -> _Inferred:
-        types = {f"i{place}": _type_proto(t.dtype, t.shape, t.container) for place, t in enumerate(node.inputs) if t}
+        types = {f"i{place}": type_proto(t.dtype, t.shape, t.container) for place, t in enumerate(node.inputs) if t}
         imports = [onnx.helper.make_opsetid(node.domain, node.opset)]
         try:
             proto = anonymous_proto(node, schema)
@@ -118,7 +118,7 @@ def anonymous_proto(node: Node, schema: onnx.defs.OpSchema) -> onnx.NodeProto:
 
 
 @lru_cache(maxsize=4096)
-def _type_proto(dtype: str, shape: Shape | None, container: str) -> onnx.TypeProto:
+def type_proto(dtype: str, shape: Shape | None, container: str) -> onnx.TypeProto:
     element = onnx.helper.make_tensor_type_proto(DTYPE_CODES[dtype], shape)
     if container == "sequence":
         return onnx.helper.make_sequence_type_proto(element)

@@ -24,6 +24,7 @@ class Editor:
         self.opset = graph.info.opsets.get("", 0)
         self.inputs = graph.inputs
         self.edits = 0  # grows with every change
+        self.stale: set[Node] = set()  # nodes whose outputs may now be inferred better
         self._outputs = list(graph.outputs)
         self._output_set = set(graph.outputs)
         self._input_set = frozenset(graph.inputs)
@@ -34,7 +35,7 @@ class Editor:
         self._readers: dict[Tensor, dict[Node, int]] = {}
         self._sources: dict[Node, Node] = {}
         self._edited: set[Node] = set()
-        self._recaptured: dict[Node, list[tuple[Tensor, Tensor]]] = {}
+        self._recaptured: dict[Node, list[dict[Tensor, Tensor]]] = {}
         self._order: tuple[int, list[Node]] = (-1, [])
         for node in graph.nodes:
             self._sources[self.adopt(node)] = node
@@ -62,6 +63,10 @@ class Editor:
         """The node of the first graph that this one began as."""
         return self._sources.get(node)
 
+    def is_as_it_was(self, nodes: Sequence[Node], sources: Sequence[Node]) -> bool:
+        """Whether these are unedited copies of just those nodes of the first graph."""
+        return self._edited.isdisjoint(nodes) and list(map(self._sources.get, nodes)) == list(sources)
+
     def producer(self, tensor: Tensor | None) -> Node | None:
         return self._producers.get(tensor)  # type: ignore[arg-type]
 
@@ -69,6 +74,10 @@ class Editor:
         """The readers of a tensor, once for each operand."""
         readers = self._readers.get(tensor, {})  # type: ignore[arg-type]
         return [node for node, times in readers.items() for _ in range(times)]
+
+    def readers(self, tensor: Tensor | None) -> Iterable[Node]:
+        """Each reader once, without a copy: do not edit while walking them."""
+        return self._readers.get(tensor, ())  # type: ignore[arg-type]
 
     def sole_consumer(self, tensor: Tensor | None) -> Node | None:
         """The one reader of a tensor that is read once and is no graph output."""
@@ -93,10 +102,8 @@ class Editor:
     # Making
 
     def tensor(self, like: Tensor, *, dtype: str = "", shape: Shape | None = None) -> Tensor:
-        """A new activation, with the type and shape of another unless they are given."""
-        self._created += 1
-        name = f"{like.name.partition('#')[0]}#{self._created}"
-        return Tensor(name, dtype or like.dtype, like.shape if shape is None else shape, like.container)
+        """A new activation, with the name of another, and its type and shape unless they are given."""
+        return Tensor(like.name, dtype or like.dtype, like.shape if shape is None else shape, like.container)
 
     def constant(self, value: Array, name: str = "constant") -> Tensor:
         """A new initializer."""
@@ -104,8 +111,6 @@ class Editor:
 
     def lazy_constant(self, compute: Callable[[], Array | None], dtype: str, shape: Shape | None, name: str) -> Tensor:
         """A new initializer whose elements are worked out only if someone asks."""
-        self._created += 1
-        name = f"{name.partition('#')[0]}#{self._created}"
         return Tensor(name, dtype, shape, stored=True, source=Computed(compute))
 
     def add(
@@ -186,22 +191,41 @@ class Editor:
         node.attributes = {key: value for key, value in {**node.attributes, **attributes}.items() if value is not None}
         self._touch(node)
 
+    def stand_for(self, node: Node, *others: Node) -> None:
+        """Record that a node now does the work of others too."""
+        node.stands_for = tuple(dict.fromkeys(origin for member in (node, *others) for origin in member.origins))
+        self._touch(node)
+
     def set_domain(self, node: Node, domain: str) -> None:
         node.domain = domain
         self._touch(node)
 
+    def substitute(self, node: Node, tensors: Mapping[Tensor, Tensor]) -> None:
+        """Make one node read the mapped tensors instead, in its subgraphs too."""
+        changed = tensors.keys() & (node.inputs + node.captures)
+        if not changed:
+            return
+        moved = [(tensors[old], self._readers[old].pop(node)) for old in changed]
+        for new, times in moved:
+            readers = self._readers.setdefault(new, {})
+            readers[node] = readers.get(node, 0) + times
+        node.inputs = tuple([tensor and tensors.get(tensor, tensor) for tensor in node.inputs])
+        if node.captures:
+            self._recaptured.setdefault(node, []).append({old: tensors[old] for old in changed})
+            node.captures = tuple(tensors.get(tensor, tensor) for tensor in node.captures)
+        self._touch(node)
+
+    def substitute_outputs(self, tensors: Mapping[Tensor, Tensor]) -> None:
+        if not self._output_set.isdisjoint(tensors):
+            self._outputs = [tensors.get(tensor, tensor) for tensor in self._outputs]
+            self._output_set = set(self._outputs)
+            self.edits += 1
+
     def redirect(self, old: Tensor, new: Tensor) -> None:
         """Make every reader of one tensor read another. A graph output stays as it is."""
-        if old is new:
-            return
-        target = self._readers.setdefault(new, {})
-        for node, times in self._readers.pop(old, {}).items():
-            target[node] = target.get(node, 0) + times
-            node.inputs = tuple([new if tensor is old else tensor for tensor in node.inputs])
-            if old in node.captures:
-                node.captures = tuple(new if tensor is old else tensor for tensor in node.captures)
-                self._recaptured.setdefault(node, []).append((old, new))
-            self._touch(node)
+        if old is not new:
+            for node in list(self._readers.get(old, ())):
+                self.substitute(node, {old: new})
 
     def swap(self, old: Tensor, new: Tensor) -> None:
         """Put one tensor in the place of another everywhere: in its producer, its readers and the graph's outputs."""
@@ -209,18 +233,18 @@ class Editor:
         producer = self._producers.get(old)
         if producer is not None:
             self.set_output(producer, producer.outputs.index(old), new)
-        if old in self._output_set:
-            self._outputs = [new if tensor is old else tensor for tensor in self._outputs]
-            self._output_set = set(self._outputs)
-            self.edits += 1
+        self.substitute_outputs({old: new})
 
     # Subgraphs
 
     def open(self, node: Node, subgraph: Graph) -> Editor:
         """An editor for one of a node's subgraphs, brought up to date with the changes out here."""
         inner = Editor(subgraph)
-        for old, new in self._recaptured.get(node, ()):
-            inner.swap(old, new)
+        for tensors in self._recaptured.get(node, ()):
+            for old, new in tensors.items():
+                inner.swap(old, new)
+                if new.shape != old.shape or new.constant != old.constant:
+                    inner.stale.update(inner.consumers(new))
         return inner
 
     def rewrite_subgraphs(self, node: Node, rewrite: Callable[[Editor], object]) -> None:

@@ -67,3 +67,10 @@ def listed(node: Node, name: str, position: int) -> list[int] | None:
 def is_op(node: Node | None, *op_types: str) -> bool:
     """Whether the node is one of these ops of ONNX's own domain."""
     return node is not None and node.op_type in op_types and not node.domain
+
+
+def other_operand(node: Node, tensor: Tensor | None) -> Tensor | None:
+    """The second operand of a binary op, given one of them."""
+    if len(node.inputs) != 2 or tensor not in node.inputs:
+        return None
+    return node.inputs[node.inputs[0] is tensor]

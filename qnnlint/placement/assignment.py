@@ -1,0 +1,150 @@
+"""The runtime's rounds with the provider: a first look, a second after the layout rewrite, then function bodies."""
+
+from collections.abc import Callable
+
+from qnnlint.model.graph import Graph, Node
+from qnnlint.model.inference.refine import Refiner
+from qnnlint.placement.control_flow import settle_control_flow
+from qnnlint.placement.grouping import group
+from qnnlint.placement.grouping.qdq import single
+from qnnlint.placement.kernels import has_kernel
+from qnnlint.placement.partitions import form_partitions, is_lone_qdq
+from qnnlint.placement.simplify.editor import Editor
+from qnnlint.placement.startup import Startup
+from qnnlint.placement.support import judge
+from qnnlint.placement.unit import Unit
+from qnnlint.placement.verdict import IO_OFFLOAD, Refusal
+from qnnlint.target import Target
+
+_OLDEST_OPSET = 7  # the layout rewrite knows no older one, and without it the provider is not asked
+_MOST_EXPANSIONS = 8
+
+_TOO_OLD = Refusal(
+    "opset",
+    f"the runtime offers the provider nothing of a model older than opset {_OLDEST_OPSET}",
+    "convert the model to a current opset with onnx.version_converter",
+)
+_LONE_QDQ = Refusal(
+    "lone-qdq",
+    "the provider does not make a partition of a single QuantizeLinear or DequantizeLinear",
+    "move the neighbouring op to the target, and this node goes with it",
+)
+
+
+class Assignment:
+    """The units of the graph that finally runs, their verdicts and their partitions."""
+
+    def __init__(self, graph: Graph, target: Target, startup: Startup) -> None:
+        self._graph = graph
+        self._target = target
+        self._before_layout: dict[Unit, Unit] = {}
+        self.units: list[Unit] = []
+        self.refusals: dict[Unit, Refusal] = {}
+        self.partitions: list[list[Unit]] = []
+        if startup.decides:
+            self._decide(lambda node: startup.verdict(node, graph))
+        elif 0 < graph.info.opsets.get("", 0) < _OLDEST_OPSET and any(not node.domain for node in graph.nodes):
+            self._decide(lambda node: _TOO_OLD)
+        else:
+            self._negotiate()
+
+    def as_written(self, unit: Unit) -> Unit:
+        """The unit as it was before the layout rewrite, unless that made it."""
+        return self._before_layout.get(unit, unit)
+
+    def _decide(self, verdict: Callable[[Node], Refusal | None]) -> None:
+        """No op is checked. Whatever is taken is a partition of its own."""
+        self.units = [single(self._graph, node) for node in self._graph.nodes]
+        self.refusals = {unit: why for unit in self.units if (why := verdict(unit.node)) is not None}
+        self.partitions = [[unit] for unit in self.units if not self._on_cpu(unit)]
+
+    def _negotiate(self) -> None:
+        self.units, self.refusals = group(self._graph, self._target)
+        settle_control_flow(self.units, self.refusals, self._graph, self._target)
+        self.partitions = self._partition(self.units, [])
+        # With nothing on the CPU between them, the moved Transposes change neither verdicts nor partitions.
+        if self.partitions and any(why.effect == "cpu" and why.cause != IO_OFFLOAD for why in self.refusals.values()):
+            self._rewrite_layout()
+        for _ in range(_MOST_EXPANSIONS):
+            if not self._expand_functions():
+                break
+
+    def _on_cpu(self, unit: Unit) -> bool:
+        refusal = self.refusals.get(unit)
+        return refusal is not None and refusal.effect == "cpu"
+
+    def _partition(
+        self, units: list[Unit], settled: list[list[Unit]], new: list[Unit] | None = None
+    ) -> list[list[Unit]]:
+        taken = {unit for unit in (units if new is None else new) if not self._on_cpu(unit)}
+        partitions = form_partitions(units, taken, settled)
+        self.refusals.update((partition[0], _LONE_QDQ) for partition in partitions if is_lone_qdq(partition))
+        return [partition for partition in partitions if not is_lone_qdq(partition)]
+
+    def _rewrite_layout(self) -> None:
+        from qnnlint.placement.simplify.layout import NHWC_DOMAIN, to_channels_last
+
+        editor = Editor(self._graph)
+        taken = {node for partition in self.partitions for unit in partition for node in unit.nodes}
+        to_channels_last(editor, {node for node in editor.unordered() if editor.source(node) in taken})
+        first_units: dict[Node | None, Unit] = {unit.node: unit for unit in self.units}
+        first_refusals = self.refusals
+
+        def judge_again(unit: Unit, target: Target) -> Refusal | None:
+            """Op checks describe the model as written, so their first verdict already covers the NHWC form."""
+            first = first_units.get(editor.source(unit.node))
+            if unit.node.domain == NHWC_DOMAIN:
+                return None if first is None else first_refusals.get(first)
+            if first is not None and not first.fusion and editor.is_as_it_was(unit.nodes, first.nodes):
+                refusal = first_refusals.get(first)
+                return None if refusal is _LONE_QDQ else refusal
+            return judge(unit, target)
+
+        graph = editor.freeze(share=False)
+        self.units, self.refusals = group(graph, self._target, judge=judge_again, after_layout=True)
+        settle_control_flow(self.units, self.refusals, graph, self._target)
+        self.partitions = self._partition(self.units, [])
+        self._before_layout = {
+            unit: first for unit in self.units if (first := first_units.get(editor.source(unit.node))) is not None
+        }
+
+    def _expand_functions(self) -> bool:
+        """Ops that neither side runs give way to their function bodies, which are offered to the provider."""
+        calls = [unit for unit in self.refusals if self._on_cpu(unit) and not has_kernel(unit.node)]
+        if not calls:
+            return False
+        from qnnlint.placement.simplify.functions import expand
+
+        refiner = Refiner(self._graph.info)
+        bodies = {unit: body for unit in calls if (body := expand(unit.node, refiner)) is not None}
+        if not bodies:
+            return False
+        new = self._replace_calls(bodies)
+        placed = {unit for partition in self.partitions for unit in partition}
+        self.partitions += self._partition([unit for unit in self.units if unit not in placed], self.partitions, new)
+        return True
+
+    def _replace_calls(self, bodies: dict[Unit, list[Node]]) -> list[Unit]:
+        outer = self._graph
+        units, new = [], []
+        for unit in self.units:
+            if unit not in bodies:
+                units.append(unit)
+                continue
+            why = self.refusals.pop(unit)
+            self._before_layout.pop(unit, None)
+            inputs = [tensor for tensor in unit.node.reads() if outer.is_input(tensor)]
+            body = Graph(bodies[unit], inputs, unit.node.writes(), (), outer.info)
+            members, refusals = group(body, self._target)
+            settle_control_flow(members, refusals, body, self._target)
+            # The user's remedy lies with the op that they wrote, not with a part of its body.
+            self.refusals.update((member, why if own.effect == "cpu" else own) for member, own in refusals.items())
+            for node in unit.nodes:
+                if node is unit.node:
+                    units += members
+                else:
+                    units.append(single(outer, node))
+                    self.refusals[units[-1]] = why
+            new += members
+        self.units = units
+        return new

@@ -44,8 +44,11 @@ def _outcome(runtime: Mapping[str, Any]) -> str:
 
 def _placement(placement: Mapping[str, Any]) -> str:
     text = f"{count(placement['qnn_nodes'], 'node')} in {count(placement['partitions'], 'partition')}"
-    differing = len(placement["differences"])
-    verdict = f"{differing:,} not as predicted" if differing else "as predicted"
+    verdict = "as predicted"
+    if placement["differences"]:
+        verdict = f"{len(placement['differences']):,} not as predicted"
+    elif placement["predicted_partitions"] not in (None, placement["partitions"]):
+        verdict = f"where {count(placement['predicted_partitions'], 'partition')} had been predicted"
     return f"{text}, {len(placement['cpu_nodes']):,} on the CPU, {verdict}"
 
 
@@ -90,5 +93,5 @@ def _profile(profile: Mapping[str, Any]) -> Iterator[Row]:
     if not profile["costliest"]:
         yield from (("profile", f"{event}: {figure}") for event, figure in profile["events"].items())
     for cost in profile["costliest"]:
-        names = listing(cost["nodes"], most=3)
+        names = listing(cost["nodes"], most=3) or "added by the runtime"
         yield "profile", f"{percent(cost['share']):>4} {names} ({cost['op_type']}), {cost['cost']:,.0f} {cost['unit']}"

@@ -2,16 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import onnx
+from qnnlint.errors import QnnlintError
+from qnnlint.runtime_check.accuracy import Reference, check_outputs, open_reference, run_reference
+from qnnlint.runtime_check.artefacts import Artefacts
+from qnnlint.runtime_check.culprit import find_culprit
+from qnnlint.runtime_check.divergence import find_divergence
+from qnnlint.runtime_check.export import leading_to, part_of
+from qnnlint.runtime_check.far_side.worker import CREATE, FIRST_RUN, LOAD, TIMED_RUNS
+from qnnlint.runtime_check.host import HostError, connect
+from qnnlint.runtime_check.input_files import read_inputs
+from qnnlint.runtime_check.inputs import generate_input
+from qnnlint.runtime_check.native_log import named_nodes
+from qnnlint.runtime_check.node_map import NodeMap
+from qnnlint.runtime_check.numbers import Judge
+from qnnlint.runtime_check.observations import GENERATED, Culprit, Observations, Stop
+from qnnlint.runtime_check.reconcile import differences, is_refuted, reconcile
+from qnnlint.runtime_check.running import Job, Run, Runner
+from qnnlint.runtime_check.session_options import compile_only_option, redirected
+from qnnlint.runtime_check.staging import stage
+from qnnlint.runtime_check.trials import Trials
+from qnnlint.wording import listing
 
-from qnnlint.model.graph import Graph
-from qnnlint.placement.placement import Placement
-from qnnlint.runtime_check.observations import Observations, Stop
-from qnnlint.runtime_check.settings import RuntimeSettings
-from qnnlint.target import Target
+if TYPE_CHECKING:
+    import onnx
+
+    from qnnlint.model.graph import Array, Graph
+    from qnnlint.placement.placement import Placement
+    from qnnlint.runtime_check.settings import RuntimeSettings
+    from qnnlint.target import Target
+
+__all__ = ["observe", "reconcile"]
+
+_DOING = {LOAD: "loading the runtime", CREATE: "creating the session", FIRST_RUN: "first run", TIMED_RUNS: "timed runs"}
+# The CPU provider fuses these into integer kernels, whose own error would be blamed on the target.
+_QUANTISED_OPS = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "MatMulNBits")
 
 
 def observe(
@@ -22,9 +51,226 @@ def observe(
     settings: RuntimeSettings,
     progress: Callable[[str], None],
 ) -> Observations:
-    reason = "the runtime check is not built yet"
-    return Observations(settings.timeout, Stop("unavailable", None, reason), problems=[reason])
+    """Ask the real runtime. Whatever goes wrong is in the answer; only Ctrl-C raises."""
+    seen = Observations(settings.timeout, host=settings.remote, latency_budget_ms=settings.latency_budget)
+    if not settings.run_anyway and any(failure.refusal.effect == "hangs" for failure in predicted.failures):
+        seen.stop = Stop("skipped", None, "the model is known to hang this backend; pass --run-anyway to try it")
+        return seen
+    try:
+        check = _Check(graph, target, predicted, settings, progress, seen)
+        if settings.remote:
+            progress(f"copying the model to {settings.remote}")
+        with connect(settings) as host:
+            check.run(Runner(host, settings), model)
+    except QnnlintError as error:
+        seen.problems.append(f"runtime check: {error}")
+        if seen.stop is None and seen.timings is None:
+            seen.stop = Stop("unavailable" if isinstance(error, HostError) else "skipped", None, str(error))
+    return seen
 
 
-def reconcile(predicted: Placement, observations: Observations, graph: Graph) -> Placement:
-    return predicted
+class _Check:
+    def __init__(
+        self,
+        graph: Graph,
+        target: Target,
+        predicted: Placement,
+        settings: RuntimeSettings,
+        progress: Callable[[str], None],
+        seen: Observations,
+    ) -> None:
+        """Reads the user's files, so that a mistake in them costs no compilation."""
+        self._graph = graph
+        self._target = target
+        self._predicted = predicted
+        self._settings = settings
+        self._progress = progress
+        self._seen = seen
+        self._feeds = self._gather_feeds()
+        self._reference: Reference | None = None
+        if settings.reference is not None:
+            self._reference = open_reference(settings.reference, graph, target.dims)
+
+    def _gather_feeds(self) -> dict[str, Array] | None:
+        """None when the session can only be created."""
+        graph, settings, seen = self._graph, self._settings, self._seen
+        sizes: dict[str, int] = {}
+        given = read_inputs(graph, settings.inputs, sizes)
+        if option := compile_only_option(self._target):
+            seen.notes.append(f"the session was not run, because with {option} it computes no results")
+            return None
+        fixed = set(sizes)
+        try:
+            for tensor in graph.inputs:
+                if tensor.name not in given:
+                    given[tensor.name] = (
+                        generate_input(graph, tensor, settings.seed, settings.input_ranges, sizes),
+                        GENERATED,
+                    )
+        except QnnlintError as error:
+            seen.problems.append(f"runtime check: the session was not run: {error}")
+            return None
+        if chosen := [f"{name}={size}" for name, size in sizes.items() if name not in fixed]:
+            seen.notes.append(f"the inputs were generated with {listing(chosen)}")
+        seen.inputs = {name: source for name, (_, source) in given.items()}
+        return {name: values for name, (values, _) in given.items()}
+
+    def run(self, runner: Runner, model: Path | onnx.ModelProto) -> None:
+        seen = self._seen
+        staged = stage(runner, model, self._graph, self._target.dims)
+        feeds = None if self._feeds is None else runner.stage_feeds(self._feeds)
+        job = Job(staged, self._target, feeds, trace=True, runs=self._settings.runs)
+        run = runner.run(job, lambda phase: self._progress(f"{self._target.name}: {_DOING[phase]}"))
+        seen.stop, seen.versions = run.stop, run.facts.get("versions", {})
+        if run.stop is not None and run.stop.outcome == "unavailable":
+            seen.problems.append(f"runtime check unavailable: {run.stop.message}{self._installation_hint(run)}")
+            return
+        self._record(run)
+        if run.stop is None and run.ran:
+            self._compare(runner, job, run)
+        elif run.stop is not None and run.stop.phase != LOAD:
+            self._explain(runner, job, run, run.stop)
+        self._make_artefacts(Artefacts(runner, self._graph, self._target, job, seen.artefacts), run)
+
+    def _installation_hint(self, run: Run) -> str:
+        if "missing" not in run.facts:
+            return ""
+        if self._settings.remote:
+            return f" on {self._settings.remote}; install onnxruntime-qnn there, or choose another --remote-python"
+        return "; install the extra with: pip install 'qnnlint[runtime]'"
+
+    def _record(self, run: Run) -> None:
+        seen, predicted, target = self._seen, self._predicted, self._target
+        seen.device, seen.timings = run.facts.get("device"), run.timings()
+        if seen.device == "gpu" and compile_only_option(target):
+            seen.device = None  # the session was made without starting the GPU
+        if "assignment" in run.facts and seen.device:
+            seen.placement = NodeMap(self._graph, predicted, run.facts).placement(predicted)
+            seen.differences = differences(predicted, seen.placement)
+            seen.predicted_partitions = None if predicted.unknown_nodes else len(predicted.partitions)
+            if not seen.placement.partitions:
+                seen.notes.append(f"no node ran on the {target.device}, so all the figures are the CPU's")
+        seen.refuted = [failure for failure in predicted.failures if is_refuted(failure, seen)]
+        if (release := seen.versions.get("onnxruntime-qnn", target.runtime)) != target.runtime:
+            seen.notes.append(f"the check ran with onnxruntime-qnn {release}, and the target has {target.runtime}")
+        if seen.device == "npu" and not target.soc_assumed and not target.option("soc_model"):
+            seen.notes.append(f"the check ran on the machine's own chip, which may not be {target.chip.part}")
+        if options := redirected(target):
+            seen.notes.append(f"the files of {listing(options)} were not kept; the --save flags keep such files")
+
+    def _on_cpu(self, runner: Runner, job: Job, *, timed: bool) -> Run:
+        """A timed session is optimised as an application's would be; the other runs the graph as written."""
+        plain = job._replace(target=None, trace=False, optimise=timed, runs=job.runs if timed else 0)
+        return runner.run(plain, lambda phase: self._progress(f"CPU provider: {_DOING[phase]}"))
+
+    def _compare(self, runner: Runner, job: Job, run: Run) -> None:
+        seen, graph = self._seen, self._graph
+        assert self._feeds is not None
+        expected: dict[str, Array] = {}
+        reference: dict[str, Array] = {}
+        if self._reference is not None:
+            with self._attempt(f"--reference {self._settings.reference}", "running the reference"):
+                reference = run_reference(runner, self._reference, self._feeds, list(run.outputs))
+        if job.model.compiled:
+            expected, reference = reference, {}
+            against = "its outputs are held against --reference" if expected else "compare it by giving --reference"
+            seen.notes.append(f"the CPU provider cannot run a compiled model; {against}")
+        else:
+            expected = self._cpu_outputs(runner, job)
+        judge = Judge(graph, self._settings.min_cosine)
+        seen.outputs = check_outputs(judge, run.outputs, expected, reference)
+        if random := [name for name in run.outputs if judge.is_random(name)]:
+            seen.notes.append(f"outputs that depend on random numbers were not compared: {listing(random)}")
+        faults = {check.backend.name: check.fault for check in seen.outputs}
+        wrong = next((tensor for tensor in graph.outputs if faults.get(tensor.name)), None)
+        if wrong is not None and self._settings.search_budget and not job.model.compiled:
+            trials = Trials(runner, self._progress, "finding the first wrong node")
+            seen.divergence = find_divergence(
+                graph, self._target, wrong, faults[wrong.name], self._feeds, judge, trials
+            )
+
+    def _cpu_outputs(self, runner: Runner, job: Job) -> dict[str, Array]:
+        cpu = self._on_cpu(runner, job, timed=True)
+        self._seen.cpu_timings = cpu.timings()
+        if not cpu.ran or self._graph.nodes_of(*_QUANTISED_OPS):
+            cpu = self._on_cpu(runner, job, timed=False)
+        if cpu.stop is not None:
+            self._seen.problems.append(
+                f"runtime check: the outputs were not compared, as the CPU provider fails: {cpu.stop.message}"
+            )
+        return cpu.outputs
+
+    def _explain(self, runner: Runner, job: Job, run: Run, stop: Stop) -> None:
+        """Find out whether the inputs are to blame for a stop, and if not, which nodes are."""
+        seen, settings = self._seen, self._settings
+        if stop.outcome == "timeout" and not settings.searches_hangs:
+            return
+        if stop.outcome == "failed" and not job.model.compiled:
+            cpu = self._on_cpu(runner, job if run.created else job._replace(feeds=None), timed=False)
+            if cpu.stop is not None and cpu.stop.phase == FIRST_RUN:
+                seen.blameless = True
+                seen.problems.append(
+                    f"runtime check: the CPU provider fails on these inputs too ({cpu.stop.message});"
+                    " give valid ones with --inputs"
+                )
+                return
+            if cpu.stop is not None and cpu.stop.message == stop.message:
+                seen.notes.append("the CPU provider alone fails in the same way")
+        nodes = NodeMap(self._graph, self._predicted, run.facts)
+        if named := [node for name in named_nodes(stop.message) for node in nodes.origins(name)]:
+            seen.culprit = Culprit(tuple(dict.fromkeys(named)), "runtime")
+        if job.model.compiled or stop.phase == TIMED_RUNS or not settings.search_budget:
+            return
+        if not named or settings.save_repro is not None:
+            seen.searched = True
+            trials = Trials(runner, self._progress, "finding the nodes at fault")
+            found = find_culprit(self._graph, self._target, stop, self._feeds or {}, trials)
+            if isinstance(found, str):
+                seen.notes.append(found)
+            else:
+                seen.culprit = found
+
+    def _make_artefacts(self, artefacts: Artefacts, run: Run) -> None:
+        seen, settings = self._seen, self._settings
+        if settings.save_repro is not None:
+            with self._attempt("--save-repro", "saving the repro"):
+                self._save_repro(artefacts, settings.save_repro)
+        if settings.save_context is not None:
+            with self._attempt("--save-context", "compiling the context"):
+                _require(run.created, "the session could not be created")
+                artefacts.save_context(settings.save_context)
+        if settings.save_dlc is not None:
+            with self._attempt("--save-dlc", "dumping the DLC"):
+                _require(seen.outcome != "timeout", "the session timed out")
+                artefacts.save_dlc(settings.save_dlc)
+        if settings.profile is not None:
+            with self._attempt("--profile", "profiling"):
+                _require(run.ran and run.stop is None, "the session did not run")
+                seen.profile, profiled = artefacts.profile(settings.profile, self._predicted)
+                if settings.save_profile is not None:
+                    artefacts.save_profile(settings.save_profile, profiled)
+
+    def _save_repro(self, artefacts: Artefacts, path: str | Path) -> None:
+        seen = self._seen
+        if seen.culprit is not None and seen.culprit.found_by == "bisection":
+            artefacts.save_repro(path, part_of(self._graph, seen.culprit.nodes))
+        elif seen.divergence is not None:
+            artefacts.save_repro(path, leading_to(self._graph, [seen.divergence.tensor]))
+        else:
+            seen.notes.append("no repro was written, as no failing part was found")
+
+    @contextlib.contextmanager
+    def _attempt(self, flag: str, doing: str) -> Iterator[None]:
+        """A step whose failure is a problem of its own, and spoils no other."""
+        self._progress(doing)
+        try:
+            yield
+        except HostError:
+            raise
+        except QnnlintError as error:
+            self._seen.problems.append(f"{flag}: {error}")
+
+
+def _require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise QnnlintError(otherwise)

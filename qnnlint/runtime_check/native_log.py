@@ -13,6 +13,8 @@ _NOISE = re.compile(
     r"|Rerunning with verbose|Overwriting existing framework op trace|Removing initializer|appears in graph inputs"
     r"|GPU device discovery|Skipping pci_bus_id"
 )
+_REFUSED = "backendValidateOpConfig"  # an ordinary fallback, unless falling back is what went wrong
+_FALLBACK_FAILED = re.compile(r"nhwc|fallback|Could not find an implementation")
 _MOST_LINES = 6
 _MOST_CHARACTERS = 600
 
@@ -54,6 +56,8 @@ def telling_lines(log: str, message: str) -> tuple[str, ...]:
     for raw in _COLOUR.sub("", log).splitlines():
         prefix = _PREFIX.match(raw)
         line = tidy(raw[prefix.end() :] if prefix else raw)
+        if _REFUSED in line and not _FALLBACK_FAILED.search(message):
+            continue
         if line and not _NOISE.search(line) and line not in message:
             lines[line] = prefix is None or prefix[1] != "W"
     chosen = sorted(lines, key=lines.__getitem__)[-_MOST_LINES:]

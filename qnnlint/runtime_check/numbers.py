@@ -99,9 +99,11 @@ class Judge:
         elif producer is not None and producer.is_qdq and (step := _parameter(producer, 1)) is not None:
             floor = _QUANTISATION_STEPS * float(step.max())
         comparison = compare(name, expected, actual)
-        return comparison, self._fault(comparison, floor, _FLIPPED_DECISIONS if tensor in self._rounded else 0.0)
+        return comparison, self.fault(comparison, floor)
 
-    def _fault(self, found: Comparison, floor: float, flips: float) -> str:
+    def fault(self, found: Comparison, floor: float = _FP16_SMALLEST_NORMAL) -> str:
+        """Errors up to `floor` are no fault, however small the values."""
+        flips = _FLIPPED_DECISIONS if self._tensors.get(found.name) in self._rounded else 0.0
         if found.nan or found.inf:
             kinds = [f"{number:,} {word}" for number, word in ((found.nan, "NaN"), (found.inf, "Inf")) if number]
             return f"{' and '.join(kinds)} that should not be there"

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node, Tensor
+    from qnnlint.placement.verdict import Failure
 
 Outcome = Literal["ok", "failed", "crashed", "timeout", "unavailable", "skipped"]
 Device = Literal["npu", "gpu", "simulator"]
 
+GENERATED = "generated"  # the source of an input that the user did not give
 OBSERVED = "observed"  # the cause of a refusal that was seen and not predicted
 
 
@@ -70,7 +72,7 @@ class SeenPlacement(NamedTuple):
 
 class Difference(NamedTuple):
     node: Node
-    predicted: str  # `cpu` or `qnn`
+    predicted: str  # `cpu`, `qnn` or `removed`
     actual: str
     reason: str  # of whichever side says `cpu`
 
@@ -97,7 +99,7 @@ class Divergence(NamedTuple):
 
 
 class NodeCost(NamedTuple):
-    nodes: tuple[str, ...]  # the ONNX nodes behind one QNN op
+    nodes: tuple[str, ...]  # the model's nodes behind a QNN op; none when the runtime added it
     op_type: str
     cost: float
     unit: str
@@ -123,15 +125,17 @@ class Observations:
     device: Device | None = None
     host: str | None = None  # with --remote
     versions: dict[str, str] = field(default_factory=dict)
-    created: bool = False  # whether the session came to exist on the target
+    blameless: bool = False  # the stop says nothing of the model: the inputs are at fault
     placement: SeenPlacement | None = None
     differences: list[Difference] = field(default_factory=list)
-    refuted: list[str] = field(default_factory=list)  # failures that were predicted and did not happen
+    predicted_partitions: int | None = None  # None when the prediction had unknown nodes
+    refuted: list[Failure] = field(default_factory=list)  # predicted, and did not happen
     timings: Timings | None = None
     cpu_timings: Timings | None = None
     latency_budget_ms: float | None = None
     inputs: dict[str, str] = field(default_factory=dict)  # where each one's values came from
     outputs: list[OutputCheck] = field(default_factory=list)
+    searched: bool = False  # for the nodes behind the stop
     culprit: Culprit | None = None
     divergence: Divergence | None = None
     profile: Profile | None = None
@@ -180,6 +184,7 @@ class Observations:
                 for node, reason in self.placement.cpu_nodes.items()
             ],
             "differences": _plain(self.differences),
+            "predicted_partitions": self.predicted_partitions,
         }
 
 

@@ -54,7 +54,7 @@ class Job(NamedTuple):
     extra: Options = Options({}, {})
     optimise: bool = True
     trace: bool = False
-    timed: bool = False
+    runs: int = 0  # the most timed runs, after the first
 
 
 @dataclass
@@ -180,7 +180,7 @@ class Runner:
             "optimise": job.optimise,
             "trace": job.trace,
             "feeds": job.feeds and job.feeds._asdict(),
-            "runs": self.settings.runs if job.timed else 0,
+            "runs": job.runs,
             "run_seconds": min(self.settings.run_seconds, self.settings.timeout / 2),
         }
 

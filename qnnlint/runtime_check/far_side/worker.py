@@ -143,11 +143,15 @@ class Worker:
                     raise UnavailableError(f"the QNN backend did not start: {reason.strip()}")
 
     def _tell_trace(self) -> None:
-        """The provider's reasons, and the first graph that it was shown. Older releases write neither."""
+        """The provider's reasons, the ops that it built and the nodes that it was shown. Older releases say less."""
         folder = self._folder / "trace"
         with contextlib.suppress(OSError, ValueError, KeyError):
             trace = json.loads((folder / "qnn_op_trace.json").read_text("utf-8", errors="replace"))
             self.tell(reasons={node["node_name"]: node["reason"] for node in trace["unsupported_nodes"]})
+            built = [op for graph in trace["subgraph_traces"] for op in graph["op_mappings"]]
+            self.tell(
+                ops={op["dst_name"]: [one["name"] for one in op["sources"] if one["type"] == "OP"] for op in built}
+            )
         shown: dict[str, Any] = {}
         for path in sorted(folder.glob("*_qnn_ep_input_graph.json"), key=_pass_number):
             with contextlib.suppress(OSError, ValueError, KeyError):

@@ -1,0 +1,149 @@
+"""The files that the user asks for: a repro, a compiled model, DLC dumps and a profile."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path, PurePath
+from typing import IO
+
+import onnx
+
+from qnnlint.errors import QnnlintError
+from qnnlint.model.graph import Graph
+from qnnlint.placement.placement import Placement
+from qnnlint.runtime_check.export import to_model
+from qnnlint.runtime_check.node_map import NodeMap
+from qnnlint.runtime_check.observations import Artefact, Profile
+from qnnlint.runtime_check.profiling import read_profile
+from qnnlint.runtime_check.running import Job, Run, Runner
+from qnnlint.runtime_check.session_options import CONTEXT_ENABLE, CONTEXT_PATH, Options
+from qnnlint.runtime_check.staging import companion_files
+from qnnlint.target import Target
+
+Writer = Callable[[IO[bytes]], object]
+_PROFILE_SUFFIXES = (".csv", ".log", "_schematic.bin")
+
+
+class Artefacts:
+    """Each is made in a session of its own, so that none disturbs the measurements."""
+
+    def __init__(self, runner: Runner, graph: Graph, target: Target, job: Job, saved: list[Artefact]) -> None:
+        self._runner = runner
+        self._graph = graph
+        self._target = target
+        self._job = job._replace(trace=False, runs=0)
+        self._saved = saved
+        model = graph.info.path.stem if graph.info.path else "model"
+        self._stem = f"{model}_{target.chip.part.lower() if target.is_htp else 'gpu'}"
+
+    def save_repro(self, given: str | Path, part: Graph) -> None:
+        content = to_model(part).SerializeToString()
+        self._write("repro", {self._model_path(given, "repro"): lambda file: file.write(content)})
+
+    def save_context(self, given: str | Path) -> None:
+        path = self._model_path(given, "ctx")
+        self._require_free(path)
+        if self._job.model.compiled:
+            raise QnnlintError("the model is already compiled")
+        provider = {} if self._target.soc_assumed or self._target.is_gpu else {"soc_model": str(self._target.soc)}
+        if "," in (self._target.option("soc_model") or ""):
+            provider = {}  # a binary for several chips
+        run = self._compile(Options(provider, {CONTEXT_ENABLE: "1", CONTEXT_PATH: path.name}))
+        if not run.files.get(path.name):
+            raise QnnlintError("the runtime wrote no compiled model, as happens when no node runs on the target")
+        content = self._runner.host.read(run.file(path.name))
+        writers: dict[Path, Writer] = {path: lambda file: file.write(content)}
+        for name in _files_named_by(onnx.load(io.BytesIO(content), load_external_data=False)):
+            if not run.files.get(name):
+                raise QnnlintError(f"the compiled model refers to '{name}', which the runtime did not write")
+            writers |= self._fetchers(run, [name], path.parent)
+        self._write("context", writers)
+
+    def save_dlc(self, folder: str | Path) -> None:
+        run = self._compile(Options({"dump_qnn_ir_dlc": "1", "dump_qnn_ir_dlc_dir": "."}, {}))
+        names = [name for name, size in run.files.items() if name.endswith(".dlc") and size]
+        if not names:
+            raise QnnlintError("the runtime wrote no DLC, as happens when no node runs on the target")
+        self._write("dlc", self._fetchers(run, names, Path(folder)))
+
+    def profile(self, level: str, predicted: Placement) -> tuple[Profile, Run]:
+        csv = f"{self._stem}_profile.csv"
+        extra = Options({"profiling_level": level, "profiling_file_path": csv}, {})
+        run = self._finished(self._job._replace(extra=extra, trace=True, runs=1))
+        if not run.files.get(csv):
+            raise QnnlintError("the runtime wrote no profile, as happens when no node runs on the target")
+        text = self._runner.host.read(run.file(csv)).decode(errors="replace")
+        runs = 1 + len(run.facts["warm_up_seconds"]) + len(run.facts["run_seconds"])
+        nodes = NodeMap(self._graph, predicted, run.facts)
+        return read_profile(text, level, runs, run.facts.get("ops", {}), nodes), run
+
+    def save_profile(self, folder: str | Path, run: Run) -> None:
+        names = [name for name in run.files if name.endswith(_PROFILE_SUFFIXES)]
+        self._write("profile", self._fetchers(run, names, Path(folder)))
+
+    def _compile(self, extra: Options) -> Run:
+        return self._finished(self._job._replace(feeds=None, extra=extra))
+
+    def _finished(self, job: Job) -> Run:
+        run = self._runner.run(job)
+        if run.stop is not None:
+            raise QnnlintError(run.stop.message)
+        return run
+
+    def _fetchers(self, run: Run, names: list[str], folder: Path) -> dict[Path, Writer]:
+        return {folder / PurePath(name).name: partial(self._runner.host.get, run.file(name)) for name in names}
+
+    def _model_path(self, given: str | Path, kind: str) -> Path:
+        path = Path(given)
+        return path if path.suffix.lower() == ".onnx" else path / f"{self._stem}_{kind}.onnx"
+
+    def _require_free(self, path: Path) -> None:
+        if not os.path.lexists(path):
+            return
+        source = self._graph.info.path
+        own = [source, *(source.parent / name for name in companion_files(self._graph))] if source else []
+        if any(os.path.realpath(path) == os.path.realpath(file) for file in own):
+            raise QnnlintError(f"{path} is part of the model that is being checked")
+        if not self._runner.settings.overwrite:
+            raise QnnlintError(f"{path} exists; pass --overwrite to replace it")
+
+    def _write(self, kind: str, writers: Mapping[Path, Writer]) -> None:
+        """No file takes its name until all are complete."""
+        for path in writers:
+            self._require_free(path)
+        drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.part") for path in writers}
+        try:
+            for path, write in writers.items():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with drafts[path].open("wb") as file:
+                    write(file)
+            for path, draft in drafts.items():
+                draft.replace(path)
+                self._saved.append(Artefact(kind, str(path), path.stat().st_size))
+        except OSError as error:
+            raise QnnlintError(f"cannot write {path}: {(error.strerror or str(error)).lower()}") from error
+        finally:
+            for draft in drafts.values():
+                with contextlib.suppress(OSError):
+                    draft.unlink()
+
+
+def _files_named_by(compiled: onnx.ModelProto) -> list[str]:
+    contexts = [
+        {one.name: one for one in node.attribute} for node in compiled.graph.node if node.op_type == "EPContext"
+    ]
+    if not contexts:
+        raise QnnlintError("the runtime compiled nothing, as happens when no node runs on the target")
+    names = [
+        context["ep_cache_context"].s.decode(errors="replace")
+        for context in contexts
+        if "ep_cache_context" in context and "embed_mode" in context and context["embed_mode"].i == 0
+    ]
+    names += [
+        one.value for tensor in compiled.graph.initializer for one in tensor.external_data if one.key == "location"
+    ]
+    return list(dict.fromkeys(filter(None, names)))

@@ -1,0 +1,103 @@
+"""Traces the nodes of the graph that the runtime has optimised back to the model's own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from qnnlint.model.graph import Graph, Node
+from qnnlint.placement.placement import Placement
+from qnnlint.runtime_check.native_log import tidy
+from qnnlint.runtime_check.observations import SeenPlacement
+
+_COPY_SUFFIX = re.compile(r"(?:_token_\d+|/duplicated)$")
+_INSERTED = ("Transpose", "QuantizeLinear", "DequantizeLinear")  # what the layout pass adds on no node's behalf
+_NAMED_TAIL = re.compile(r"\S* ?node `.*` will not be assigned to QNN EP\.?")
+
+
+class NodeMap:
+    """A node is known by its name where that survived, and otherwise by the tensors that it writes."""
+
+    def __init__(self, graph: Graph, predicted: Placement, facts: Mapping[str, Any]) -> None:
+        self._facts = facts
+        self._nodes = {node.name: node for node in graph.walk()}
+        self._producers = {tensor.name: node for node in graph.walk() for tensor in node.writes()}
+        self._executing = {*predicted.qnn_nodes, *predicted.cpu_nodes}
+        self._types = {name: op_type for _, nodes in facts.get("assignment", ()) for name, op_type in nodes}
+        self._shown: dict[str, tuple[str, list[str], list[str]]] = facts.get("shown", {})
+        self._tensors = {name for _, inputs, outputs in self._shown.values() for name in (*inputs, *outputs)}
+        self._readers = {tensor: name for name, (_, inputs, _) in reversed(self._shown.items()) for tensor in inputs}
+
+    def op_type(self, name: str) -> str:
+        return self._shown[name][0] if name in self._shown else self._types.get(name, "")
+
+    def origins(self, name: str) -> list[Node]:
+        """The model's nodes behind one of the runtime's; none for a node that it merely inserted."""
+        visited = set()
+        while name not in visited:
+            visited.add(name)
+            name = self._before_copying(name)
+            if found := self._own_origins(name):
+                return found
+            if self.op_type(name) in _INSERTED or name not in self._shown:
+                break
+            # A piece of an op that was expanded belongs with the piece that reads it.
+            name = next((self._readers[out] for out in self._shown[name][2] if out in self._readers), name)
+        return []
+
+    def _before_copying(self, name: str) -> str:
+        """`conv_token_1` is `conv` after the layout pass. `Transpose_token_1` is merely the second one inserted."""
+        stem, op_type = name, self.op_type(name)
+        while stem not in self._nodes and (shorter := _COPY_SUFFIX.sub("", stem)) != stem:
+            stem = shorter
+            if stem in self._shown and self.op_type(stem) == op_type and op_type not in _INSERTED:
+                return name if stem in self._types else stem
+        return stem if stem in self._nodes and op_type in ("", self._nodes[stem].op_type) else name
+
+    def _own_origins(self, name: str) -> list[Node]:
+        op_type, _, outputs = self._shown.get(name, ("", [], []))
+        named = [self._nodes[name]] if name in self._nodes else []
+        writers = [self._producers[output] for output in outputs if output in self._producers]
+        if op_type in _INSERTED and not named:
+            writers = [node for node in writers if node.op_type == op_type]
+        found = dict.fromkeys(named or writers)
+        pending = [*named, *writers]
+        visited = set(pending)
+        while pending:
+            # Upwards, through the tensors that no longer exist: their producers were fused into this node, or dropped.
+            node = pending.pop()
+            if node.name in self._shown and node not in found:
+                continue
+            if node in self._executing:
+                found[node] = None
+            lost = (tensor.name for tensor in node.reads() if self._shown and tensor.name not in self._tensors)
+            fresh = [self._producers[name] for name in lost if name in self._producers]
+            pending += [producer for producer in fresh if producer not in visited]
+            visited.update(fresh)
+        return list(found)
+
+    def placement(self, predicted: Placement) -> SeenPlacement:
+        qnn: dict[Node, int] = {}
+        cpu: dict[Node, str] = {}
+        partitions = 0
+        for on_qnn, members in self._facts["assignment"]:
+            for name, _ in members:
+                for node in self.origins(name):
+                    if on_qnn:
+                        qnn.setdefault(node, partitions)
+                    else:
+                        cpu.setdefault(node, _reason(self._facts.get("reasons", {}).get(name, "")))
+            partitions += on_qnn
+        for node in qnn.keys() & cpu.keys():
+            # The runtime copies Q and DQ nodes freely, so one that is on both sides contradicts no prediction.
+            del (cpu if node.is_qdq and node in predicted.qnn_nodes else qnn)[node]
+        order = {node: position for position, node in enumerate(self._nodes.values())}
+        return SeenPlacement(partitions, qnn, {node: cpu[node] for node in sorted(cpu, key=order.__getitem__)})
+
+
+def _reason(traced: str) -> str:
+    reason = tidy(_NAMED_TAIL.sub(".", traced.replace("QNN EP.", "QNN EP. "))).rstrip(". ")
+    if reason.endswith("Failed to add node"):
+        return "Qualcomm's validator refuses it, and gives no reason"
+    return reason or "the provider did not take it, and gives no reason"

@@ -1,0 +1,71 @@
+"""Runs parts of a model, within a time budget."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from qnnlint.errors import QnnlintError
+from qnnlint.runtime_check.export import to_model
+from qnnlint.runtime_check.host import HostError
+from qnnlint.runtime_check.inputs import generate_inputs
+from qnnlint.runtime_check.running import Job, Run, Runner, StagedModel
+
+if TYPE_CHECKING:
+    from qnnlint.model.graph import Array, Graph
+    from qnnlint.target import Target
+
+
+class OutOfTimeError(Exception):
+    """The search's budget is spent."""
+
+
+class Trials:
+    def __init__(self, runner: Runner, progress: Callable[[str], None], purpose: str) -> None:
+        self._runner = runner
+        self._progress = progress
+        self._purpose = purpose
+        self._started = time.monotonic()
+        self.count = 0
+
+    @property
+    def seconds(self) -> float:
+        return round(time.monotonic() - self._started, 2)
+
+    def run(self, part: Graph, targets: list[Target | None], feeds: Mapping[str, Array] | None) -> list[Run]:
+        """Try a part on each target in turn; no runs at all if it cannot be made into a model.
+
+        Without `feeds` only the session is created. Inputs that `feeds` lacks are generated.
+        """
+        runner, settings = self._runner, self._runner.settings
+        self._time_left()
+        self.count += 1
+        self._progress(f"{self._purpose}: trial {self.count}, {self.seconds:.0f} of {settings.search_budget:g} s")
+        folder = runner.host.new_folder()
+        try:
+            model = StagedModel(runner.stage_proto(to_model(part), folder))
+            staged = None if feeds is None else runner.stage_feeds(self._feeds(part, feeds), folder)
+        except HostError:
+            raise
+        except QnnlintError:
+            return []
+        runs = []
+        for target in targets:
+            run = runner.run(Job(model, target, staged, optimise=target is not None), limit=self._time_left())
+            runner.host.remove(run.folder)
+            if run.facts["ending"]["expired"] == "limit":
+                raise OutOfTimeError
+            runs.append(run)
+        runner.host.remove(folder)
+        return runs
+
+    def _feeds(self, part: Graph, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        known = {tensor.name: feeds[tensor.name] for tensor in part.inputs if tensor.name in feeds}
+        return known if len(known) == len(part.inputs) else generate_inputs(part, self._runner.settings.seed) | known
+
+    def _time_left(self) -> float:
+        left = self._runner.settings.search_budget - (time.monotonic() - self._started)
+        if left <= 0:
+            raise OutOfTimeError
+        return left

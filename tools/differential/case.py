@@ -13,8 +13,19 @@ from tools.differential.builder import MICROSOFT, Builder, Encoding, InvalidMode
 T = TypeVar("T")
 
 DTYPE_WEIGHTS = {
-    "float32": 40, "float16": 12, "float64": 5, "bfloat16": 1, "int32": 9, "int64": 9, "bool": 5,
-    "uint8": 4, "int8": 4, "uint16": 2, "int16": 2, "uint32": 2, "uint64": 2,
+    "float32": 40,
+    "float16": 12,
+    "float64": 5,
+    "bfloat16": 1,
+    "int32": 9,
+    "int64": 9,
+    "bool": 5,
+    "uint8": 4,
+    "int8": 4,
+    "uint16": 2,
+    "int16": 2,
+    "uint32": 2,
+    "uint64": 2,
 }
 _ACTIVATION_WEIGHTS = {"uint8": 8, "uint16": 6, "int8": 3, "int16": 3}
 _RANK_WEIGHTS = {0: 1, 1: 2, 2: 3, 3: 3, 4: 5, 5: 3, 6: 1.5}
@@ -77,6 +88,11 @@ class Case(Builder):
     def axis(self, rank: int) -> int:
         """An axis, counted from either end."""
         return self.rng.randrange(-rank, rank)
+
+    def axes(self, rank: int) -> list[int]:
+        """Distinct axes, counted from either end; at least one, unless the rank is 0."""
+        count = min(rank, self.pick(1, 1, 1, 2, 2, 3, 6))
+        return [axis - rank * self.chance(0.3) for axis in self.rng.sample(range(rank), count)]
 
     def broadcastable(self, shape: Sequence[int]) -> list[int]:
         """A shape that broadcasts to the given one."""

@@ -1,0 +1,80 @@
+"""Ops that reshape, join, cut or repeat a tensor."""
+
+from qnnlint.placement.support.basic.operands import first, integer, numbers
+from qnnlint.placement.support.measured import measured
+from qnnlint.placement.support.refusals import require_attribute, require_constant
+from qnnlint.placement.support.registry import checks
+from qnnlint.placement.unit import Unit
+from qnnlint.placement.verdict import Refusal
+from qnnlint.target import Target
+
+
+@checks("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+def reshape(unit: Unit, target: Target) -> Refusal | None:
+    if integer(unit, "allowzero", 0) and 0 in numbers(unit.input(1)):
+        return Refusal("empty", "Reshape has allowzero=1 and a size of 0", "remove the empty tensor from the model")
+    return measured(unit, target, "Reshape")
+
+
+@checks("Transpose", "Identity", "Concat", "NonZero")
+def rearrange(unit: Unit, target: Target) -> Refusal | None:
+    return measured(unit, target)
+
+
+@checks("Split")
+def split(unit: Unit, target: Target) -> Refusal | None:
+    return require_constant(unit, "split", unit.input(1)) or measured(unit, target)
+
+
+@checks("Slice")
+def slice_(unit: Unit, target: Target) -> Refusal | None:
+    for role, operand in zip(("starts", "ends", "axes", "steps"), unit.inputs[1:], strict=False):
+        if refusal := require_constant(unit, role, operand):
+            return refusal
+    return measured(unit, target)
+
+
+@checks("Tile")
+def tile(unit: Unit, target: Target) -> Refusal | None:
+    return require_constant(unit, "repeats", unit.input(1)) or measured(unit, target)
+
+
+@checks("Expand")
+def expand(unit: Unit, target: Target) -> Refusal | None:
+    return require_constant(unit, "shape", unit.input(1)) or measured(unit, target)
+
+
+@checks("Pad")
+def pad(unit: Unit, target: Target) -> Refusal | None:
+    if len(unit.inputs) > 3:
+        return Refusal("operand", "Pad has an axes input", "drop the axes, and give pads for every axis")
+    remedy = "for wrap, join slices of the input with Concat"
+    return (
+        require_constant(unit, "pads", unit.input(1))
+        or require_constant(unit, "constant_value", unit.input(2))
+        or require_attribute(unit, "mode", "constant", ("constant", "edge", "reflect"), remedy)
+        or _pad_amounts(unit)
+        or measured(unit, target, f"Pad in {unit.attribute('mode', 'constant')} mode")
+    )
+
+
+def _pad_amounts(unit: Unit) -> Refusal | None:
+    data = first(unit)
+    if data.dtype == "float16" and any(numbers(unit.input(2))):
+        return Refusal("value", "a float16 Pad only takes a constant_value of 0", "pad in float32, or use Concat")
+    if unit.attribute("mode") != "reflect":
+        return None
+    given = unit.attribute("pads")
+    pads = (
+        [amount for amount in given if isinstance(amount, int)] if isinstance(given, tuple) else numbers(unit.input(1))
+    )
+    if any(amount < 0 for amount in pads):
+        return Refusal("value", "Pad in reflect mode has a negative amount", "crop with a Slice of its own")
+    if any(amount >= size > 0 for amount, size in zip(pads, data.dims * 2, strict=False)):
+        return Refusal("value", "Pad in reflect mode adds as much as the axis holds, or more", "pad in smaller steps")
+    return None
+
+
+@checks("Shape")
+def shape(unit: Unit, target: Target) -> Refusal | None:
+    return None

@@ -1,0 +1,43 @@
+"""Reductions, ArgMax, TopK and CumSum."""
+
+from qnnlint.placement.support.basic.operands import integer
+from qnnlint.placement.support.measured import measured
+from qnnlint.placement.support.refusals import require_attribute, require_constant
+from qnnlint.placement.support.registry import checks
+from qnnlint.placement.unit import Unit
+from qnnlint.placement.verdict import Refusal
+from qnnlint.target import Target
+
+
+@checks("ReduceL2", "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum")
+def reduce(unit: Unit, target: Target) -> Refusal | None:
+    if unit.op_type == "ReduceProd" and target.is_htp:
+        remedy = "multiply slices with Mul or, for positive values, use Exp(ReduceSum(Log(x)))"
+        return Refusal("op", "the provider refuses ReduceProd on the NPU", remedy)
+    axes = unit.input(1)
+    if axes is not None and axes.tensor.size == 0:
+        if integer(unit, "noop_with_empty_axes", 0):
+            return Refusal("attribute", f"{unit.op_type} has no axes and noop_with_empty_axes=1", "remove the node")
+        axes = None
+    return require_constant(unit, "axes", axes) or measured(unit, target)
+
+
+@checks("ArgMax", "ArgMin")
+def arg_extreme(unit: Unit, target: Target) -> Refusal | None:
+    remedy = "set select_last_index=0, which differs only where values tie"
+    return require_attribute(unit, "select_last_index", 0, (0,), remedy) or measured(unit, target)
+
+
+@checks("TopK")
+def top_k(unit: Unit, target: Target) -> Refusal | None:
+    return require_constant(unit, "k", unit.input(1)) or measured(unit, target)
+
+
+@checks("CumSum")
+def cumulative_sum(unit: Unit, target: Target) -> Refusal | None:
+    return (
+        require_constant(unit, "axis", unit.input(1))
+        or require_attribute(unit, "exclusive", 0, (0,), "subtract the input from the inclusive sum")
+        or require_attribute(unit, "reverse", 0, (0,), "write it as ReduceSum(x) - CumSum(x) + x")
+        or measured(unit, target)
+    )

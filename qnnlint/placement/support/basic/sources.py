@@ -1,0 +1,29 @@
+"""Ops that make a tensor rather than transform one, and the matrix inverse."""
+
+from qnnlint.placement.support.basic.operands import first
+from qnnlint.placement.support.measured import measured
+from qnnlint.placement.support.refusals import require_constant
+from qnnlint.placement.support.registry import checks
+from qnnlint.placement.unit import Unit
+from qnnlint.placement.verdict import Refusal
+from qnnlint.target import Target
+
+
+@checks("Bernoulli", "RandomNormalLike", "RandomUniformLike")
+def random_like(unit: Unit, target: Target) -> Refusal | None:
+    return measured(unit, target)
+
+
+@checks("Range")
+def range_(unit: Unit, target: Target) -> Refusal | None:
+    for role, operand in zip(("start", "limit", "delta"), unit.inputs, strict=False):
+        if refusal := require_constant(unit, role, operand):
+            return refusal
+    return None
+
+
+@checks("Inverse")
+def inverse(unit: Unit, target: Target) -> Refusal | None:
+    if first(unit).dims[-2:] != (2, 2):
+        return Refusal("shape", "Inverse only takes 2x2 matrices", "invert larger ones in the application")
+    return measured(unit, target)

@@ -1,0 +1,114 @@
+"""The table's verdict on an op's element type and rank, put into words."""
+
+from qnnlint.placement.support import table
+from qnnlint.placement.support.refusals import either, wrong_rank
+from qnnlint.placement.unit import Operand, Unit
+from qnnlint.placement.verdict import Effect, Refusal
+from qnnlint.target import Target
+from qnnlint.target.chips import DEFAULT_CHIP
+
+_EFFECTS: dict[str, Effect] = {table.FAILS: "fails", table.CRASHES: "crashes"}
+_NEWER_CLASSES = ("v69", "v73", "v75", "v79", "v81", "v85")
+_QUANT_TYPES = {"quint16": "QUInt16", "quint8": "QUInt8"}
+
+
+def element_of(unit: Unit, operand: Operand) -> str:
+    """The table's name for the operand's type.
+
+    The provider narrows a 64-bit tensor that is no input or output of the model, so those ends are named too.
+    """
+    dtype = operand.dtype
+    if operand.quant is not None and not unit.node.is_qdq:
+        return "q" + dtype
+    if dtype not in ("float64", "int64"):
+        return dtype
+    edge_in = any(other is not None and other.at_edge and other.dtype == dtype for other in unit.inputs)
+    edge_out = any(other is not None and other.at_edge and other.dtype.endswith("64") for other in unit.outputs)
+    ends = ("" if edge_in else "in") + ("" if edge_out or unit.op_type in ("Cast", "CastLike") else "out")
+    return f"{dtype}/{ends}" if ends else dtype
+
+
+def measured(
+    unit: Unit, target: Target, form: str = "", *, operand: Operand | None = None, rank: int | None = None
+) -> Refusal | None:
+    """By default the form is the op type, the type is the first input's and the rank is the first input's or result's,
+    whichever is higher."""
+    operand = operand or unit.inputs[0]
+    if operand is None:
+        return None
+    if rank is None:
+        result = unit.outputs[0]
+        rank = max(operand.rank, result.rank if result else 0)
+    form = form or unit.op_type
+    element = element_of(unit, operand)
+    mark = table.mark(form, element, rank, table.class_of(target))
+    if mark == table.ACCEPTED:
+        return None
+    refusal = _explain(unit, target, form, element, rank)
+    if mark == table.REFUSED:
+        return refusal
+    return refusal._replace(reason=f"{refusal.reason} (the provider claims it all the same)", effect=_EFFECTS[mark])
+
+
+def no_float(target: Target) -> Refusal:
+    return Refusal(
+        "no-float",
+        f"{target.chip.part} has no float support on its NPU, and runs only quantised ops",
+        "quantise the model with quantize_static and get_qnn_qdq_config from onnxruntime.quantization",
+    )
+
+
+def _words(element: str) -> str:
+    return f"quantised {element[1:]}" if element.startswith("q") else element.partition("/")[0] or "an unknown type"
+
+
+def _explain(unit: Unit, target: Target, form: str, element: str, rank: int) -> Refusal:
+    """Blames the chip if another would do, then the rank if another would do, then the type."""
+    chip_class = table.class_of(target)
+    subject = form.partition("/")[0]
+
+    def takes(other_class: str, other_element: str = element) -> bool:
+        return table.mark(form, other_element, rank, other_class) == table.ACCEPTED
+
+    if chip_class == table.BF16_CLASS and takes(table.class_of_chip(target.chip)):
+        reason = f"with htp_bf16_enable=1 the provider does not take {subject} of {_words(element)}"
+        return Refusal("bf16", reason, "remove the option, so that float32 runs as float16")
+    marks = table.marks(form, element, chip_class)
+    if target.is_htp and not target.chip.has_float and table.ACCEPTED not in marks:
+        usual = table.marks(form, element, table.class_of_chip(DEFAULT_CHIP))
+        if table.ACCEPTED in usual and "float" in form + element:
+            return no_float(target)
+    if table.ACCEPTED in marks:
+        least, most = marks.index(table.ACCEPTED), marks.rindex(table.ACCEPTED)
+        reason = f"{subject} of {_words(element)} has rank {rank}; accepted: rank {least} to {most}"
+        return wrong_rank(unit, "input", rank, least, most)._replace(reason=reason)
+    accepted = [name for name, row in table.rows(form, chip_class).items() if table.ACCEPTED in row]
+    if "/" in element or element in ("float64", "int64"):
+        inside = element.partition("/")[0] + "/inout"
+        if inside in accepted:
+            reason = f"{subject} does not take {_words(element)} where that is an input or output of the model"
+            return Refusal("dtype", reason, f"declare that input or output as {_words(element).replace('64', '32')}")
+    accepted = [name for name in accepted if "/" not in name and not name.endswith("int4")]
+    remedy = _type_remedy(element, accepted)
+    newer = [name for name in _NEWER_CLASSES if int(name[1:]) > target.chip.arch and takes(name)]
+    if target.is_htp and newer:
+        reason = f"{subject} of {_words(element)} needs HTP {newer[0]}, and {target.chip.part} is v{target.chip.arch}"
+        return Refusal("chip", reason, remedy)
+    choices = [name for name in accepted if not name.startswith("q")]
+    if quantised := [name[1:] for name in accepted if name.startswith("q")]:
+        choices.append(f"quantised {'/'.join(quantised)}")
+    return Refusal("dtype", f"{subject} does not take {_words(element)}; accepted: {either(choices) or 'none'}", remedy)
+
+
+def _type_remedy(element: str, accepted: list[str]) -> str:
+    if element.startswith("q"):
+        by_width = sorted(_QUANT_TYPES, key=lambda name: name.endswith("16") != element.endswith("16"))
+        if name := next((name for name in by_width if name in accepted), None):
+            return f"quantise with activation_type=QuantType.{_QUANT_TYPES[name]}"
+        return "leave it in float: name it in the quantiser's nodes_to_exclude" if "float32" in accepted else ""
+    preferred = ("float32",) if "float" in element else ("int32", "float32")
+    if name := next((name for name in preferred if name in accepted), None):
+        return f"compute it in {name}"
+    if any(name.startswith("q") for name in accepted):
+        return "quantise it, with a DequantizeLinear before it and a QuantizeLinear after"
+    return "use one of the accepted types" if accepted else "move this step out of the model"

@@ -1,0 +1,1 @@
+"""Measures what the installed HTP compiler accepts, and writes the support data."""

@@ -1,0 +1,107 @@
+"""Measures the installed compiler and rewrites the support table, then docs/ops.md.
+
+python -m tools.probe [--forms OP ...] [--cache DIR]
+"""
+
+import argparse
+import json
+import pickle
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from urllib.parse import quote
+
+from qnnlint.placement.support import table
+from qnnlint.target import CHIPS
+from qnnlint.target.chips import DEFAULT_CHIP
+from tools.probe.forms import FORMS
+from tools.probe.measure import Bench, Point, measure
+
+_BF16_SOC = 88
+Rows = dict[str, dict[str, str]]
+
+
+def benches() -> dict[str, Bench]:
+    """One chip of each class, the default chip first."""
+    found: dict[str, Bench] = {}
+    for chip in (DEFAULT_CHIP, *CHIPS.values()):
+        found.setdefault(table.class_of_chip(chip), Bench(chip.number, {}))
+    found[table.BF16_CLASS] = Bench(_BF16_SOC, {"htp_bf16_enable": "1"})
+    found[table.GPU_CLASS] = Bench(DEFAULT_CHIP.number, {}, "gpu")
+    return found
+
+
+def _measure_classes(form: str, cache: Path | None) -> dict[str, dict[Point, str]]:
+    by_class: dict[str, dict[Point, str]] = {}
+    known: dict[Point, str] = {}
+    for name, bench in benches().items():
+        saved = cache / f"{name}-{quote(form, safe=' ')}" if cache else None
+        if saved and saved.exists():
+            by_class[name] = pickle.loads(saved.read_bytes())
+        else:
+            by_class[name] = measure(form, bench, known)
+            if saved:
+                saved.write_bytes(pickle.dumps(by_class[name]))
+        known |= {point: mark for point, mark in by_class[name].items() if mark != table.REFUSED}
+    return by_class
+
+
+def _grouped(pairs: Iterable[tuple[str, object]]) -> list[tuple[str, object]]:
+    """Joins the names that have equal values."""
+    names: dict[str, list[str]] = {}
+    for name, value in pairs:
+        names.setdefault(json.dumps(value), []).append(name)
+    return [(" ".join(group), json.loads(value)) for value, group in names.items()]
+
+
+def rows_of(form: str, by_class: Mapping[str, Mapping[Point, str]]) -> Rows:
+    """The table's entry: element types that fare alike share a row, and a row names only the unusual classes."""
+    rows = []
+    for element in FORMS[form].elements:
+        points = [Point(form, element, rank) for rank in range(table.TOP_RANK + 1)]
+        marks = {name: "".join(found.get(p, table.UNPROBED) for p in points) for name, found in by_class.items()}
+        if set("".join(marks.values())) <= {table.REFUSED, table.UNPROBED}:
+            continue
+        usual = Counter(marks.values()).most_common(1)[0][0]
+        unusual = _grouped((name, mark) for name, mark in marks.items() if mark != usual)
+        rows.append((element, {table.OTHER_CLASSES: usual, **dict(unusual)}))
+    return dict(_grouped(rows))
+
+
+def render(forms: Mapping[str, Rows]) -> str:
+    """JSON with one line for each row, so that a new release gives a readable diff."""
+    entries = []
+    for form, rows in sorted(forms.items()):
+        lines = ",".join(f"\n   {json.dumps(elements)}: {json.dumps(row)}" for elements, row in rows.items())
+        entries.append(f"  {json.dumps(form)}: {{{lines}\n  }}")
+    header = {
+        "format": table.FORMAT,
+        "runtime": version("onnxruntime-qnn"),
+        "onnxruntime": version("onnxruntime"),
+        "marks": "by rank from 0: + accepted, - refused, F session fails, X crashes, . no such case",
+    }
+    lines = "".join(f" {json.dumps(key)}: {json.dumps(value)},\n" for key, value in header.items())
+    return "{\n" + lines + ' "forms": {\n' + ",\n".join(entries) + "\n }\n}\n"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m tools.probe", description=__doc__)
+    parser.add_argument("--forms", nargs="+", metavar="OP", help="measure only these op types, and keep the rest")
+    parser.add_argument("--cache", type=Path, help="folder that lets an interrupted run resume")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.forms or ()) - {form.op_type for form in FORMS.values()}:
+        parser.error(f"no probe for {', '.join(sorted(unknown))}")
+    if arguments.cache:
+        arguments.cache.mkdir(parents=True, exist_ok=True)
+    forms = {name: rows for name, rows in table.contents()["forms"].items() if name in FORMS} if arguments.forms else {}
+    for name, form in FORMS.items():
+        if not arguments.forms or form.op_type in arguments.forms:
+            print(name, file=sys.stderr, flush=True)
+            forms[name] = rows_of(name, _measure_classes(name, arguments.cache))
+    table.DATA.write_text(render(forms), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,127 @@
+"""Puts many independent probes to the compiler in one model, and halves the model when it fails."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import onnx
+
+from qnnlint.placement.support.table import ACCEPTED, CRASHES, FAILS, REFUSED, TOP_RANK, UNPROBED
+from tools import oracle
+from tools.differential.builder import Builder, InvalidModelError
+from tools.probe.forms import FORMS, OPSET, Probe
+
+# Dumping the graph has the same validator judge each node, and skips the compilation.
+_VALIDATE_ONLY = {"dump_qnn_ir_dlc": "1", "dump_qnn_ir_dlc_dir": "."}
+_KEEP_NODES = {
+    "session.disable_aot_function_inlining": "1",
+    "optimization.disable_specified_optimizers": "EliminateIdentity;CastElimination;ConstantFolding;TransposeOptimizer",
+}
+_VALIDATION = re.compile(r"Validation (PASSED|FAILED) for .*\n((?:\tOperator type: .*\n)+)")
+_NODE_NAME = re.compile(r"Node name: (\S+)")
+
+
+class Point(NamedTuple):
+    form: str
+    element: str
+    rank: int
+
+
+class Bench(NamedTuple):
+    """A backend, a chip and the provider's options."""
+
+    soc: int
+    options: Mapping[str, str]
+    backend: str = "htp"
+
+    def ask(self, model: onnx.ModelProto, extra: Mapping[str, str], log_level: int = 3) -> oracle.Verdict:
+        return oracle.ask(
+            model,
+            soc=self.soc,
+            backend=self.backend,
+            ep_options={"offload_graph_io_quantization": "0", **self.options, **extra},
+            session_options=_KEEP_NODES,
+            log_level=log_level,
+        )
+
+
+def _build(points: Sequence[Point]) -> tuple[onnx.ModelProto, dict[Point, str]]:
+    """The model, and the name of the op of each point that ONNX allows."""
+    builder = Builder(OPSET)
+    names = {}
+    for point in points:
+        form = FORMS[point.form]
+        probe = Probe(builder, form.op_type, point.element, point.rank)
+        start = len(builder.nodes)
+        try:
+            form.build(probe)
+        except InvalidModelError:
+            del builder.nodes[start:]
+        else:
+            names[point] = probe.node_name
+    return builder.model(), names
+
+
+def _halves(points: Sequence[Point]) -> tuple[Sequence[Point], Sequence[Point]]:
+    return points[: len(points) // 2], points[len(points) // 2 :]
+
+
+def validate(points: Sequence[Point], bench: Bench) -> dict[Point, str]:
+    """Which points the provider claims. A quantised op that forms no QDQ group counts as not probed."""
+    model, names = _build(points)
+    if not names:
+        return {}
+    first_verdicts: dict[str, tuple[bool, int]] = {}
+    for result, members in _VALIDATION.findall(bench.ask(model, _VALIDATE_ONLY, log_level=0).log):
+        nodes = _NODE_NAME.findall(members)
+        for node in nodes:
+            first_verdicts.setdefault(node, (result == "PASSED", len(nodes)))
+    outcomes = {}
+    for point, name in names.items():
+        if name in first_verdicts:
+            passed, size = first_verdicts[name]
+            ungrouped = point.element.startswith("q") and size == 1
+            outcomes[point] = UNPROBED if ungrouped else ACCEPTED if passed else REFUSED
+    if len(outcomes) == len(names):
+        return outcomes
+    if len(names) == 1:
+        return dict.fromkeys(names, CRASHES)
+    first, second = _halves([point for point in names if point not in outcomes])
+    return outcomes | validate(first, bench) | validate(second, bench)
+
+
+def compile_all(points: Sequence[Point], bench: Bench) -> dict[Point, str]:
+    """What comes of compiling points that the provider claims."""
+    if not points:
+        return {}
+    verdict = bench.ask(_build(points)[0], {})
+    if verdict.session == "ok" or len(points) == 1:
+        return dict.fromkeys(points, {"ok": ACCEPTED, "fails": FAILS}.get(verdict.session, CRASHES))
+    first, second = _halves(points)
+    return compile_all(first, bench) | compile_all(second, bench)
+
+
+def compile_again(points: Sequence[Point], bench: Bench, earlier: Mapping[Point, str]) -> dict[Point, str]:
+    """Like `compile_all`, sparing most of the halving by what another bench showed.
+
+    Of the points that failed there, the first is tried alone. If it fails alike, the rest are taken to do so too.
+    """
+    suspects = {point: earlier[point] for point in points if earlier.get(point) in (FAILS, CRASHES)}
+    witness = list(suspects)[:1]
+    if not compile_all(witness, bench).items() <= suspects.items():
+        suspects = compile_all(list(suspects), bench)
+    others = [point for point in points if point not in suspects]
+    if earlier:
+        return suspects | compile_all(others, bench)
+    # Most failures are at the top ranks, so halving finds them sooner there.
+    low = [point for point in others if point.rank < TOP_RANK - 1]
+    return compile_all(low, bench) | compile_all([point for point in others if point not in low], bench)
+
+
+def measure(form: str, bench: Bench, earlier: Mapping[Point, str]) -> dict[Point, str]:
+    """The mark of every point of a form. The GPU cannot compile here, so its marks are only the provider's claims."""
+    points = [Point(form, element, rank) for element in FORMS[form].elements for rank in range(TOP_RANK + 1)]
+    outcomes = validate(points, bench)
+    if bench.backend == "htp":
+        outcomes |= compile_again([point for point in points if outcomes.get(point) == ACCEPTED], bench, earlier)
+    return outcomes

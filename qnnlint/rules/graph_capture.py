@@ -27,7 +27,8 @@ def check(context: Context) -> Iterator[Diagnostic]:
 
 def _cpu_nodes(context: Context) -> Iterator[Diagnostic]:
     shape_nodes = _shape_arithmetic(context.graph)
-    on_cpu = {node: refusal for node, refusal in context.placement.cpu_nodes.items() if not node.subgraphs}
+    refused = context.placement.cpu_nodes
+    on_cpu = {node: refused[node] for node in context.graph.nodes if node in refused and not node.subgraphs}
     # Other providers take dynamic shapes, and quantise at the model's edge themselves.
     data = [node for node, why in on_cpu.items() if node not in shape_nodes and why.cause not in _QNN_ONLY]
     if data:

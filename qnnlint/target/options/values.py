@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from qnnlint.errors import UsageError
-from qnnlint.target.chips import CHIP_OF_ARCH, CHIPS, RUNTIME_CHIP_NAMES, find_chip
+from qnnlint.target.chips import CHIP_OF_ARCH, CHIPS, RUNTIME_CHIP_NAMES, Chip, find_chip
 from qnnlint.target.options.flaw import Flaw, Outcome
 from qnnlint.target.options.table import Given, Option, is_on, options_in_force, read
 from qnnlint.target.target import Target, leading_integer
@@ -107,10 +107,7 @@ def _soc_model(given: Given, target: Target) -> Flaw | None:
     number = leading_integer(given.value)
     if number in CHIPS or given.value.strip("0") == "":
         return None
-    try:
-        chip = find_chip(given.value)
-    except UsageError:
-        chip = next((chip for chip in CHIPS.values() if re.sub(r"\D", "", chip.part) == given.value), None)
+    chip = _chip_meant(given.value)
     if chip is None and number in CHIP_OF_ARCH:
         remedy = f"{number} is an architecture: set htp_arch={number}, or give the chip's number (see --list-socs)"
     else:
@@ -120,6 +117,13 @@ def _soc_model(given: Given, target: Target) -> Flaw | None:
         return _ignored(given, message, remedy)
     message = f"{given} is read as {number}, which is no chip with an HTP, so the model runs on the CPU"
     return Flaw("disabled-backend", "all-cpu" if target.is_htp else "advice", given.key, message, remedy)
+
+
+def _chip_meant(value: str) -> Chip | None:
+    try:
+        return find_chip(value)
+    except UsageError:  # perhaps a part name's digits
+        return next((chip for chip in CHIPS.values() if re.sub(r"\D", "", chip.part) == value), None)
 
 
 def _op_packages(given: Given) -> Flaw:

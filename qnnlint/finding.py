@@ -44,6 +44,11 @@ class RuleInfo:
     default: bool = True  # False: runs only when selected
     since: str = "0.1.0"
 
+    @property
+    def needs_runtime(self) -> bool:
+        """Whether the rule speaks only with `--runtime-check`."""
+        return bool(self.bad) and all("--runtime-check" in example.flags for example in self.bad)
+
 
 @dataclass(frozen=True)
 class Fix:
@@ -58,6 +63,14 @@ class Source:
     path: str
     line: int
     text: str = ""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What the CPU nodes of a finding cost on every run."""
+
+    compute_share: float
+    crossing_bytes: int
 
 
 @dataclass(frozen=True)
@@ -76,6 +89,10 @@ class Finding:
     details: tuple[str, ...] = ()
     occurrences: int = 1  # how many places `module` stands for, when it holds a `*`
     line: int | None = None  # in a model in a text format
+    cost: Cost | None = None
+    # What baselines match on. Not public.
+    key: str = field(default="", repr=False, compare=False)
+    places: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -111,6 +128,15 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class StaleEntry:
+    """An entry of the baseline that no finding matches any more."""
+
+    rule: str
+    message: str
+    fingerprint: str
+
+
+@dataclass(frozen=True)
 class Result:
     """One model on one target and chip."""
 
@@ -122,7 +148,9 @@ class Result:
     runtime: Mapping[str, Any] | None = None
     ignored: int = 0  # findings hidden by the configuration
     baselined: int = 0
+    stale_baseline: tuple[StaleEntry, ...] = ()
     comparison: Mapping[str, Any] | None = None  # with --compare
     fixes: Mapping[str, Any] | None = None  # with --fix
+    repository_path: str = ""  # the path as fingerprints, SARIF and baselines know it
     # The full placement, kept only for reports that draw the graph. Not public.
     detail: Placement | None = field(default=None, repr=False, compare=False)

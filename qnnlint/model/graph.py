@@ -151,6 +151,7 @@ class ExternalFile:
     found_bytes: int | None = None  # None when it is missing, or was not looked for
     escapes: bool = False  # absolute, or climbs out of the model's folder: never read
     tensors: list[Tensor] = field(default_factory=list)
+    unsized: list[Tensor] = field(default_factory=list)  # those whose `length` is absent or not their size
 
 
 @dataclass(slots=True, eq=False)

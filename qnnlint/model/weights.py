@@ -218,6 +218,8 @@ class Store:
         offset = _whole(entries.get("offset", ""))
         length = _whole(entries.get("length", "")) or tensor.nbytes or 0
         file.tensors.append(tensor)
+        if _whole(entries.get("length", "")) != tensor.nbytes:
+            file.unsized.append(tensor)
         file.needed_bytes = max(file.needed_bytes, offset + length)
         path = file.path
         return [_Span(lambda: path.open("rb"), offset, length)] if path is not None else []

@@ -1,0 +1,46 @@
+"""Arguments in, exit code out. Nothing heavy is imported until a model is to be linted."""
+
+import gc
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from qnnlint.cli import console
+from qnnlint.cli.arguments import parse
+from qnnlint.errors import QnnlintError
+
+CLEAN, FINDINGS, NOT_CHECKED, INTERRUPTED = 0, 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        args = parse(argv)
+        if not args.paths:
+            from qnnlint.cli.listings import show
+
+            show(args)
+            return CLEAN
+        from qnnlint.cli.lint_command import lint_paths
+
+        outcome = lint_paths(args)
+    except QnnlintError as error:
+        console.error(str(error))
+        return NOT_CHECKED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except Exception as error:  # Python's own status would be 1, which means findings
+        if os.environ.get("QNNLINT_DEBUG") == "1":
+            raise
+        console.error(f"internal error: {type(error).__name__}: {error} (QNNLINT_DEBUG=1 shows more)")
+        return NOT_CHECKED
+    return NOT_CHECKED if outcome.incomplete else FINDINGS if outcome.failing else CLEAN
+
+
+def run() -> NoReturn:
+    """The `qnnlint` command, tuned for a short life."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread for each core
+    gc.set_threshold(500_000, 50, 1000)  # a graph is many objects and no garbage
+    code = main()
+    gc.freeze()  # spares the last collection at exit
+    sys.exit(code)

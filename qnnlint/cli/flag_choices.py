@@ -1,0 +1,58 @@
+"""The flags, as the last layer of choices."""
+
+import argparse
+from collections.abc import Collection
+
+from qnnlint.config import values
+from qnnlint.config.choices import Choices
+from qnnlint.errors import UsageError
+
+
+def choices_from(args: argparse.Namespace, known_rules: Collection[str]) -> Choices:
+    ranges = (text.rpartition("=") for text in args.input_range or ())
+    return Choices(
+        targets=_listed(args.target),
+        socs=_listed(args.soc),
+        runtime_version=args.runtime_version,
+        options_from=args.options_from,
+        ep_options=dict(pairs(args.ep_option, "--ep-option", "KEY=VALUE")),
+        session_options=dict(pairs(args.session_option, "--session-option", "KEY=VALUE")),
+        run_options=dict(pairs(args.run_option, "--run-option", "KEY=VALUE")),
+        memhandle=args.memhandle,
+        dims=dict(map(_dim, args.dim or ())),
+        select=None if args.select is None else _selection(args.select, known_rules),
+        extend_select=values.rule_ids(args.extend_select or (), known_rules),
+        skip=values.rule_ids(args.ignore or (), known_rules),
+        fail_on=args.fail_on,
+        input_ranges={name or "*": values.value_range(bounds) for name, _, bounds in ranges},
+        scan_weights=args.scan_weights,
+        baseline=args.baseline,
+        max_partitions=values.whole_number(args.max_partitions, "--max-partitions") if args.max_partitions else None,
+        min_compute_share=values.share(args.min_compute_share) if args.min_compute_share else None,
+    )
+
+
+def pairs(texts: list[str] | None, flag: str, form: str) -> list[tuple[str, str]]:
+    split = [text.partition("=") for text in texts or ()]
+    for key, equals, value in split:
+        if not key or not equals:
+            raise UsageError(f"{flag} takes {form}, not '{key}{equals}{value}'")
+    return [(key, value) for key, _, value in split]
+
+
+def _selection(texts: list[str], known_rules: Collection[str]) -> tuple[str, ...]:
+    rules = values.rule_ids(texts, known_rules)
+    if not rules:  # an unset shell variable must not turn every check off
+        raise UsageError("--select needs at least one rule")
+    return rules
+
+
+def _dim(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name:
+        raise UsageError(f"--dim takes NAME=N, not '{text}'")
+    return name, values.dim_size(name, size)
+
+
+def _listed(texts: list[str] | None) -> tuple[str, ...] | None:
+    return None if texts is None else tuple(item for text in texts for item in text.split(","))

@@ -1,0 +1,75 @@
+"""Which models to lint, each with its own targets and settings."""
+
+import argparse
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from qnnlint.cli import runtime_arguments
+from qnnlint.cli.flag_choices import choices_from
+from qnnlint.config.config_file import Config, ConfigFinder, read_config
+from qnnlint.config.settings import Settings
+from qnnlint.errors import UsageError
+from qnnlint.model.suffixes import SEARCHED_SUFFIXES
+from qnnlint.rules.registry import registry
+from qnnlint.target import Target
+from qnnlint.text_file import os_reason
+
+_SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__", "__MACOSX")
+
+
+class Job(NamedTuple):
+    path: str
+    targets: list[Target]
+    settings: Settings
+    baseline: Path | None
+    compare_with: str | None
+    problem: str = ""  # why there is nothing to lint at `path`
+
+
+def plan(args: argparse.Namespace, *, keep_detail: bool) -> list[Job]:
+    """Every mistake in a flag or a configuration file is raised here, before any work is done."""
+    flags = choices_from(args, registry().rules)
+    runtime = runtime_arguments.settings_from(args)
+    config_for = _config_source(args)
+    jobs: dict[str, Job] = {}
+    for given in args.paths:
+        found = _search(given) if os.path.isdir(given) else [(given, "")]  # noqa: PTH112 - never raises
+        for path, problem in found:
+            config = config_for(Path(path))
+            if config.excludes(Path(path)):
+                continue
+            choices = config.choices_for(Path(path)).then(flags)
+            settings = choices.make_settings(runtime, keep_detail=keep_detail)
+            job = Job(path, choices.make_targets(Path(path)), settings, choices.baseline, args.compare, problem)
+            jobs.setdefault(os.path.normpath(Path(path).absolute()), job)
+    if args.compare is not None and len(jobs) != 1:
+        raise UsageError(f"--compare needs exactly one new model, not {len(jobs)}")
+    return list(jobs.values())
+
+
+def _config_source(args: argparse.Namespace) -> Callable[[Path], Config]:
+    if args.config is None and not args.no_config:
+        return ConfigFinder(registry().rules).nearest
+    if args.config is not None and args.no_config:
+        raise UsageError("--config and --no-config contradict each other")
+    config = Config() if args.no_config else read_config(args.config, registry().rules)
+    return lambda model: config
+
+
+def _search(folder: str) -> list[tuple[str, str]]:
+    """The models below a folder in a fixed order, each with the reason why it cannot be linted, if there is one."""
+    unreadable: list[OSError] = []
+    found = [(path, "") for path in _models_below(folder, unreadable.append)]
+    found += [(str(error.filename), os_reason(error)) for error in unreadable]
+    return found or [(folder, "the folder holds no ONNX model")]
+
+
+def _models_below(folder: str, on_error: Callable[[OSError], None]) -> Iterator[str]:
+    for parent, children, names in os.walk(folder, onerror=on_error):
+        is_environment = "pyvenv.cfg" in names and parent != folder
+        children[:] = sorted(c for c in children if not (is_environment or c[0] == "." or c in _SKIPPED_FOLDERS))
+        for name in sorted(names):
+            if name.lower().endswith(SEARCHED_SUFFIXES) and not name.startswith("._"):  # macOS's resource forks
+                yield str(Path(parent, name))

@@ -1,0 +1,88 @@
+"""What the command prints instead of linting: rules, chips, schemas and shell completion."""
+
+import argparse
+from collections.abc import Sequence
+from importlib.resources import files
+
+from qnnlint.cli import console
+from qnnlint.cli.arguments import make_parser
+from qnnlint.config.values import rule_ids
+from qnnlint.errors import UsageError
+from qnnlint.report.json import dumps
+from qnnlint.report.rule_docs import explain
+from qnnlint.rules.registry import registry
+from qnnlint.target.chips import CHIPS, product_slug
+from qnnlint.target.target import GPU, HTP
+
+
+def show(args: argparse.Namespace) -> None:
+    if args.explain is not None:
+        _explain(args.explain, console.wants_colour(args.color))
+    elif args.schema:
+        console.out((files("qnnlint") / "schemas" / f"{args.schema}.schema.json").read_text(encoding="utf-8"))
+    elif args.completion:
+        console.out(_completion(args.completion))
+    else:
+        rows = _rule_rows() if args.list_rules else _chip_rows()
+        console.out(dumps(rows) if args.format == "json" else _table(rows))
+
+
+def _explain(name: str, colour: bool) -> None:
+    rules = registry().rules
+    ids = rule_ids([name], rules)
+    if not ids:
+        raise UsageError("--explain needs a rule (see --list-rules)")
+    manual = "\n".join(explain(rule.info) for rule_id, rule in rules.items() if rule_id in ids or "all" in ids)
+    if colour:
+        from rich.markdown import Markdown
+
+        console.out_rich(Markdown(manual), wrap=True)
+    else:
+        console.out(manual)
+
+
+def _rule_rows() -> list[dict[str, object]]:
+    infos = [rule.info for rule in registry().rules.values()]
+    for problem in registry().problems:
+        console.error(problem)
+    return [
+        {"rule": i.id, "severity": i.severity, "evidence": i.evidence, "default": i.default, "summary": i.summary}
+        for i in infos
+    ]
+
+
+def _chip_rows() -> list[dict[str, object]]:
+    return [
+        {
+            "soc": chip.number,
+            "part": chip.part,
+            "arch": chip.arch,
+            "vtcm_mb": chip.vtcm_mb,
+            "float": chip.has_float,
+            "product": product_slug(chip),
+        }
+        for chip in sorted(CHIPS.values())
+    ]
+
+
+def _table(rows: Sequence[dict[str, object]]) -> str:
+    cells = [list(rows[0])]
+    cells += [[("yes" if v else "no") if isinstance(v, bool) else str(v) for v in row.values()] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in cells)
+
+
+def _completion(shell: str) -> str:
+    import shtab
+
+    parser = make_parser()
+    chips = [name for chip in CHIPS.values() for name in (chip.part, product_slug(chip)) if name]
+    words = {"target": [HTP, GPU], "soc": chips}
+    words |= dict.fromkeys(("explain", "select", "extend_select", "ignore"), list(registry().rules))
+    for action in parser._actions:
+        if action.dest in words:
+            action.choices = words[action.dest]
+        elif action.metavar in ("PATH", "FILE", "DIR", "OLD"):
+            action.complete = shtab.FILE  # type: ignore[attr-defined]
+    script: str = shtab.complete(parser, shell)
+    return script

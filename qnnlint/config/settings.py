@@ -1,0 +1,60 @@
+"""How to lint, as opposed to what for, which is the `Target`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from qnnlint.finding import RuleInfo
+    from qnnlint.model.graph import Node
+    from qnnlint.runtime_check.settings import RuntimeSettings
+
+ALL_RULES = "all"
+FAIL_ON = ("error", "warning", "note", "never")
+
+
+class Ignore(NamedTuple):
+    """Hides what matches every part that is given. An empty part matches anything."""
+
+    rules: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()  # names or wildcard patterns
+    op_types: tuple[str, ...] = ()
+    reason: str = ""
+
+    def covers_rule(self, rule_id: str) -> bool:
+        return not self.rules or rule_id in self.rules or ALL_RULES in self.rules
+
+    @property
+    def names_nodes(self) -> bool:
+        return bool(self.nodes or self.op_types)
+
+    def covers_node(self, node: Node) -> bool:
+        types = (node.op_type.casefold(), node.qualified_type.casefold())
+        if self.op_types and not any(op_type.casefold() in types for op_type in self.op_types):
+            return False
+        # Brackets are common in node names, so only `*` and `?` are special.
+        return not self.nodes or any(fnmatchcase(node.name, name.replace("[", "[[]")) for name in self.nodes)
+
+
+@dataclass(frozen=True)
+class Settings:
+    select: tuple[str, ...] | None = None  # None: the default rules
+    extend_select: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()  # rules that are not run at all
+    ignores: tuple[Ignore, ...] = ()
+    fail_on: str = "warning"
+    input_ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # `*` stands for every input
+    scan_weights: bool = False
+    max_partitions: int | None = None
+    min_compute_share: float | None = None
+    runtime: RuntimeSettings | None = None
+    keep_detail: bool = False  # for reports that draw the graph
+
+    def runs(self, rule: RuleInfo) -> bool:
+        if rule.id in self.skip or ALL_RULES in self.skip:
+            return False
+        chosen = (*(self.select or ()), *self.extend_select)
+        return rule.id in chosen or ALL_RULES in chosen or (self.select is None and rule.default)

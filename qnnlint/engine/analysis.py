@@ -1,0 +1,87 @@
+"""Reads a model, places it, and lets the rules speak."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import onnx
+
+from qnnlint.config.settings import Settings
+from qnnlint.engine.ignoring import what_remains
+from qnnlint.errors import QnnlintError
+from qnnlint.finding import RuleInfo
+from qnnlint.model.load import load_graph
+from qnnlint.model.model_file import ModelFile, open_model
+from qnnlint.placement.placement import Placement
+from qnnlint.placement.predict import place
+from qnnlint.rules.fixes import fix_for
+from qnnlint.rules.registry import registry
+from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.target import Target
+
+ModelSource = str | os.PathLike[str] | onnx.ModelProto | ModelFile
+Progress = Callable[[str], None]
+
+
+class Analysis(NamedTuple):
+    context: Context
+    said: list[tuple[RuleInfo, Diagnostic]]
+    problems: list[str]
+
+
+def no_progress(status: str) -> None:
+    """For callers that show none."""
+
+
+def internal_error(where: str, error: Exception) -> str:
+    """One line for a bug of ours. QNNLINT_DEBUG=1 gives the traceback instead."""
+    if os.environ.get("QNNLINT_DEBUG") == "1":
+        raise error
+    return f"internal error in {where}: {type(error).__name__}: {error} (please report it; QNNLINT_DEBUG=1 shows more)"
+
+
+def run_rules(source: ModelSource, target: Target, settings: Settings, progress: Progress = no_progress) -> Analysis:
+    """Raises `ModelError` if the model cannot be read."""
+    file = source if isinstance(source, ModelFile) else open_model(source)
+    graph = load_graph(file, target.dims)
+
+    def placement_with(dims: dict[str, int]) -> Placement:
+        fixed = replace(target, dims={**target.dims, **dims})
+        return place(load_graph(file, fixed.dims), fixed)
+
+    context = Context(graph, target, place(graph, target), settings, placement_with)
+    analysis = Analysis(context, [], list(registry().problems))
+    if settings.runtime is not None:
+        from qnnlint.runtime_check.check import observe, reconcile
+
+        try:
+            context.runtime = observe(file.whole(), graph, target, context.placement, settings.runtime, progress)
+            context.placement = reconcile(context.placement, context.runtime, graph)
+            analysis.problems.extend(context.runtime.problems)
+        except QnnlintError as error:
+            analysis.problems.append(str(error))
+        except Exception as error:
+            analysis.problems.append(internal_error("the runtime check", error))
+    for rule in registry().rules.values():
+        if settings.runs(rule.info) and target.name in rule.info.targets:
+            _apply(rule, analysis)
+    return analysis
+
+
+def _apply(rule: Rule, analysis: Analysis) -> None:
+    try:
+        for diagnostic in rule.check(analysis.context):
+            diagnostic.fix = diagnostic.fix or fix_for(rule.info.id, diagnostic, analysis.context)
+            analysis.said.append((rule.info, diagnostic))
+    except Exception as error:
+        analysis.problems.append(internal_error(f"rule {rule.info.id}", error))
+
+
+def analyse(source: ModelSource, target: Target, settings: Settings) -> tuple[Context, list[tuple[str, Diagnostic]]]:
+    """What the rules say and the configuration does not ignore, with the nodes themselves rather than their names."""
+    analysis = run_rules(source, target, settings)
+    remaining = ((rule.id, what_remains(rule.id, said, settings.ignores)) for rule, said in analysis.said)
+    return analysis.context, [(rule_id, diagnostic) for rule_id, diagnostic in remaining if diagnostic is not None]

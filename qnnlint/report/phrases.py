@@ -1,0 +1,146 @@
+"""What every format says in the same words. All of it is plain text, for the renderer to escape."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from qnnlint.finding import SEVERITY_ORDER, Finding, Result
+from qnnlint.target import Target
+from qnnlint.wording import byte_size, count, listing, percent
+
+_SESSION_WORDS = {"ok": "compiles", "fails": "fails", "unknown": "not known to compile"}
+
+
+def target_label(target: Target) -> str:
+    """`qnn-htp (SC8380XP, assumed)`."""
+    if target.is_gpu and target.soc_assumed:
+        return target.name
+    return f"{target.name} ({target.chip.part}{', assumed' if target.soc_assumed else ''})"
+
+
+def tally(findings: Iterable[Finding]) -> str:
+    """`1 error, 2 warnings`."""
+    counts = Counter(finding.severity for finding in findings)
+    return ", ".join(count(counts[level], level) for level in sorted(counts, key=SEVERITY_ORDER.__getitem__))
+
+
+def outcome(result: Result) -> str:
+    """`compiles, 97% of compute on the NPU in 2 partitions`."""
+    placement = result.placement
+    if placement is None:
+        return "not checked"
+    if placement.session == "fails":
+        return "session creation fails"
+    partitions = f" in {count(placement.partitions, 'partition')}" if placement.partitions else ""
+    share = f"{percent(placement.compute_share)} of compute on the {result.target.device}{partitions}"
+    return f"{_SESSION_WORDS[placement.session]}, {share}"
+
+
+def verdict(result: Result) -> str:
+    """The outcome and the findings, in one line."""
+    if result.placement is None:
+        return outcome(result)
+    hidden = [
+        f"{number:,} {why}" for number, why in ((result.ignored, "ignored"), (result.baselined, "baselined")) if number
+    ]
+    found = tally(result.findings) or ("no new findings" if result.baselined else "no findings")
+    incomplete = ", not fully checked" if result.errors else ""
+    return f"{outcome(result)}, {found}{f' ({listing(hidden)})' if hidden else ''}{incomplete}"
+
+
+def cell(result: Result) -> str:
+    """The outcome, short enough for a table."""
+    placement = result.placement
+    if placement is None or placement.session == "fails":
+        return "not checked" if placement is None else "fails"
+    doubt = "?" if placement.session == "unknown" else ""
+    loud = tally(finding for finding in result.findings if finding.severity != "note")
+    parts = (f"{percent(placement.compute_share)}{doubt}", count(placement.partitions, "partition"), loud)
+    return ", ".join(filter(None, parts))
+
+
+def chip_table(results: Sequence[Result]) -> list[list[str]]:
+    """Models against targets and chips, the heading first. Empty unless some model has several results."""
+    by_model: dict[str, dict[str, str]] = {}
+    several_targets = len({result.target.name for result in results}) > 1
+    for result in results:
+        column = target_label(result.target) if several_targets else result.target.chip.part
+        by_model.setdefault(result.path, {})[column] = cell(result)
+    if len(by_model) == len(results):
+        return []
+    columns = list(dict.fromkeys(column for row in by_model.values() for column in row))
+    return [["model", *columns], *([path, *(row.get(c, "-") for c in columns)] for path, row in by_model.items())]
+
+
+def subject(finding: Finding, most: int = 3) -> str:
+    """`nodes a, b and 4 more`; or the tensors, when the finding is about no node in particular."""
+    about_tensors = finding.tensors and not finding.places
+    noun, names = ("tensor", finding.tensors) if about_tensors else ("node", finding.nodes)
+    return f"{noun}{'s' * (len(names) > 1)} {listing(names, most=most)}" if names else ""
+
+
+def module_label(finding: Finding) -> str:
+    """`layer.*.attn, 12 times`."""
+    return f"{finding.module}, {finding.occurrences} times" if finding.occurrences > 1 else finding.module or ""
+
+
+def cost(finding: Finding) -> str:
+    if finding.cost is None:
+        return ""
+    copied = f", and {byte_size(finding.cost.crossing_bytes)} copied per run" if finding.cost.crossing_bytes else ""
+    return f"{percent(finding.cost.compute_share)} of compute on the CPU{copied}"
+
+
+def fix_hint(finding: Finding) -> str:
+    if finding.fix is None:
+        return ""
+    return f"{finding.fix.description} ({'--fix' if finding.fix.safety == 'safe' else '--fix --unsafe-fixes'})"
+
+
+def one_paragraph(result: Result, finding: Finding) -> str:
+    """A finding that stands alone, for formats that have one text field."""
+    where = (subject(finding), module_label(finding) and f"module {module_label(finding)}")
+    context = ", ".join(filter(None, (f"{result.repository_path} on {target_label(result.target)}", *where)))
+    return f"{finding.message} ({context})"
+
+
+def location(result: Result, finding: Finding) -> tuple[str, int]:
+    """The best line to point at: the user's own code, or else the model."""
+    if finding.source is not None:
+        return finding.source.path, finding.source.line
+    return result.repository_path, finding.line or 1
+
+
+def extra_rows(result: Result) -> list[tuple[str, str]]:
+    """Labelled lines on the fixes, the runtime check, the comparison and the baseline."""
+    rows = []
+    if result.fixes is not None:
+        from qnnlint.report.fix_lines import fix_lines
+
+        rows += fix_lines(result.fixes)
+    if result.runtime is not None:
+        from qnnlint.report.runtime_lines import runtime_lines
+
+        rows += runtime_lines(result.runtime)
+    if result.comparison is not None:
+        rows += _comparison_rows(result.comparison, result.target.device)
+    for entry in result.stale_baseline:
+        rows.append(("stale", f"baseline entry no longer found: [{entry.rule}] {entry.message}"))
+    return rows
+
+
+def _comparison_rows(comparison: Mapping[str, Any], device: str) -> list[tuple[str, str]]:
+    before, after = comparison["before"], comparison["after"]
+    rows = [("compared", f"with {comparison['path']}")]
+    if before["session"] != after["session"]:
+        rows.append(("session", f"{before['session']} -> {after['session']}"))
+    rows.append(("partitions", f"{before['partitions']} -> {after['partitions']}"))
+    rows.append(("compute", f"{percent(before['compute_share'])} -> {percent(after['compute_share'])} on the {device}"))
+    for label, key in ((f"left the {device}", "moved_to_cpu"), ("left the CPU", "no_longer_on_cpu")):
+        if comparison[key]:
+            rows.append((label, listing(f"{node['name']} ({node['op_type']})" for node in comparison[key])))
+    for label, key in (("new", "new_findings"), ("cured", "cured_findings")):
+        rows += [(label, f"{item['severity']}[{item['rule']}] {item['message']}") for item in comparison[key]]
+    return rows

@@ -1,0 +1,121 @@
+"""The terminal report, as lines of styled pieces, so that plain output never pays for importing rich."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from qnnlint.finding import SEVERITY_ORDER, Finding, Result
+from qnnlint.report import Report, phrases
+from qnnlint.report.escaping import for_log
+from qnnlint.wording import count
+
+Line = list[tuple[str, str]]  # text and its rich style
+
+SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
+_GUTTER = "bold blue"
+
+
+def render(report: Report) -> str:
+    return "".join("".join(text for text, _ in line) + "\n" for line in styled_lines(report))
+
+
+def styled_lines(report: Report) -> Iterator[Line]:
+    for line in _lines(report.results):
+        yield [(for_log(text), style) for text, style in line]
+
+
+def _lines(results: Sequence[Result]) -> Iterator[Line]:
+    table = phrases.chip_table(results)
+    by_model: dict[str, list[Result]] = {}
+    for result in results:
+        if result.placement is not None:  # otherwise its error has gone to standard error
+            by_model.setdefault(result.path, []).append(result)
+    after_verdict = False
+    for same_model in by_model.values():
+        body = list(_model_body(same_model))
+        if body and after_verdict:
+            yield []
+        yield from body
+        after_verdict = len(same_model) == 1
+        if after_verdict:
+            yield _verdict(same_model[0])
+    if table:
+        yield from _table(table)
+    paths = {result.path for result in results}
+    if len(paths) > 1:
+        unread = [f"{len(paths) - len(by_model):,} not checked"] * (len(paths) > len(by_model))
+        found = phrases.tally(finding for result in results for finding in result.findings) or "no findings"
+        yield []
+        yield [(f"{count(len(paths), 'model')}: {', '.join([found, *unread])}", "bold")]
+
+
+def _model_body(results: list[Result]) -> Iterator[Line]:
+    """A finding that several chips share is shown once."""
+    shared: dict[object, tuple[Finding, list[str]]] = {}
+    for result in results:
+        for finding in result.findings:
+            alike = (finding.rule, finding.severity, finding.message, finding.help, finding.nodes)
+            shared.setdefault(alike, (finding, []))[1].append(phrases.target_label(result.target))
+    for finding, labels in sorted(shared.values(), key=lambda pair: SEVERITY_ORDER[pair[0].severity]):
+        yield from _finding(results[0].path, finding, ", ".join(labels) if len(results) > 1 else "")
+        yield []
+    for result in results:
+        rows = phrases.extra_rows(result)
+        if rows:
+            yield from _rows([("on", phrases.target_label(result.target))] * (len(results) > 1) + rows)
+            yield []
+
+
+def _finding(path: str, finding: Finding, targets: str) -> Iterator[Line]:
+    yield [(f"{finding.severity}[{finding.rule}]", SEVERITY_STYLES[finding.severity]), (f" {finding.message}", "bold")]
+    subject = phrases.subject(finding)
+    place = f"{path}:{finding.line}" if finding.line else path
+    yield [("  --> ", _GUTTER), (f"{place}: {subject}" if subject else place, "")]
+    module = phrases.module_label(finding)
+    if finding.source is not None:
+        source = finding.source
+        yield [("  --> ", _GUTTER), (f"{source.path}:{source.line}{f', in {module}' if module else ''}", "")]
+        yield [(f"{source.line:>7} | ", _GUTTER), (source.text, "")]
+    elif module:
+        yield from _labelled("module", module)
+    yield from _labelled("on", targets)
+    for detail in finding.details:
+        yield from _labelled("note", detail)
+    yield from _labelled("cost", phrases.cost(finding))
+    yield from _labelled("help", finding.help, "bold green")
+    yield from _labelled("fix", phrases.fix_hint(finding), "bold green")
+    yield [(f"  evidence: {finding.evidence}", "dim")]
+
+
+def _labelled(label: str, text: str, style: str = "bold") -> Iterator[Line]:
+    for number, line in enumerate(text.split("\n") if text else ()):
+        yield [(" " * (len(label) + 4), ""), (line, "cyan")] if number else [(f"  {label}: ", style), (line, "")]
+
+
+def _rows(rows: list[tuple[str, str]]) -> Iterator[Line]:
+    width = max(len(label) for label, _ in rows)
+    for label, text in rows:
+        yield [(f"{label:>{width}}  ", "bold"), (text, "")]
+
+
+def _verdict(result: Result) -> Line:
+    worst = min((finding.severity for finding in result.findings), key=SEVERITY_ORDER.__getitem__, default="note")
+    style = "bold green" if worst == "note" and not result.errors else SEVERITY_STYLES[worst]
+    return [
+        (result.path, "bold"),
+        (f" on {phrases.target_label(result.target)}: ", ""),
+        (phrases.verdict(result), style),
+    ]
+
+
+def _table(rows: list[list[str]]) -> Iterator[Line]:
+    rows = [[for_log(text) for text in row] for row in rows]
+    widths = [max(map(len, column)) + 3 for column in zip(*rows, strict=True)]
+    widths[-1] = 0
+    for number, row in enumerate(rows):
+        styles = ["bold" if not number or not column else _cell_style(text) for column, text in enumerate(row)]
+        yield [(text.ljust(width), style) for text, width, style in zip(row, widths, styles, strict=True)]
+
+
+def _cell_style(text: str) -> str:
+    return "red" if "fails" in text or "error" in text else "yellow" if "warning" in text or "not" in text else "green"

@@ -1,0 +1,192 @@
+import shlex
+from collections.abc import Iterator, Mapping
+
+from qnnlint.finding import Example, Fix, RuleInfo
+from qnnlint.model.graph import Node, Tensor
+from qnnlint.placement.placement import Placement
+from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.dynamic import Blame, Region, blame
+from qnnlint.wording import count, did_you_mean, listing, printable
+
+INFO = RuleInfo(
+    id="dynamic-shape",
+    severity="warning",
+    evidence="measured",
+    summary="a shape is not known until the model runs",
+    what="Reports all the symbolic input dimensions in one finding, and one more for each op whose result has a "
+    "data-dependent shape. Each says which nodes it drags to the CPU and what would remain without it. "
+    "With `--dim`, the model is linted as if the dimension were fixed, and a note says that the file still is not.",
+    why="QNN compiles for static shapes only. Every node that touches a dynamic tensor runs on the CPU, "
+    "which for a symbolic batch size is nearly the whole model.",
+    remedy="Export with static shapes, or run `--fix` with a `--dim` for each dimension. Cut the model at a "
+    "data-dependent op, or replace it with a fixed-size form such as a mask.",
+    proof="Measured with onnxruntime-qnn 2.7.0: the provider refuses such nodes with `Cannot get shape`. "
+    "That the GPU backend needs static shapes too is documented.",
+    bad=(
+        Example("A symbolic batch size", "model (float[batch,8] x) => (float[batch,8] y) {\n    y = Relu(x)\n}"),
+        Example(
+            "A shape that depends on the data",
+            """
+model (float[8] x, bool[8] keep) => (float[n] y) {
+    kept = Compress(x, keep)
+    y = Relu(kept)
+}""",
+        ),
+    ),
+    good=(
+        Example(
+            "A mask keeps the size fixed",
+            """
+model (float[8] x, bool[8] keep) => (float[8] y) <float zero = {0}> {
+    kept = Where(keep, x, zero)
+    y = Relu(kept)
+}""",
+        ),
+        Example(
+            "Shape arithmetic that folds",
+            """
+model (float[2,4] x, float[8] flat) => (float[a,b] y) {
+    shape = Shape(x)
+    y = Reshape(flat, shape)
+}""",
+        ),
+    ),
+)
+
+_FIXED_SIZE_FORMS = {
+    "NonZero": "keep a mask and use Where, or take a fixed number of elements with TopK",
+    "Compress": "keep a mask and use Where",
+    "Unique": "compute it outside the model",
+    "NonMaxSuppression": "run it outside the model, on a fixed number of boxes",
+}
+
+
+def check(ctx: Context) -> Iterator[Diagnostic]:
+    blamed = ctx.shared(blame)
+    if blamed.open_dims or blamed.by_inputs:
+        yield _symbolic_inputs(ctx, blamed)
+    else:
+        yield from _fixed_by_flags(ctx)
+    for region in blamed.regions:
+        yield _data_dependent(ctx, blamed, region)
+
+
+def _symbolic_inputs(ctx: Context, blamed: Blame) -> Diagnostic:
+    names = list(blamed.open_dims)
+    inputs = [tensor for tensor in ctx.graph.inputs if tensor.static_shape is None]
+    shapeless = [tensor.name for tensor in inputs if tensor.shape is None]
+    causes = [f"symbolic dimension{'s' * (len(names) > 1)} {listing(names)}"] * bool(names)
+    causes += [f"the unknown rank of {listing(shapeless)}"] * bool(shapeless)
+    verb = "keeps" if len(names) + bool(shapeless) == 1 else "keep"
+    total = len(ctx.placement.cpu_nodes) + len(ctx.placement.qnn_nodes)
+    kept = f"{len(blamed.by_inputs):,} of {count(total, 'node')}" if blamed.by_inputs else "no node"
+    if shapeless or not names:
+        advice = "declare a static shape for every input when exporting"
+    else:
+        command = _fix_command(ctx, {**_given(ctx), **blamed.open_dims})
+        advice = f"{_outlook(ctx, blamed)}; put in the sizes that you need\n{command}"
+    return Diagnostic(
+        f"{' and '.join(causes)} {verb} {kept} off the {ctx.target.device}",
+        advice,
+        affected=blamed.by_inputs,
+        tensors=inputs,
+        key="inputs",
+        severity=None if blamed.by_inputs else "note",
+        details=[*_shapes(inputs), *_unused_dims(ctx, names)],
+        whole_model=True,
+    )
+
+
+def _shapes(inputs: list[Tensor], most: int = 3) -> list[str]:
+    by_shape: dict[str, list[str]] = {}
+    for tensor in inputs:
+        by_shape.setdefault(tensor.describe(), []).append(tensor.name)
+    return [f"{listing(names, most=3)}: {shape}" for shape, names in list(by_shape.items())[:most]]
+
+
+def _given(ctx: Context) -> dict[str, int]:
+    """The `--dim` values that this model uses."""
+    declared = {dim for shape in ctx.graph.info.declared_shapes.values() for dim in shape or ()}
+    return {name: size for name, size in ctx.target.dims.items() if name in declared}
+
+
+def _unused_dims(ctx: Context, open_names: list[str]) -> list[str]:
+    unused = [name for name in ctx.target.dims if name not in _given(ctx)]
+    return [f"no input has a dimension called '{name}'{did_you_mean(name, open_names)}" for name in unused]
+
+
+def _outlook(ctx: Context, blamed: Blame) -> str:
+    fixed = blamed.fixed
+    if fixed is ctx.placement:
+        return "export with static shapes"
+    once = "with " + {1: "it", 2: "both"}.get(len(blamed.open_dims), "all") + " fixed"
+    if fixed.session == "fails":
+        return f"{once}, session creation would fail (lint with --dim to see why)"
+    left = _compute_on_cpu(fixed)
+    where = f"on the {ctx.target.device} in {count(len(fixed.partitions), 'partition')}"
+    if not left:
+        return f"{once}, the whole model runs {where}"
+    kinds = listing(dict.fromkeys(node.op_type for node in left), most=3)
+    return f"{once}, {count(len(left), 'node')} ({kinds}) would remain on the CPU"
+
+
+def _compute_on_cpu(placement: Placement) -> list[Node]:
+    return [node for node in placement.cpu_nodes if not node.is_qdq]
+
+
+def _fix_command(ctx: Context, dims: Mapping[str, int]) -> str:
+    path = str(ctx.graph.info.path or "model.onnx")
+    words = ["qnnlint", f"./{path}" if path.startswith("-") else path, "--fix"]
+    for name, size in dims.items():
+        words += [f"--dim={name}={size}"] if name.startswith("-") else ["--dim", f"{name}={size}"]
+    return shlex.join(map(printable, words))
+
+
+def _fixed_by_flags(ctx: Context) -> Iterator[Diagnostic]:
+    given = _given(ctx)
+    if given:
+        declared = ctx.graph.info.declared_shapes
+        yield Diagnostic(
+            f"linted as if {listing(given)} {'was' if len(given) == 1 else 'were'} fixed, but the file is still dynamic",
+            f"write the sizes into the model\n{_fix_command(ctx, given)}",
+            tensors=[tensor for tensor, shape in declared.items() if shape != tensor.shape],
+            key="inputs",
+            severity="note",
+            fix=Fix("safe", "fix the dimensions and fold the shape arithmetic"),
+            whole_model=True,
+        )
+
+
+def _data_dependent(ctx: Context, blamed: Blame, region: Region) -> Diagnostic:
+    why, advice = _why_dynamic(region.start)
+    dragged = set(region.dragged)
+    names = {node.name for node in dragged}
+    left = [node for node in _compute_on_cpu(blamed.fixed) if node.name not in names]
+    remains = f"{count(len(left), 'other node')} would remain on the CPU" if left else "nothing else falls back"
+    return Diagnostic(
+        f"{region.start.qualified_type} {why}, which keeps {count(len(dragged), 'node')} off the {ctx.target.device}",
+        f"{advice}; once it is fixed, {remains}",
+        nodes=region.cause,
+        affected=region.dragged,
+        tensors=[tensor for tensor in region.start.writes() if tensor.static_shape is None],
+        key="data-dependent",
+        stands_alone=True,
+    )
+
+
+def _why_dynamic(node: Node) -> tuple[str, str]:
+    if node.op_type in _FIXED_SIZE_FORMS:
+        return (
+            "has a result whose shape depends on the data",
+            f"{_FIXED_SIZE_FORMS[node.op_type]}, or cut the model here",
+        )
+    if node.subgraphs:
+        return "has a result whose shape depends on its subgraph", "unroll it when exporting, or cut the model here"
+    if node.domain:
+        return "has a result whose shape cannot be inferred", "declare the shape in the graph's value_info"
+    if any(tensor.overridable for tensor in node.reads()):
+        return "takes its shape from an initializer that is also an input", "drop the initializer from the inputs"
+    return "takes its shape from values computed at run time", "make that operand a constant, or cut the model here"
+
+
+RULE = Rule(INFO, check)

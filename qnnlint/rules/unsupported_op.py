@@ -1,0 +1,73 @@
+from collections.abc import Iterator
+
+from qnnlint.finding import Example, RuleInfo
+from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.dynamic import blame
+from qnnlint.rules.shared.refusals import diagnostic
+
+INFO = RuleInfo(
+    id="unsupported-op",
+    severity="warning",
+    evidence="measured",
+    summary="the target refuses a node, which falls back to the CPU",
+    what="Follows the runtime through its rewrites, QDQ groups and fusions, and reports the nodes that the target "
+    "then refuses, grouped by cause and ordered by cost. Support depends on type, rank, attributes, constant "
+    "operands, the QDQ form and the chip, not on the op's name alone.",
+    why="The runtime moves a refused node to the CPU without a word. Each such island also cuts the graph into "
+    "partitions, and every tensor that crosses is copied on every run.",
+    remedy="Each finding says what is accepted. `--fix` rewrites many refused ops into accepted ones.",
+    proof="For HTP, measured against the compiler in onnxruntime-qnn 2.7.0 by differential testing. For the GPU, "
+    "the provider's own checks, source and documentation; the driver was never run. Each finding states which.",
+    bad=(
+        Example("An op with no builder", "model (float[1,8] x) => (float[1,8] y) {\n    y = Softsign(x)\n}"),
+        Example(
+            "Rank 6",
+            """
+model (float[2,3,2,3,2,3] x) => (float[3,2,3,2,3,2] y) {
+    y = Transpose<perm = [5, 4, 3, 2, 1, 0]>(x)
+}""",
+        ),
+        Example(
+            "Float on a chip that has none",
+            "model (float[1,8] x) => (float[1,8] y) {\n    y = Sigmoid(x)\n}",
+            "--soc QCS6490",
+        ),
+    ),
+    good=(
+        Example(
+            "Softsign written out",
+            """
+model (float[1,8] x) => (float[1,8] y) <float one = {1}> {
+    size = Abs(x)
+    divisor = Add(size, one)
+    y = Div(x, divisor)
+}""",
+        ),
+        Example(
+            "Erf, refused alone, inside a Gelu",
+            """
+model (float[1,8] x) => (float[1,8] y) <float root2 = {1.4142135}, float one = {1}, float half = {0.5}> {
+    scaled = Div(x, root2)
+    erf = Erf(scaled)
+    gate = Add(erf, one)
+    gated = Mul(x, gate)
+    y = Mul(gated, half)
+}""",
+        ),
+    ),
+)
+
+
+def check(ctx: Context) -> Iterator[Diagnostic]:
+    blamed = ctx.shared(blame)
+    for unit, nodes in blamed.refused:
+        if nodes:
+            yield diagnostic(
+                f"{nodes[0].qualified_type} falls back to the CPU",
+                blamed.fixed.refusals[unit],
+                nodes,
+                f"replace it with ops that the {ctx.target.device} accepts, or move it out of the model",
+            )
+
+
+RULE = Rule(INFO, check)

@@ -1,11 +1,59 @@
-"""`--fix`: its flags, and the way into `qnnlint.fix`."""
+"""`--fix` and its flags."""
+
+from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qnnlint.errors import UsageError
+from qnnlint.wording import listing
+
+if TYPE_CHECKING:
+    from qnnlint.config.settings import Settings
+    from qnnlint.finding import Result
+    from qnnlint.target import Target
+
+_NEEDED_MODULES = ("onnx_ir", "onnxscript", "onnxruntime")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(fix=False, overwrite=False)
+    group = parser.add_argument_group("fixing")
+    group.add_argument("--fix", action="store_true", help="write a mended MODEL.qnn.onnx, verify it, and lint that")
+    group.add_argument(
+        "--unsafe-fixes", action="store_true", help="also apply fixes that change results or inputs and outputs"
+    )
+    group.add_argument("--output-model", type=Path, metavar="FILE", help="where --fix writes the new model")
+    group.add_argument("--overwrite", action="store_true", help="replace a model or artefact that already exists")
 
 
 def check_arguments(args: argparse.Namespace, model_count: int, target_count: int) -> None:
-    """Raise `UsageError` on flags that make no sense together."""
+    if not args.fix:
+        for flag, given in (("--unsafe-fixes", args.unsafe_fixes), ("--output-model", args.output_model)):
+            if given:
+                raise UsageError(f"{flag} needs --fix")
+        return
+    if target_count > 1:
+        raise UsageError("--fix mends a model for one target and chip; give --target and --soc once each")
+    if args.output_model is not None and model_count > 1:
+        raise UsageError(f"--output-model names one file, but there are {model_count:,} models")
+    if args.output_model is not None and args.output_model.name in ("", "-", ".."):
+        raise UsageError(f"--output-model needs the name of a file, not '{args.output_model}'")
+    if missing := [name for name in _NEEDED_MODULES if find_spec(name) is None]:
+        raise UsageError(f"--fix needs {listing(missing)}: pip install 'qnnlint[fix]'")
+
+
+def fix_model(
+    path: Path, target: Target, settings: Settings, args: argparse.Namespace, progress: Callable[[str], None]
+) -> Result:
+    """The result of the new model, with `fixes` set."""
+    from qnnlint.fix import fix_file
+
+    if path == Path("-") or (path.exists() and not path.is_file()):
+        raise UsageError("--fix reads the model several times, so it needs a file rather than a pipe")
+    output = args.output_model or path.with_suffix(".qnn.onnx")
+    return fix_file(
+        path, output, target, settings, unsafe=args.unsafe_fixes, overwrite=args.overwrite, progress=progress
+    )

@@ -1,0 +1,204 @@
+"""Plans, tries and keeps changes, round by round, until none is left that helps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from qnnlint.config.settings import Settings
+from qnnlint.errors import QnnlintError
+from qnnlint.fix.files import Drafts
+from qnnlint.fix.passes import apply
+from qnnlint.fix.standing import Standing, checker_complaints
+from qnnlint.fix.verify import CPU_PROVIDER, Answer, Difference, Run, Verifier
+from qnnlint.rules.fixes import whole_model
+from qnnlint.rules.fixes.catalogue import changes_for
+from qnnlint.rules.fixes.edit import Change, Request
+from qnnlint.target import Target
+
+_MOST_ROUNDS = 32
+
+
+class Applied(NamedTuple):
+    change: Change
+    error: Difference | None  # of all changes of its kind in its round; None if no comparison was possible
+
+
+class RejectedError(Exception):
+    """A draft is worse than the one before. The text says how."""
+
+
+def plan(standing: Standing, request: Request) -> list[Change]:
+    """Changes to the whole model go first and alone, since they move the nodes that edits refer to."""
+    ctx = standing.context
+    found = (change for rule, said in standing.diagnostics for change in changes_for(rule, said, ctx, request))
+    changes = list({(change.remedies, *(edit.node for edit in change.edits)): change for change in found}.values())
+    whole = [change for change in changes if not change.edits]
+    return [change for change in whole if change.remedy == whole_model.LOWER_VERSIONS] or whole or changes
+
+
+class Fixer:
+    def __init__(
+        self,
+        original: Path,
+        first: Path,
+        drafts: Drafts,
+        target: Target,
+        settings: Settings,
+        run: Run,
+        progress: Callable[[str], None],
+    ) -> None:
+        """`first` is the original as a draft."""
+        self.applied: list[Applied] = []
+        self.rolled_back: list[tuple[Change, str]] = []
+        self._drafts = drafts
+        self._target = target
+        self._on_target = settings.runtime is not None
+        self._min_cosine = settings.runtime.min_cosine if settings.runtime else 0.0
+        self._settings = replace(settings, runtime=None)
+        self._progress = progress
+        self.current = Standing(first, target, self._settings)
+        ctx = self.current.context
+        self._verifier = Verifier(ctx.graph, ctx.placement.total_compute, settings, run)
+        self._references = [original, first]
+        self._complaints = checker_complaints(first)
+        self._built: dict[tuple[int, ...], Path] = {}
+
+    def fix(self, *, unsafe: bool) -> None:
+        request = Request(unsafe)
+        for _ in range(_MOST_ROUNDS):
+            changes = plan(self.current, request)
+            if not changes:
+                return
+            if any(node.caller for change in changes if change.edits for node in self.current.context.graph.nodes):
+                changes = [Change(changes[0].rule, (whole_model.INLINE_FUNCTIONS,))]
+            if self._round(changes):
+                # What failed before may work in the new model, and a second --fix must find nothing more.
+                request, self.rolled_back = Request(unsafe), []
+            elif changes[0].remedy == whole_model.INLINE_FUNCTIONS:
+                return
+            else:
+                request = request._replace(barred=request.barred.union(*map(_bars, changes)))
+
+    def _round(self, changes: list[Change]) -> bool:
+        self._built = {}
+        kinds: dict[object, list[Change]] = {}
+        for change in changes:
+            kinds.setdefault(change.remedy, []).append(change)
+        measured: list[Applied] = []
+        for kind in kinds.values():
+            self._progress(f"fixing: {kind[0].description}")
+            if sound := self._sift(kind, self._check_numbers):
+                error = self._check_numbers(sound)
+                measured += [Applied(change, error) for change in sound]
+        kept = self._sift([change for change, _ in measured], self._check_whole)
+        if kept:
+            draft = self._build(kept)
+            self.applied += [each for each in measured if any(each.change is change for change in kept)]
+            self.current, self._complaints = Standing(draft, self._target, self._settings), checker_complaints(draft)
+            if self.reference().outputs is None:
+                self._references.append(draft)
+        return bool(kept)
+
+    def _sift(self, changes: list[Change], check: Callable[[list[Change]], object]) -> list[Change]:
+        """The changes that pass together: all if possible, else as many as halving finds."""
+        kept: list[Change] = []
+        waiting = [changes] if changes else []
+        while waiting:
+            batch = waiting.pop()
+            try:
+                check(kept + batch)
+                kept += batch
+            except RejectedError as rejection:
+                if len(batch) == 1 or self.reference().outputs is None:
+                    self.rolled_back += [(change, str(rejection)) for change in batch]
+                else:
+                    waiting += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+        return kept
+
+    def _build(self, changes: Sequence[Change]) -> Path:
+        key = tuple(map(id, changes))
+        if key not in self._built:
+            model = self._drafts.load(self.current.path)
+            try:
+                apply(model, changes, self.current.context.graph)
+                draft = self._drafts.save(model)
+            except (OSError, QnnlintError):
+                raise
+            except Exception as error:  # a library's refusal of an odd model must not cost the other fixes
+                raise RejectedError(f"it could not be applied: {type(error).__name__}: {error}") from error
+            for before, after in zip(self._complaints, checker_complaints(draft), strict=True):
+                if after and not before:
+                    raise RejectedError(f"ONNX's checker refuses the result: {after}")
+            self._built[key] = draft
+        return self._built[key]
+
+    def reference(self) -> Answer:
+        """The original's results. Of one too new for the runtime, those of the draft with lower versions."""
+        answers = (self._verifier.answer(path) for path in self._references)
+        return next((a for a in answers if a.outputs is not None), None) or self._verifier.answer(self._references[0])
+
+    def _results(self, draft: Path) -> Answer:
+        return self._verifier.answer(draft) if self.applied or draft != self.current.path else self.reference()
+
+    def _check_numbers(self, changes: list[Change]) -> Difference | None:
+        before, after = self._results(self.current.path), self._results(self._build(changes))
+        if before.outputs is None and after.outputs and all(c.remedy == whole_model.LOWER_VERSIONS for c in changes):
+            return None
+        if before.outputs is None:
+            raise RejectedError(f"it cannot be verified, since the original does not run on the CPU: {before.problem}")
+        if after.outputs is None or (before.engine == CPU_PROVIDER != after.engine):
+            raise RejectedError(f"the result does not run on the CPU provider: {after.problem}")
+        error, fault = self._verifier.weigh(before.outputs, after.outputs, safe=all(c.safe for c in changes))
+        if fault:
+            raise RejectedError(f"it changes the results: {fault}")
+        return error
+
+    def _check_whole(self, changes: list[Change]) -> None:
+        draft = self._build(changes)
+        standing = Standing(draft, self._target, self._settings)
+        if worse := standing.worse_than(self.current):
+            raise RejectedError(worse)
+        enables_others = changes[0].remedy == whole_model.INLINE_FUNCTIONS
+        if not enables_others and not standing.better_than(self.current, {change.rule for change in changes}):
+            raise RejectedError("it does not cure the finding")
+        self._check_numbers(changes)
+        safe = all(change.safe for change in (*changes, *(each.change for each in self.applied)))
+        if fault := self.against_original(draft, safe=safe)[1]:
+            raise RejectedError(f"with the fixes before it, it changes the results: {fault}")
+        if self._on_target:
+            self._check_on_target(standing)
+
+    def against_original(self, draft: Path, *, safe: bool = False) -> tuple[Difference | None, str]:
+        expected, actual = self.reference().outputs, self._results(draft).outputs
+        return (None, "") if expected is None or actual is None else self._verifier.weigh(expected, actual, safe=safe)
+
+    def on_target(self, standing: Standing) -> tuple[Difference | None, str]:
+        """A draft on the target against the original on the CPU, or why that could not be had."""
+        if any(failure.refusal.effect == "hangs" for failure in standing.context.placement.failures):
+            return None, "it is known to hang"
+        self._progress(f"comparing on the {self._target.device}")
+        expected, answer = self.reference().outputs, self._verifier.answer(standing.path, self._target)
+        if expected is None or answer.outputs is None:
+            return None, answer.problem
+        return self._verifier.weigh(expected, answer.outputs, safe=False)
+
+    def _check_on_target(self, standing: Standing) -> None:
+        after, fault = self.on_target(standing)
+        if after is not None and not fault and after.cosine >= self._min_cosine:
+            return
+        before, old_fault = self.on_target(self.current)
+        if before is None or (old_fault and fault):
+            return
+        if after is None or fault or after.cosine < before.cosine - (1 - self._min_cosine):
+            how = fault or f"cosine {after and after.cosine:.4f} instead of {before.cosine:.4f}"
+            raise RejectedError(f"it does worse on the {self._target.device}: {how}")
+
+
+def _bars(change: Change) -> set[tuple[str, str]]:
+    """What keeps the planner from proposing a change again."""
+    if change.interface or not change.edits:
+        return {(change.remedy.id, "")}
+    return {(edit.remedies[0].id, edit.node.name) for edit in change.edits}

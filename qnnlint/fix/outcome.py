@@ -1,0 +1,165 @@
+"""One model from its file to the fixed file, with an account of what was done."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from qnnlint.config.settings import Settings
+from qnnlint.engine import lint_model
+from qnnlint.engine.analysis import no_progress
+from qnnlint.errors import QnnlintError
+from qnnlint.finding import PlacementSummary, Problem, Result
+from qnnlint.fix.files import Drafts, refuse_to_harm
+from qnnlint.fix.loop import Fixer, plan
+from qnnlint.fix.running import guarded_runs
+from qnnlint.fix.verify import Difference, Run
+from qnnlint.model.graph import Graph
+from qnnlint.model.load import load_graph
+from qnnlint.model.model_file import open_model
+from qnnlint.model.suffixes import TEXT_SUFFIXES
+from qnnlint.rules.fixes.edit import Change, Request
+from qnnlint.target import Target
+from qnnlint.text_file import os_reason
+
+
+def fix_file(
+    path: Path,
+    output: Path,
+    target: Target,
+    settings: Settings,
+    *,
+    unsafe: bool = False,
+    overwrite: bool = False,
+    progress: Callable[[str], None] = no_progress,
+    run: Run | None = None,
+) -> Result:
+    """Write the fixed model and lint it. When that cannot be done, the result is the original's, with the error.
+
+    `run` stands in for the guarded child processes that verification starts.
+    """
+    before = lint_model(path, replace(target, dims={}), replace(settings, runtime=None))
+    if before.placement is None:
+        return before
+    try:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(_quiet_libraries())
+            run = run or stack.enter_context(guarded_runs(settings))
+            fixes = _fix(path, output, target, settings, unsafe, overwrite, progress, run)
+    except QnnlintError as error:
+        return replace(before, errors=(*before.errors, Problem(str(error))))
+    except OSError as error:
+        return replace(before, errors=(*before.errors, Problem(f"cannot write {output}: {os_reason(error)}")))
+    after = lint_model(output, target, settings, progress)
+    return replace(after, fixes={**fixes, "before": _placement(before.placement), "after": _placement(after.placement)})
+
+
+def _fix(
+    path: Path,
+    output: Path,
+    target: Target,
+    settings: Settings,
+    unsafe: bool,
+    overwrite: bool,
+    progress: Callable[[str], None],
+    run: Run,
+) -> dict[str, Any]:
+    file = open_model(path)
+    graph = load_graph(file, target.dims)
+    if graph.nodes_of("EPContext"):
+        raise QnnlintError("cannot fix a compiled model; fix the model that it was compiled from")
+    refuse_to_harm(output, graph.info, overwrite=overwrite, with_data=bool(graph.info.external_files))
+    output.parent.mkdir(parents=True, exist_ok=True)
+    # Beside the output, so that the last step is a rename, and large weights do not fill the system's scratch space.
+    with tempfile.TemporaryDirectory(prefix=".qnnlint-", dir=output.parent, ignore_cleanup_errors=True) as folder:
+        progress("reading the weights")
+        drafts = Drafts(Path(folder).absolute())
+        first = drafts.take_in(file, graph.info)
+        fixer = Fixer(first if file.text_format else path, first, drafts, target, settings, run, progress)
+        fixer.fix(unsafe=unsafe)
+        if fixer.rolled_back and fixer.reference().outputs is None:
+            raise QnnlintError(
+                f"no fix can be verified: the model does not run on the CPU: {fixer.reference().problem}"
+            )
+        fixes = _account(fixer, graph, unsafe=unsafe, on_target=settings.runtime is not None)
+        progress(f"writing {output}")
+        data = None
+        if fixer.applied or graph.info.external_files or file.text_format or output.suffix.lower() in TEXT_SUFFIXES:
+            data = drafts.publish(fixer.current.path, output, graph.info, overwrite=overwrite)
+        else:
+            drafts.publish_copy(path, output, graph.info, overwrite=overwrite)
+    return {"original": str(path), "output": str(output), "output_data": data and str(data), **fixes}
+
+
+def _account(fixer: Fixer, original: Graph, *, unsafe: bool, on_target: bool) -> dict[str, Any]:
+    rejected = {change.remedy for change, _ in fixer.rolled_back}
+    withheld = [] if unsafe else plan(fixer.current, Request(unsafe=True))
+    verified = None
+    if fixer.applied:
+        verified = {
+            "engine": fixer.reference().engine,
+            "error": _figures(fixer.against_original(fixer.current.path)[0]),
+            "target_error": _figures(fixer.on_target(fixer.current)[0]) if on_target else None,
+        }
+    errors: dict[object, Difference | None] = {}
+    for change, error in fixer.applied:
+        known = errors.get(change.remedy)
+        errors[change.remedy] = known.merged(error) if known and error else known or error
+    final = fixer.current.context.graph
+    ends = {x.name: x for x in (*original.inputs, *original.outputs)}
+    changed = dict.fromkeys(old.name for change, _ in fixer.applied for old, _ in change.interface)
+    return {
+        "applied": _entries((change, {"error": _figures(errors[change.remedy])}) for change, _ in fixer.applied),
+        "rolled_back": _entries((change, {"reason": reason}) for change, reason in fixer.rolled_back),
+        "withheld": _entries((change, {}) for change in withheld if not change.safe and change.remedy not in rejected),
+        "interface": [
+            {"name": x.name, "before": ends[x.name].describe(), "after": x.describe()}
+            for x in (*final.inputs, *final.outputs)
+            if x.name in changed
+        ],
+        "verified": verified,
+    }
+
+
+def _entries(changes: Iterable[tuple[Change, Mapping[str, Any]]]) -> list[dict[str, Any]]:
+    """One entry for each kind of fix, with all the nodes that it replaced."""
+    entries: dict[object, dict[str, Any]] = {}
+    for change, extra in changes:
+        safety = "safe" if change.safe else "unsafe"
+        fresh = {"id": change.remedy.id, "rule": change.rule, "safety": safety, "description": change.description}
+        entry = entries.setdefault((change.remedy, change.rule), {**fresh, "nodes": [], **extra})
+        entry["nodes"] += [edit.node.name for edit in change.edits]
+    return [{**entry, "nodes": list(dict.fromkeys(entry["nodes"]))} for entry in entries.values()]
+
+
+def _figures(difference: Difference | None) -> dict[str, float] | None:
+    return None if difference is None else difference._asdict()
+
+
+def _placement(summary: PlacementSummary | None) -> dict[str, Any] | None:
+    return summary and {
+        "session": summary.session,
+        "partitions": summary.partitions,
+        "qnn_nodes": summary.qnn_nodes,
+        "cpu_nodes": len(summary.cpu_nodes),
+        "compute_share": summary.compute_share,
+    }
+
+
+@contextlib.contextmanager
+def _quiet_libraries() -> Iterator[None]:
+    """They log what they skip. What matters of that shows in the verification."""
+    loggers = [logging.getLogger(name) for name in ("onnx_ir", "onnxscript")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

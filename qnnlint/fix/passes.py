@@ -1,0 +1,75 @@
+"""Applies changes to a model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import onnx_ir as ir
+from onnx_ir.passes import common
+from onnxscript import optimizer
+
+from qnnlint.fix.rewrite import apply_edits
+from qnnlint.fix.seams import cancel_seams, ir_type, narrow_interface
+from qnnlint.model.graph import Graph
+from qnnlint.placement.kernels import table
+from qnnlint.rules.fixes import whole_model
+from qnnlint.rules.fixes.edit import Change
+
+_FIRST_IR_WITH_FREE_INITIALIZERS = 4
+
+
+def apply(model: ir.Model, changes: Sequence[Change], graph: Graph) -> None:
+    """`graph` is the linter's view of the model, from which the changes were planned."""
+    if model.ir_version < _FIRST_IR_WITH_FREE_INITIALIZERS:
+        _drop_initializer_inputs(model, graph)
+    for remedy in dict.fromkeys(change.remedy for change in changes if not change.edits):
+        _PASSES[remedy](model, graph)
+    if edits := [edit for change in changes for edit in change.edits]:
+        apply_edits(model, edits)
+        narrow_interface(model.graph, [pair for change in changes for pair in change.interface])
+        cancel_seams(model.graph)
+        common.RemoveUnusedNodesPass()(model)
+
+
+def _fix_dimensions(model: ir.Model, graph: Graph) -> None:
+    """The linter has resolved the shapes under `--dim`, further than ONNX's inference gets. They are written in."""
+    tensors = {x.name: x for x in (*graph.inputs, *(x for node in graph.nodes for x in node.writes()))}
+    for value in (*model.graph.inputs, *(value for node in model.graph for value in node.outputs)):
+        tensor = tensors.get(value.name or "")
+        if tensor is None or tensor.shape is None or not tensor.dtype or tensor.container != "tensor":
+            continue
+        declared = value.shape if value.shape is not None and len(value.shape) == tensor.rank else [None] * 64
+        sizes = [dim if isinstance(dim, int) else old for dim, old in zip(tensor.shape, declared, strict=False)]
+        value.type, value.shape = value.type or ir.TensorType(ir_type(tensor.dtype)), ir.Shape(sizes)
+
+    def is_shape_arithmetic(node: ir.Node) -> bool | None:
+        return False if node.op_type in ("QuantizeLinear", "DequantizeLinear") else None
+
+    optimizer.fold_constants(model, onnx_shape_inference=True, should_fold=is_shape_arithmetic)
+    common.RemoveUnusedNodesPass()(model)
+
+
+def _drop_initializer_inputs(model: ir.Model, graph: Graph) -> None:
+    common.RemoveInitializersFromInputsPass()(model)
+    model.ir_version = max(model.ir_version, _FIRST_IR_WITH_FREE_INITIALIZERS)
+
+
+def _lower_versions(model: ir.Model, graph: Graph) -> None:
+    """The checker and the comparison then show whether any op had come to depend on the newer opset."""
+    model.ir_version = min(model.ir_version, table()["ir_version"])
+    for imports in (model.opset_imports, *(function.opset_imports for function in model.functions.values())):
+        for domain, number in imports.items():
+            imports[domain] = min(number, table()["opsets"].get(domain, number))
+
+
+def _inline_functions(model: ir.Model, graph: Graph) -> None:
+    common.InlinePass()(model)
+    common.RemoveUnusedFunctionsPass()(model)
+
+
+_PASSES: dict[object, Callable[[ir.Model, Graph], None]] = {
+    whole_model.FIX_DIMENSIONS: _fix_dimensions,
+    whole_model.DROP_INITIALIZER_INPUTS: _drop_initializer_inputs,
+    whole_model.LOWER_VERSIONS: _lower_versions,
+    whole_model.INLINE_FUNCTIONS: _inline_functions,
+}

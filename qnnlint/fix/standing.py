@@ -1,0 +1,70 @@
+"""How well a model does, as far as the linter can tell, and whether another does better or worse."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+import onnx
+
+from qnnlint.config.settings import Settings
+from qnnlint.engine import analyse
+from qnnlint.placement.verdict import IO_OFFLOAD
+from qnnlint.rules.fixes.catalogue import REFUSAL_RULES
+from qnnlint.rules.registry import registry
+from qnnlint.target import Target
+from qnnlint.wording import count
+
+# These follow from the placement, which is compared directly.
+_PLACEMENT_RULES = (*REFUSAL_RULES, "dynamic-shape")
+
+
+class Standing:
+    def __init__(self, path: Path, target: Target, settings: Settings) -> None:
+        self.path = path
+        self.context, self.diagnostics = analyse(path, target, settings)
+        placement = self.context.placement
+        self.failures = sum(len(failure.nodes) or 1 for failure in placement.failures)
+        self.cpu_nodes = sum(refusal.cause != IO_OFFLOAD for refusal in placement.cpu_nodes.values())
+        self.partitions = max(len(placement.partitions), 1)
+        self.causes: Counter[str] = Counter()
+        self.serious: Counter[tuple[str, str]] = Counter()
+        for rule, diagnostic in self.diagnostics:
+            self.causes[rule] += len(diagnostic.nodes) or 1
+            severity = diagnostic.severity or registry().rules[rule].info.severity
+            if severity != "note" and rule not in _PLACEMENT_RULES:
+                self.serious[severity, rule] += 1
+
+    def worse_than(self, old: Standing) -> str:
+        """How, in words; empty when it is not. A session that now starts outweighs a fallback or a warning."""
+        if self.failures > old.failures:
+            known = {failure.refusal for failure in old.context.placement.failures}
+            refusals = [failure.refusal for failure in self.context.placement.failures]
+            return f"the session would fail: {min(refusals, key=known.__contains__).reason}"
+        mended = self.failures < old.failures
+        for severity, rule in self.serious - old.serious:
+            if severity == "error" or not mended:
+                return f"it brings a new {rule} {severity}"
+        if self.cpu_nodes > old.cpu_nodes and not mended:
+            return f"it leaves {count(self.cpu_nodes, 'node')} on the CPU instead of {old.cpu_nodes:,}"
+        if self.partitions > old.partitions and not mended:
+            return f"it makes {self.partitions:,} partitions instead of {old.partitions:,}"
+        return ""
+
+    def better_than(self, old: Standing, rules: Iterable[str]) -> bool:
+        if (self.failures, self.cpu_nodes) < (old.failures, old.cpu_nodes):
+            return True
+        return any(self.causes[rule] < old.causes[rule] for rule in rules if rule not in REFUSAL_RULES)
+
+
+def checker_complaints(path: Path) -> list[str]:
+    """What ONNX's checker says, first of the structure and then with shape inference; empty where it passes."""
+    complaints = []
+    for full_check in (False, True):
+        try:
+            onnx.checker.check_model(path, full_check=full_check)
+            complaints.append("")
+        except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+            complaints.append(" ".join(str(error).split())[:200])
+    return complaints

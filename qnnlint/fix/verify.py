@@ -1,0 +1,148 @@
+"""Runs drafts on the same inputs, and says how far their results differ."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import onnx
+
+from qnnlint.config.settings import Settings
+from qnnlint.model.graph import Graph
+from qnnlint.runtime_check.inputs import generate_inputs
+from qnnlint.runtime_check.numbers import Judge
+from qnnlint.runtime_check.observations import Comparison
+from qnnlint.target import Target
+from qnnlint.wording import percent
+
+if TYPE_CHECKING:
+    from qnnlint.model.graph import Array
+
+CPU_PROVIDER = "the CPU provider"
+ONNX_REFERENCE = "ONNX's reference implementation"
+
+# "Within rounding", as a relative error: the length of the difference over that of the result.
+_FLOAT32_ROUNDING = 1e-4
+_FLOAT16_ROUNDING = 1e-2
+_QUANTISED_ROUNDING = 2e-2  # a value that rounds to the next step spreads through the layers after it
+_SAFE_FLIPS = 0.01  # the share of indices or booleans that rounding may change
+_UNSAFE_COSINE = 0.9
+_UNSAFE_FLIPS = 0.1
+_MOST_REFERENCE_COMPUTE = 1e9  # ONNX's reference implementation is Python
+
+
+class Answer(NamedTuple):
+    """A model's results, or why there are none."""
+
+    outputs: Mapping[str, Array] | None
+    problem: str = ""
+    engine: str = CPU_PROVIDER
+
+
+# Runs a model on a target, or on the CPU provider when that is None.
+Run = Callable[[Path, Mapping[str, "Array"], Target | None], Answer]
+
+
+class Difference(NamedTuple):
+    """The worst of each figure over all outputs."""
+
+    cosine: float = 1.0
+    max_error: float = 0.0
+    relative_error: float = 0.0
+    mismatched: float = 0.0  # the share of integers and booleans that differ
+
+    def merged(self, other: Difference) -> Difference:
+        return Difference(min(self.cosine, other.cosine), *map(max, self[1:], other[1:]))
+
+
+class Verifier:
+    def __init__(self, graph: Graph, compute: float, settings: Settings, run: Run) -> None:
+        """`graph` is the original model, and `compute` its estimated operations."""
+        self._graph = graph
+        self._compute = compute
+        self._settings = settings
+        self._run = run
+        self._answers: dict[tuple[Path, bool], Answer] = {}
+
+    @cached_property
+    def _feeds(self) -> Mapping[str, Array]:
+        runtime = self._settings.runtime
+        ranges = {"" if name == "*" else name: bounds for name, bounds in self._settings.input_ranges.items()}
+        return generate_inputs(self._graph, runtime.seed if runtime else 0, ranges)
+
+    @cached_property
+    def _judge(self) -> Judge:
+        nodes = list(self._graph.walk())
+        tolerance = _FLOAT32_ROUNDING
+        if any(x.dtype in ("float16", "bfloat16") for node in nodes for x in node.writes()):
+            tolerance = _FLOAT16_ROUNDING
+        if any("Quantize" in node.op_type or node.op_type.startswith("QLinear") for node in nodes):
+            tolerance = _QUANTISED_ROUNDING
+        return Judge(self._graph, 1 - tolerance**2 / 2)
+
+    def answer(self, path: Path, target: Target | None = None) -> Answer:
+        key = (path, target is None)
+        if key not in self._answers:
+            feeds = self._feeds_for(path)
+            found = self._run(path, feeds, target)
+            if found.outputs is None and target is None and self._compute <= _MOST_REFERENCE_COMPUTE:
+                found = _by_reference(path, feeds, found)
+            self._answers[key] = found
+        return self._answers[key]
+
+    def _feeds_for(self, path: Path) -> dict[str, Array]:
+        """The same values, in the form that a draft with a narrowed interface takes."""
+        feeds = dict(self._feeds)
+        for declared in onnx.load(path, load_external_data=False).graph.input:
+            if declared.name in feeds:
+                array, wanted = feeds[declared.name], declared.type.tensor_type
+                if array.dtype.kind not in "OSU":
+                    array = array.astype(onnx.helper.tensor_dtype_to_np_dtype(wanted.elem_type), copy=False)
+                if wanted.HasField("shape") and len(wanted.shape.dim) != array.ndim:
+                    array = array.reshape([dim.dim_value for dim in wanted.shape.dim])
+                feeds[declared.name] = array
+        return feeds
+
+    def weigh(
+        self, expected: Mapping[str, Array], actual: Mapping[str, Array], *, safe: bool
+    ) -> tuple[Difference, str]:
+        """How far two sets of results are apart, and in words if that is too far."""
+        total, faults = Difference(), []
+        for name, want in expected.items():
+            if self._judge.is_random(name):
+                continue
+            got = actual[name]
+            if max(want.ndim, got.ndim) > 5 and want.size == got.size:
+                got = got.reshape(want.shape)
+            found, fault = self._judge.weigh(name, want, got)
+            cosine = 1.0 if found.cosine is None or (not fault and found.relative_error is None) else found.cosine
+            figures = (found.max_error, found.relative_error, found.mismatched)
+            total = total.merged(Difference(cosine, *(figure or 0.0 for figure in figures)))
+            fault = _too_far(found, fault, safe=safe)
+            faults += [f"output {name}: {fault}"] if fault else []
+        return total, next(iter(faults), "")
+
+
+def _too_far(found: Comparison, beyond_rounding: str, *, safe: bool) -> str:
+    if found.mismatched is not None and found.mismatched > (_SAFE_FLIPS if safe else _UNSAFE_FLIPS):
+        return f"{percent(found.mismatched)} of elements differ"
+    broken = found.nan or found.inf or found.problem or (found.cosine or 0) < _UNSAFE_COSINE
+    return beyond_rounding if safe or broken else ""
+
+
+def _by_reference(path: Path, feeds: Mapping[str, Array], failed: Answer) -> Answer:
+    """For a model that the CPU provider cannot run, such as one that lacks a kernel there."""
+    from onnx.reference import ReferenceEvaluator
+
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            evaluator = ReferenceEvaluator(onnx.load(path))
+            outputs: Any = evaluator.run(None, dict(feeds))
+            named = dict(zip(evaluator.output_names, map(np.asarray, outputs), strict=True))
+    except Exception:  # it raises whatever its numpy code does
+        return failed
+    return Answer(named, failed.problem, ONNX_REFERENCE)

@@ -1,0 +1,78 @@
+"""What a fix is, before anything is changed. `qnnlint.fix` applies these."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+from qnnlint.model.graph import Node, Tensor
+
+T = TypeVar("T")
+
+
+class Remedy(NamedTuple):
+    """A kind of fix, as users see it."""
+
+    id: str
+    description: str  # imperative, lower case, no full stop
+    safe: bool = True  # keeps the results within rounding, and the interface
+
+
+class Edit(NamedTuple):
+    """Replaces one node. Whatever only that node read is removed with it."""
+
+    node: Node
+    replacement: tuple[Node, ...]  # in topological order; writes those tensors of `node` that are read
+    remedies: tuple[Remedy, ...]  # the principal one first
+
+
+class Change(NamedTuple):
+    """What is applied, or rolled back, as a whole."""
+
+    rule: str
+    remedies: tuple[Remedy, ...]  # the principal one first
+    edits: tuple[Edit, ...] = ()  # none for a remedy that works on the whole model
+    interface: tuple[tuple[Tensor, Tensor], ...] = ()  # inputs and outputs, each with its new type and shape
+
+    @property
+    def safe(self) -> bool:
+        return all(remedy.safe for remedy in self.remedies)
+
+    @property
+    def remedy(self) -> Remedy:
+        """The one to name. In an unsafe change, that is the one which makes it so."""
+        return next((remedy for remedy in self.remedies if not remedy.safe), self.remedies[0])
+
+    @property
+    def description(self) -> str:
+        return self.remedy.description
+
+
+class Request(NamedTuple):
+    """Which changes are wanted."""
+
+    unsafe: bool = False
+    sample: bool = False  # look at a few nodes only: enough to say whether there is a fix
+    barred: frozenset[tuple[str, str]] = frozenset()  # what was rolled back: remedy ids, each with a node's name or ""
+
+    def allows(self, remedy: Remedy, node: Node) -> bool:
+        return (remedy.id, node.name) not in self.barred
+
+
+def change_of(rule: str, edits: Sequence[Edit]) -> Change:
+    return Change(rule, tuple(dict.fromkeys(remedy for edit in edits for remedy in edit.remedies)), tuple(edits))
+
+
+class InapplicableError(Exception):
+    """A recipe does not fit this node."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise InapplicableError
+
+
+def present(value: T | None) -> T:
+    if value is None:
+        raise InapplicableError
+    return value

@@ -1,0 +1,116 @@
+"""Plans the changes that bring refused nodes onto the target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from qnnlint.model.graph import Graph, Node, Tensor
+from qnnlint.placement.verdict import AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD
+from qnnlint.rules.fixes.carriers import CARRIER_TYPES, carrier_shape, foreign_regions, is_foreign
+from qnnlint.rules.fixes.edit import Change, Edit, Remedy, Request, change_of
+from qnnlint.rules.fixes.legalise import legalise
+from qnnlint.rules.fixes.recipes import numbers, quantised, reductions
+from qnnlint.rules.fixes.site import Site
+from qnnlint.rules.rule import Context, Diagnostic
+
+NARROW_INTERFACE = Remedy(
+    "narrow-interface", "give inputs and outputs a type and rank that HTP takes, and compute in those", safe=False
+)
+_NOT_THE_NODES_FAULT = (AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD)
+_SAMPLE = 6  # nodes that are tried when a lint merely asks whether there is a fix
+# Cures for failures that come from a node's neighbours, so that a trial of the node alone shows nothing.
+_IN_CONTEXT = (numbers.gain_last, reductions.plain_arg_max)
+
+
+def mend_refusals(rule: str, diagnostic: Diagnostic, ctx: Context, request: Request) -> Iterator[Change]:
+    if diagnostic.key in _NOT_THE_NODES_FAULT:
+        return
+    site, regions = Site(ctx.graph), ctx.shared(_regions)
+    planned = ctx.shared(_no_plans_yet).setdefault(request, {})
+    for node in _culprits(diagnostic, site)[: _SAMPLE if request.sample else None]:
+        region = regions.get(node, [node])
+        if region[0] not in planned:
+            change = None
+            if node in regions:
+                change = _move_region(rule, region, ctx, request)
+            elif rule != "unsupported-op":
+                cures = (recipe.edit(node, site) for recipe in _IN_CONTEXT if request.allows(recipe.remedy, node))
+                cure = next((edit for edit in cures if edit and not site.refused(edit.replacement, ctx.target)), None)
+                change = cure and change_of(rule, [cure])
+            planned[region[0]] = change or (None if len(region) > 1 else _mend_node(rule, node, ctx, request))
+        if (change := planned[region[0]]) is not None:
+            yield change
+
+
+def _regions(ctx: Context) -> dict[Node, list[Node]]:
+    return foreign_regions(ctx.graph)
+
+
+def _no_plans_yet(ctx: Context) -> dict[Request, dict[Node, Change | None]]:
+    return {}
+
+
+def _refused(ctx: Context) -> set[Node]:
+    placement = ctx.placement
+    nodes = {node for node, refusal in placement.cpu_nodes.items() if refusal.cause not in _NOT_THE_NODES_FAULT}
+    return nodes.union(*(failure.nodes for failure in placement.failures))
+
+
+def _culprits(diagnostic: Diagnostic, site: Site) -> list[Node]:
+    """The nodes to replace. Q and DQ nodes that were refused along with an op are left to a later round."""
+    nodes = [node for node in diagnostic.nodes if site.holds(node)]
+    return [node for node in nodes if not node.is_qdq] or nodes
+
+
+def _mend_node(rule: str, node: Node, ctx: Context, request: Request) -> Change | None:
+    site = Site(ctx.graph)
+    if any(map(is_foreign, node.reads() + node.writes())) and node in ctx.shared(_regions) and not node.is_qdq:
+        return None
+    edits = _unsigned_surroundings(node, site, request) or [_legalise(node, ctx, request)]
+    return None if edits[0] is None else change_of(rule, [edit for edit in edits if edit is not None])
+
+
+def _legalise(node: Node, ctx: Context, request: Request) -> Edit | None:
+    floats = any("float" in tensor.dtype and not tensor.constant for tensor in node.reads())
+    site = Site(ctx.graph)
+    if floats and ctx.target.is_htp and not ctx.target.chip.has_float and not site.dequantiser(node.input(0)):
+        return None
+    return legalise(node, site, ctx.target, request)
+
+
+def _unsigned_surroundings(node: Node, site: Site, request: Request) -> list[Edit | None]:
+    """For an op between signed 16-bit activations, the same pairs unsigned: that keeps it quantised."""
+    after = [reader for x in node.writes() if (q := site.quantiser(x)) for reader in site.consumers(q.output())]
+    pairs = [other for other in (*map(site.dequantiser, node.inputs), *after) if other is not None and other.is_qdq]
+    signed = [other for other in pairs if other.reads()[0].dtype == "int16" and not other.reads()[0].constant]
+    recipe = quantised.unsigned_activations
+    edits = [recipe.edit(other, site) if request.allows(recipe.remedy, other) else None for other in signed]
+    return edits if all(edits) else []
+
+
+def _move_region(rule: str, region: Sequence[Node], ctx: Context, request: Request) -> Change | None:
+    """Replace every node of a region. Casts and Reshapes stay on the CPU where it ends, so it must gain more."""
+    graph, refused = ctx.graph, ctx.shared(_refused)
+    tried = region[:_SAMPLE] if request.sample else region
+    edits = [edit for node in tried if (edit := _legalise(node, ctx, request)) is not None]
+    if not edits:
+        return None
+    moved = {edit.node for edit in edits}.union(region[len(tried) :])
+    foreign = {x for node in moved for x in node.reads() + node.writes() if is_foreign(x) and not x.constant}
+    edges = [x for x in dict.fromkeys(graph.inputs + graph.outputs) if x in foreign]
+    interface = [(x, carrier) for x in edges if (carrier := _carrier(x, graph)).describe() != x.describe()]
+    left = sum(any(other not in moved for other in _neighbours(x, graph) if not other.is_qdq) for x in foreign)
+    change = change_of(rule, edits)
+    if interface and request.unsafe and (NARROW_INTERFACE.id, "") not in request.barred:
+        return change._replace(remedies=(NARROW_INTERFACE, *change.remedies), interface=tuple(interface))
+    return change if rule != "unsupported-op" or left + len(interface) < len(moved & refused) else None
+
+
+def _neighbours(tensor: Tensor, graph: Graph) -> list[Node]:
+    return [node for node in (graph.producer(tensor), *graph.consumers(tensor)) if node is not None]
+
+
+def _carrier(tensor: Tensor, graph: Graph) -> Tensor:
+    quantised_values = "int" in tensor.dtype and any(node.is_qdq for node in _neighbours(tensor, graph))
+    dtype = tensor.dtype if quantised_values else CARRIER_TYPES.get(tensor.dtype, tensor.dtype)
+    return Tensor(tensor.name, dtype, carrier_shape(tensor.static_shape or ()))

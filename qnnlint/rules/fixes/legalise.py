@@ -1,0 +1,74 @@
+"""Searches for nodes that compute what a refused node does and that the target takes, every one."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from qnnlint.model.graph import Node
+from qnnlint.rules.fixes.edit import Edit, Request
+from qnnlint.rules.fixes.recipe import Recipe
+from qnnlint.rules.fixes.recipes import RECIPES
+from qnnlint.rules.fixes.site import Site
+from qnnlint.rules.fixes.sketch import needed_for
+from qnnlint.target import Target
+
+_DEEPEST = 6  # recipes applied to what recipes made
+_MOST_FAILURES = 24
+
+
+def legalise(node: Node, site: Site, target: Target, request: Request) -> Edit | None:
+    """The first edit that works, safe if there is one."""
+    if any(tensor.static_shape is None or tensor.container != "tensor" for tensor in node.reads() + node.writes()):
+        return None
+    edit = _Search(target, [recipe for recipe in RECIPES if recipe.remedy.safe]).run(node, site, request)
+    if edit is None and request.unsafe:
+        edit = _Search(target, sorted(RECIPES, key=lambda recipe: not recipe.remedy.safe)).run(node, site, request)
+    return edit
+
+
+class _Search:
+    def __init__(self, target: Target, recipes: list[Recipe]) -> None:
+        self._target = target
+        self._recipes = recipes
+        self._open: list[Hashable] = []
+        self._hopeless: set[Hashable] = set()
+
+    def run(self, node: Node, site: Site, request: Request) -> Edit | None:
+        form = _form(node, site)
+        if form in self._open or form in self._hopeless:
+            return None
+        if len(self._open) == _DEEPEST or len(self._hopeless) > _MOST_FAILURES:
+            return None
+        self._open.append(form)
+        edits = (self._follow(recipe, node, site) for recipe in self._recipes if request.allows(recipe.remedy, node))
+        edit = next(filter(None, edits), None)
+        self._open.pop()
+        if edit is None:
+            self._hopeless.add(form)
+        return edit
+
+    def _follow(self, recipe: Recipe, node: Node, site: Site) -> Edit | None:
+        first = recipe.edit(node, site)
+        if first is None:
+            return None
+        nodes, remedies = list(first.replacement), list(first.remedies)
+        inner = site.with_nodes(nodes)
+        # The last first: mending a node may leave the DQ before it unread.
+        for refused in reversed(site.refused(nodes, self._target)):
+            if refused not in nodes:
+                continue
+            edit = self.run(refused, inner, Request())
+            if edit is None:
+                return None
+            at = nodes.index(refused)
+            nodes = needed_for(node, [*nodes[:at], *edit.replacement, *nodes[at + 1 :]])
+            remedies += edit.remedies
+        return Edit(node, tuple(nodes), tuple(dict.fromkeys(remedies)))
+
+
+def _form(node: Node, site: Site) -> Hashable:
+    """All that decides whether a node is taken."""
+    sources = [site.dequantiser(tensor) for tensor in node.reads()]
+    tensors = node.reads() + node.writes() + [source.reads()[0] for source in sources if source is not None]
+    operands = tuple((tensor.dtype, tensor.shape, tensor.constant) for tensor in tensors)
+    return node.qualified_type, repr(sorted(node.attributes.items())), operands

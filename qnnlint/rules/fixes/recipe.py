@@ -1,0 +1,39 @@
+"""A recipe says how to compute one node's results with other nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from qnnlint.model.graph import Node, Tensor
+from qnnlint.rules.fixes.edit import Edit, InapplicableError, Remedy
+from qnnlint.rules.fixes.site import Site
+from qnnlint.rules.fixes.sketch import Sketch
+
+Build = Callable[[Sketch, Node], Tensor | Sequence[Tensor | None]]
+
+# A recipe reads attributes and shapes as a valid model has them. On an invalid one it fails in one of these ways.
+_MALFORMED = (ArithmeticError, LookupError, TypeError, ValueError)
+
+
+class Recipe(NamedTuple):
+    remedy: Remedy
+    op_types: tuple[str, ...]  # qualified by domain; empty for any op
+    build: Build
+
+    def edit(self, node: Node, site: Site) -> Edit | None:
+        """None if the recipe does not fit."""
+        if self.op_types and node.qualified_type not in self.op_types:
+            return None
+        sketch = Sketch(site)
+        try:
+            results = self.build(sketch, node)
+            nodes = sketch.finish(node, [results] if isinstance(results, Tensor) else results)
+        except (InapplicableError, *_MALFORMED):
+            return None
+        return Edit(node, tuple(nodes), (self.remedy,)) if nodes else None
+
+
+def recipe(description: str, *op_types: str, safe: bool = True) -> Callable[[Build], Recipe]:
+    """Declare a recipe. The function's name is the fix's public id."""
+    return lambda build: Recipe(Remedy(build.__name__.replace("_", "-"), description, safe), op_types, build)

@@ -1,0 +1,128 @@
+"""Element-wise functions in terms of those that HTP has. The forms avoid results that leave fp16's range."""
+
+import math
+
+from qnnlint.model.dtypes import FLOATS
+from qnnlint.model.graph import Node, Tensor
+from qnnlint.rules.fixes.edit import require
+from qnnlint.rules.fixes.recipe import recipe
+from qnnlint.rules.fixes.sketch import Sketch, dims, operand, result
+
+
+@recipe("write Softsign as x / (1 + |x|)", "Softsign")
+def lower_softsign(s: Sketch, node: Node) -> Tensor:
+    x = operand(node)
+    return s.Div(x, s.Add(s.Abs(x), 1))
+
+
+@recipe("write Cosh and Sinh with Exp", "Cosh", "Sinh")
+def lower_hyperbolic(s: Sketch, node: Node) -> Tensor:
+    x = operand(node)
+    cosh = s.Add(s.Exp(s.Sub(x, math.log(2))), s.Exp(s.Sub(-math.log(2), x)))
+    # The difference of the two exponentials would cancel near zero.
+    return cosh if node.op_type == "Cosh" else s.Mul(s.Tanh(x), cosh)
+
+
+@recipe("write Asin and Acos with Atan", "Asin", "Acos")
+def lower_inverse_sine(s: Sketch, node: Node) -> Tensor:
+    x = operand(node)
+    cosine = s.Sqrt(s.Mul(s.Sub(1, x), s.Add(x, 1)))
+    angle = s.Mul(s.Atan(s.Div(x, s.Add(cosine, 1))), 2)
+    return angle if node.op_type == "Asin" else s.Sub(math.pi / 2, angle)
+
+
+@recipe("write Asinh, Acosh and Atanh with Log", "Asinh", "Acosh", "Atanh")
+def lower_inverse_hyperbolic(s: Sketch, node: Node) -> Tensor:
+    x = operand(node)
+    if node.op_type == "Atanh":
+        return s.Mul(s.Sub(s.Log(s.Add(x, 1)), s.Log(s.Sub(1, x))), 0.5)
+    if node.op_type == "Acosh":
+        return s.Log(s.Add(x, s.Mul(s.Sqrt(s.Sub(x, 1)), s.Sqrt(s.Add(x, 1)))))
+    magnitude = s.Abs(x)
+    bound = s.Max(magnitude, 1)
+    small, unit = s.Div(magnitude, bound), s.Div(1, bound)
+    hypotenuse = s.Sqrt(s.Add(s.Mul(small, small), s.Mul(unit, unit)))
+    return s.Mul(s.Sign(x), s.Add(s.Log(bound), s.Log(s.Add(small, hypotenuse))))
+
+
+@recipe("write Tan as Sin / Cos", "Tan")
+def lower_tan(s: Sketch, node: Node) -> Tensor:
+    return s.Div(s.Sin(operand(node)), s.Cos(operand(node)))
+
+
+@recipe("write Celu as a scaled Elu", "Celu")
+def lower_celu(s: Sketch, node: Node) -> Tensor:
+    alpha = node.attributes.get("alpha", 1.0)
+    require(alpha > 0)
+    return s.scale(s.Elu(s.scale(operand(node), 1 / alpha)), alpha)
+
+
+@recipe("write Mish as x * Tanh(Softplus(x))", "Mish")
+def lower_mish(s: Sketch, node: Node) -> Tensor:
+    return s.Mul(operand(node), s.Tanh(s.Softplus(operand(node))))
+
+
+@recipe("write Shrink with Where", "Shrink")
+def lower_shrink(s: Sketch, node: Node) -> Tensor:
+    x = operand(node)
+    bias, bound = node.attributes.get("bias", 0.0), node.attributes.get("lambd", 0.5)
+    x = x if x.dtype in FLOATS else s.cast(x, "float32")
+    return s.Where(s.Less(x, -bound), s.Add(x, bias), s.Where(s.Greater(x, bound), s.Sub(x, bias), 0))
+
+
+@recipe("approximate a lone Erf with Tanh", "Erf", safe=False)
+def approximate_erf(s: Sketch, node: Node) -> Tensor:
+    # A minimax fit, within 4e-5 of Erf. The polynomial turns back beyond the clip, where Erf is 1.
+    x = s.clip(operand(node), -4, 4)
+    square = s.Mul(x, x)
+    return s.Tanh(s.Mul(x, s.Add(s.Mul(square, s.Add(s.Mul(square, -0.0017865), 0.1040794)), 1.1283858)))
+
+
+@recipe("write Clip or Relu as Max and Min", "Clip", "Relu")
+def lower_clip(s: Sketch, node: Node) -> Tensor:
+    x = operand(node)
+    low = 0 if node.op_type == "Relu" else node.attributes.get("min", node.input(1))
+    high = node.attributes.get("max", node.input(2))
+    x = x if low is None else s.Max(x, low)
+    return x if high is None else s.Min(x, high)
+
+
+@recipe("write PRelu with Max and Min", "PRelu")
+def lower_prelu(s: Sketch, node: Node) -> Tensor:
+    x = operand(node)
+    return s.Add(s.Max(x, 0), s.Mul(s.Min(x, 0), operand(node, 1)))
+
+
+@recipe("write HardSigmoid and HardSwish with Clip", "HardSigmoid", "HardSwish")
+def lower_hard_sigmoid(s: Sketch, node: Node) -> Tensor:
+    x = operand(node)
+    alpha = node.attributes.get("alpha", 0.2 if node.op_type == "HardSigmoid" else 1 / 6)
+    gate = s.clip(s.Add(s.Mul(x, alpha), node.attributes.get("beta", 0.5)), 0, 1)
+    return gate if node.op_type == "HardSigmoid" else s.Mul(x, gate)
+
+
+@recipe("write IsInf with comparisons", "IsInf")
+def lower_is_inf(s: Sketch, node: Node) -> Tensor:
+    x = operand(node)
+    positive, negative = node.attributes.get("detect_positive", 1), node.attributes.get("detect_negative", 1)
+    if not positive and not negative:
+        return s.later("bool", dims(x), lambda: [False] * math.prod(dims(x)))
+    x = s.Abs(x) if positive and negative else x if positive else s.Neg(x)
+    # No finite number above 1 equals its half, whatever the precision.
+    return s.And(s.Greater(x, 1), s.Equal(s.Mul(x, 0.5), x)) if s.opset >= 11 else s.Greater(x, 65504)
+
+
+@recipe("drop a Dropout that does nothing at inference", "Dropout")
+def drop_dropout(s: Sketch, node: Node) -> list[Tensor]:
+    training = node.input(2)
+    require(training is None or training.value() == 0)
+    return [operand(node), s.expand(s.constant(True, "bool"), dims(result(node)))]
+
+
+@recipe("chain an op of many operands two at a time", "Sum", "Mean", "Max", "Min")
+def chain_operands(s: Sketch, node: Node) -> Tensor:
+    total, *others = node.reads()
+    require(len(others) != 1 or node.op_type in ("Sum", "Mean"))
+    for other in others:
+        total = s.op("Add" if node.op_type in ("Sum", "Mean") else node.op_type, total, other)
+    return s.scale(total, 1 / len(node.inputs)) if node.op_type == "Mean" else total

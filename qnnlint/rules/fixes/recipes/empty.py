@@ -1,0 +1,33 @@
+"""Tensors without elements, which HTP refuses or crashes on."""
+
+import numpy as np
+
+from qnnlint.model.graph import Node, Tensor
+from qnnlint.rules.fixes.edit import require
+from qnnlint.rules.fixes.recipe import recipe
+from qnnlint.rules.fixes.sketch import Sketch, dims, evaluate, numpy_type, result, size, weights
+
+
+@recipe("replace an empty result by a constant")
+def fold_empty_result(s: Sketch, node: Node) -> list[Tensor | None]:
+    require(all(size(output) == 0 for output in node.writes()))
+    return [output and s.constant(np.zeros(dims(output)), output.dtype) for output in node.outputs]
+
+
+@recipe("leave empty operands out of a Concat", "Concat")
+def drop_empty_operands(s: Sketch, node: Node) -> Tensor:
+    parts = [x for x in node.reads() if size(x)]
+    require(len(parts) < len(node.inputs))
+    return s.concat(parts, node.attributes["axis"])
+
+
+@recipe("replace what is computed from empty tensors by a constant")
+def fold_empty_operands(s: Sketch, node: Node) -> Tensor:
+    require(not node.domain and not node.subgraphs and not node.op_type.startswith("Random"))
+    require(any(size(x) == 0 for x in node.reads()) and all(x.constant or size(x) == 0 for x in node.reads()))
+
+    def compute() -> object:
+        operands = [x and (weights(x) if size(x) else np.zeros(dims(x), numpy_type(x.dtype))) for x in node.inputs]
+        return evaluate(node.op_type, node.opset, operands, **node.attributes)
+
+    return s.later(result(node).dtype, dims(result(node)), compute)

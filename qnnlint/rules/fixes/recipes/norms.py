@@ -1,0 +1,113 @@
+"""Normalisations."""
+
+import math
+
+import numpy as np
+
+from qnnlint.model.graph import Node, Tensor
+from qnnlint.rules.fixes.edit import require
+from qnnlint.rules.fixes.recipe import recipe
+from qnnlint.rules.fixes.sketch import Sketch, around, dims, operand, size
+
+_FIRST_OPSET_WITH_LAYER_NORM = 17
+
+
+def standardise(s: Sketch, rows: Tensor, epsilon: float, *, centre: bool = True) -> Tensor:
+    """Normalise along the last axis. HTP's own op is used where the opset has it, since it cannot overflow."""
+    length = dims(rows)[-1]
+    if centre and s.opset >= _FIRST_OPSET_WITH_LAYER_NORM:
+        ones, zeros = (s.constant(np.full(length, fill), rows.dtype) for fill in (1, 0))
+        return s.LayerNormalization(rows, ones, zeros, epsilon=epsilon)
+    if centre:
+        rows = s.Sub(rows, s.reduce("ReduceMean", rows, [-1]))
+    return fused_rms_norm(s, rows, epsilon)
+
+
+def fused_rms_norm(s: Sketch, rows: Tensor, epsilon: float, gain: float = 1) -> Tensor:
+    """The one spelling that HTP fuses into its RmsNorm, which is right at any size. It needs a gain per channel."""
+    require(dims(rows)[-1] > 1)
+    root = s.Sqrt(s.Add(s.reduce("ReduceMean", s.Pow(rows, 2), [-1]), epsilon))
+    return s.Mul(s.Mul(rows, s.Reciprocal(root)), np.full(dims(rows)[-1], gain))
+
+
+def shrink_and_measure(s: Sketch, x: Tensor, axes: list[int], epsilon: Tensor | float) -> tuple[Tensor, Tensor]:
+    """`x` and its root mean square, both divided by its peak, so that no square leaves fp16's range."""
+    peak = s.Max(s.reduce("ReduceMax", s.Abs(x), axes), 1)
+    shrunk = s.Div(x, peak)
+    mean_square = s.reduce("ReduceMean", s.Mul(shrunk, shrunk), axes)
+    return shrunk, s.Sqrt(s.Add(mean_square, s.Div(s.Div(epsilon, peak), peak)))
+
+
+def _per_channel(s: Sketch, vector: Tensor, like: Tensor) -> Tensor:
+    return s.reshape(s.cast(vector, like.dtype), (1, size(vector), 1))
+
+
+@recipe("write BatchNormalization as Mul and Add", "BatchNormalization")
+def lower_batch_norm(s: Sketch, node: Node) -> Tensor:
+    require(not node.attributes.get("training_mode"))
+    x = operand(node)
+    scale, bias, mean, variance = (_per_channel(s, operand(node, position), x) for position in range(1, 5))
+    factor = s.Div(scale, s.Sqrt(s.Add(variance, node.attributes.get("epsilon", 1e-5))))
+    x = s.reshape(x, around(dims(x), 1) if len(dims(x)) > 1 else (size(x), 1, 1))
+    return s.Add(s.Mul(s.Sub(x, mean), factor), bias)
+
+
+@recipe("normalise rows, then scale and shift each channel", "InstanceNormalization", "GroupNormalization")
+def lower_group_norm(s: Sketch, node: Node) -> Tensor:
+    x, scale, bias = node.reads()
+    batch, channels = dims(x)[:2]
+    groups = node.attributes.get("num_groups", channels)
+    rows = s.reshape(x, (batch, groups, size(x) // batch // groups))
+    normal = standardise(s, rows, node.attributes.get("epsilon", 1e-5))
+    # Opset 18 scales each group, later ones each channel.
+    normal = s.reshape(normal, (batch, size(scale), size(x) // batch // size(scale)))
+    return s.Add(s.Mul(normal, _per_channel(s, scale, x)), _per_channel(s, bias, x))
+
+
+@recipe(
+    "normalise along one last axis, then scale and shift",
+    *("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"),
+)
+def lower_layer_norm(s: Sketch, node: Node) -> list[Tensor]:
+    x, epsilon = operand(node), node.attributes.get("epsilon", 1e-5)
+    outer, length, inner = around(dims(x), node.attributes.get("axis", -1))
+    rows, centre = s.reshape(x, (outer, length * inner)), node.op_type == "LayerNormalization"
+    scale = operand(node, 1)
+    y = s.Mul(s.cast(s.reshape(standardise(s, rows, epsilon, centre=centre), dims(x)), scale.dtype), scale)
+    y = y if node.input(2) is None else s.Add(y, operand(node, 2))
+    mean = s.reduce("ReduceMean", rows, [1])
+    deviation = s.Sub(rows, mean) if centre else rows
+    inverse = s.Div(1, s.Sqrt(s.Add(s.reduce("ReduceMean", s.Mul(deviation, deviation), [1]), epsilon)))
+    return [y, mean, inverse] if centre else [y, inverse]
+
+
+@recipe("write MeanVarianceNormalization with ReduceMean", "MeanVarianceNormalization")
+def lower_mean_variance_norm(s: Sketch, node: Node) -> Tensor:
+    x, axes = operand(node), list(node.attributes.get("axes", (0, 2, 3)))
+    return s.Div(*shrink_and_measure(s, s.Sub(x, s.reduce("ReduceMean", x, axes)), axes, 1e-18))
+
+
+@recipe("write LpNormalization with ReduceSum", "LpNormalization")
+def lower_lp_norm(s: Sketch, node: Node) -> Tensor:
+    x = operand(node)
+    x = s.reshape(x, around(dims(x), node.attributes.get("axis", -1)))
+    if node.attributes.get("p", 2) == 1:
+        norm = s.reduce("ReduceSum", s.Abs(x), [1])
+    else:
+        norm = s.Sqrt(s.reduce("ReduceSum", s.Mul(x, x), [1]))
+    return s.Div(x, s.Where(s.Greater(norm, 0), norm, 1))
+
+
+@recipe("write LRN with MatMul and Pow", "LRN")
+def lower_lrn(s: Sketch, node: Node) -> Tensor:
+    x, width = operand(node), node.attributes["size"]
+    x = s.reshape(x, around(dims(x), 1))
+    channels = dims(x)[1]
+
+    def band() -> object:
+        offsets = np.arange(channels) - np.arange(channels)[:, None]
+        return (-((width - 1) // 2) <= offsets) & (offsets <= math.ceil((width - 1) / 2))
+
+    energy = s.MatMul(s.later(x.dtype, (channels, channels), band), s.Mul(x, x))
+    base = s.Add(s.Mul(energy, node.attributes.get("alpha", 1e-4) / width), node.attributes.get("bias", 1.0))
+    return s.Div(x, s.Pow(base, node.attributes.get("beta", 0.75)))

@@ -20,7 +20,7 @@ def check(context: Context) -> Iterator[Diagnostic]:
     yield from _unreadable_files(context)
     for refusal, nodes in context.placement.failures:
         if refusal is UNSIZED_WEIGHT:
-            yield Diagnostic(refusal.reason, refusal.remedy, nodes, key="length")
+            yield Diagnostic(refusal.reason, refusal.remedy, nodes, key="length", whole_model=True)
 
 
 RULE = Rule(

@@ -47,11 +47,13 @@ def check(context: Context) -> Iterator[Diagnostic]:
     fused = [node for node in refused if node.domain == "com.microsoft" and node.op_type in _FUSIONS]
     if blocked := [node for node in context.graph.nodes if node.domain == _BLOCKED_LAYOUT]:
         message = "the model was saved in the NCHWc layout, which suits only the processor that optimised it"
-        yield Diagnostic(message, _REMEDY, blocked, affected=fused, key="layout", evidence="documented")
+        yield Diagnostic(
+            message, _REMEDY, blocked, affected=fused, key="layout", evidence="documented", whole_model=True
+        )
     elif fused and not context.placement.startup.decides:
         op_types = listing(sorted({node.op_type for node in fused}))
         message = f"the model was saved after optimisation for another provider, which left {op_types}"
-        yield Diagnostic(message, _REMEDY, fused, severity="note")
+        yield Diagnostic(message, _REMEDY, fused, severity="note", whole_model=True)
 
 
 RULE = Rule(

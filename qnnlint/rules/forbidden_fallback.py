@@ -12,7 +12,8 @@ from qnnlint.wording import count
 def check(context: Context) -> Iterator[Diagnostic]:
     for refusal, nodes in context.placement.failures:
         if refusal is FORBIDDEN_FALLBACK:
-            yield Diagnostic(refusal.reason, refusal.remedy, nodes, details=[f"{count(len(nodes), 'node')} on the CPU"])
+            details = [f"{count(len(nodes), 'node')} on the CPU"]
+            yield Diagnostic(refusal.reason, refusal.remedy, nodes, details=details, whole_model=True)
 
 
 RULE = Rule(

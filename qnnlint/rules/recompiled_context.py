@@ -11,7 +11,10 @@ RULE = Rule(
         severity="error",
         evidence="measured",
         summary="a compiled model that is being compiled again",
-        what="Finds `ep.context_enable=1` on a model that already has QNN `EPContext` nodes.",
+        what=(
+            "Finds `ep.context_enable=1`, the DLC dump, or the IR or Saver backend, on a model that already has QNN "
+            "`EPContext` nodes."
+        ),
         why=(
             "Session creation fails with `returned a NULL EPContext node`. It happens when an application keeps one "
             "set of options for the first start and for later ones."

@@ -1,7 +1,7 @@
 """Options as applications keep them: a `genai_config.json`, or a plain JSON object."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,7 +31,7 @@ def read_options(path: Path, model: Path | None = None) -> FileOptions:
     """Read the QNN options in a file.
 
     A GenAI pipeline has options for each stage. `model` picks the stage of that file name; without it, or when no
-    stage has that name, the stages' options are merged and the first stage to set a key wins.
+    stage has that name, the stages' options are merged, leaving out any key on which they disagree.
     """
     document = _parse(path)
     try:
@@ -45,12 +45,15 @@ def read_options(path: Path, model: Path | None = None) -> FileOptions:
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
     named = [stage for stage in stages if model is not None and Path(stage.filename).name == model.name]
-    merged = FileOptions({}, {}, {})
-    for stage in named or stages:
-        for into, options in zip(merged, stage.options, strict=True):
-            for key, value in options.items():
-                into.setdefault(key, value)
-    return merged
+    return FileOptions(*map(_undisputed, zip(*(stage.options for stage in named or stages), strict=True)))
+
+
+def _undisputed(sections: Iterable[dict[str, str]]) -> dict[str, str]:
+    values: dict[str, set[str]] = {}
+    for section in sections:
+        for key, value in section.items():
+            values.setdefault(key, set()).add(value)
+    return {key: found.pop() for key, found in values.items() if len(found) == 1}
 
 
 def _parse(path: Path) -> Any:
@@ -60,9 +63,20 @@ def _parse(path: Path) -> Any:
     try:
         return json.loads(text, parse_float=_whole_number)
     except json.JSONDecodeError as error:
-        raise UsageError(f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg.lower()}") from None
+        raise UsageError(f"{path}:{error.lineno}:{error.colno}: not valid JSON: {_cause(error)}") from None
     except (RecursionError, ValueError) as error:
         raise UsageError(f"{path}: not valid JSON: {error}") from None
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if rest.startswith(("//", "/*", "#")):
+        return "comments are not allowed"
+    if rest.startswith("```"):
+        return "remove the Markdown fence"
+    if before.endswith(",") and rest.startswith(("}", "]")):
+        return "remove the comma before this bracket"
+    return error.msg.lower()
 
 
 def _whole_number(text: str) -> str:

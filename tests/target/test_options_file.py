@@ -61,7 +61,7 @@ def test_the_model_picks_its_stage(write, encoding):
 
 def test_stages_are_merged_for_any_other_model(write):
     options = read_options(write(PIPELINE), Path("source.onnx")).ep_options
-    assert options == {"soc_model": "60", "htp_performance_mode": "burst", "vtcm_mb": "8"}
+    assert options == {"soc_model": "60", "vtcm_mb": "8"}  # the stages disagree on the performance mode
 
 
 def test_a_stage_inherits_the_decoders_options(write):
@@ -87,6 +87,8 @@ def test_an_object_of_sections(write):
     [
         ("", "is empty"),
         ('{\n"soc_model": 60\n"vtcm_mb": 8}', r"json:3:1: not valid JSON"),
+        ('{"soc_model": 60,}', "comma"),
+        ('// chip\n{"soc_model": 60}', "comments"),
         ("[]", "JSON object"),
         ("[" * 100_000, "not valid JSON"),
         ({"soc_model": [60, 69]}, "`soc_model`.* string or a number"),

@@ -65,8 +65,9 @@ def start(graph: Graph, target: Target) -> Startup:
     down = next((located.flaw for located in flaws if located.flaw.outcome == "all-cpu"), None)
     verdicts: dict[str, Refusal | None] = {}
     if context_nodes:
-        from qnnlint.placement.startup.contexts import context_flaws, context_verdict
+        from qnnlint.placement.startup.contexts import context_flaws, context_verdict, spares_compiled_models
 
+        flaws = [located for located in flaws if not spares_compiled_models(located.flaw)]
         flaws += context_flaws(context_nodes, graph, target, down)
         verdicts = {node.name: context_verdict(node) for node in context_nodes}
     flaws += file_flaws(graph)

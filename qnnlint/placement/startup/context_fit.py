@@ -46,7 +46,7 @@ def _chip(builds: tuple[Build, ...], target: Target) -> Iterator[Flaw]:
         return
     outcome: Outcome = "advice"
     message = f"the context was compiled for {listing(builds)}"
-    remedy = f"compile the source model with soc_model={chip.number}, and without htp_arch or vtcm_mb"
+    remedy = f"compile the source model with soc_model={chip.number} and vtcm_mb={chip.vtcm_mb}"
     if not usable:
         outcome = "fails"
         message += f", and cannot load on {chip.part}, {_obstacle(builds[0], chip)}"

@@ -28,6 +28,11 @@ def context_verdict(node: Node) -> Refusal | None:
     return None if context.is_qnn else Refusal(CONTEXT, "the context is not for the QNN provider")
 
 
+def spares_compiled_models(flaw: Flaw) -> bool:
+    """Whether an option's flaw shows only while a graph is being compiled."""
+    return flaw.topic == "fatal-option" and flaw.key == "extended_udma"
+
+
 def context_flaws(nodes: Sequence[Node], graph: Graph, target: Target, down: Flaw | None) -> Iterator[Located]:
     contexts = [ContextNode(node) for node in nodes]
     for context in contexts:
@@ -65,6 +70,10 @@ def _session_flaws(contexts: list[ContextNode], target: Target, down: Flaw | Non
     if down is not None:
         message = f"{down.key} keeps the backend from starting, and a compiled model cannot fall back to the CPU"
         yield Flaw("fatal-option", "fails", down.key, message, down.remedy)
+    if target.option("backend_type") in ("ir", "saver") or target.flag("dump_qnn_ir_dlc"):
+        key = "dump_qnn_ir_dlc" if target.flag("dump_qnn_ir_dlc") else "backend_type"
+        message = f"{key}={target.option(key)} records a graph as it is built, and cannot load a compiled model"
+        yield Flaw("recompiled-context", "fails", key, message, "use it on the source model")
     if not any(context.is_main for context in contexts):
         message = "no EPContext node has main_context=1, so no binary is loaded"
         remedy = "set main_context=1 on the node that has ep_cache_context"

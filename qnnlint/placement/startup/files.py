@@ -63,7 +63,7 @@ def _fault(file: ExternalFile, graph: Graph) -> tuple[str, str, str] | None:
 
 def unsized_weights(graph: Graph, taken: Iterable[Unit]) -> list[Failure]:
     """ONNX lets `length` be left out, and the CPU provider copes; the QNN provider reads no bytes."""
-    unsized = {tensor for file in graph.info.external_files.values() for tensor in getattr(file, "unsized", ())}
+    unsized = {tensor for file in graph.info.external_files.values() for tensor in file.unsized}
     if not unsized:
         return []
     units = [unit for unit in taken if any(tensor in unsized for node in unit.nodes for tensor in node.reads())]

@@ -30,6 +30,7 @@ def flaws_about(topic: Topic) -> Check:
                     key=flaw.key,
                     severity=_SEVERITIES[flaw.outcome],
                     evidence=flaw.evidence,
+                    whole_model=True,
                 )
 
     return check

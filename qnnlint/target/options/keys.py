@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from qnnlint.target.options.flaw import Flaw
 from qnnlint.target.options.table import GENERAL_FAMILIES, OPTIONS, PROVIDER_PREFIX, Given, Scope, given_options
 from qnnlint.target.target import MEASURED_RUNTIME, Target
-from qnnlint.wording import did_you_mean
+from qnnlint.wording import did_you_mean, printable
 
 _CAPTURE = re.compile(r"cuda_?graph|hip_?graph|graph_?capture|capture_?graph|graph_?replay|gpu_graph_id", re.IGNORECASE)
 _OTHER_PROVIDER = re.compile(r"ep\.(?!qnn)(\w+executionprovider|cuda|dml|nnapi|webgpu)\.")
@@ -63,7 +63,7 @@ def _unknown(given: Given, target: Target) -> Flaw:
     home = next((scope for scope, options in OPTIONS.items() if bare in options), None)
     if home is not None:
         message = f"'{given.key}' is ignored as a {given.scope} option"
-        remedy = f"set {bare} as a {home} option ({_SETTERS[home]} {bare}={given.value})"
+        remedy = f"set {bare} as a {home} option ({_SETTERS[home]} {bare}={printable(given.value)})"
     elif given.key in _SUCCESSORS:
         remedy = _SUCCESSORS[given.key]
     elif "polling" in given.key.lower():
@@ -80,6 +80,6 @@ def _unknown(given: Given, target: Target) -> Flaw:
 
 
 def _guess(key: str, scope: Scope) -> str:
-    """Session keys are often given without their prefix."""
-    unprefixed = [name for name in OPTIONS[scope] if name.partition(".")[2] == key]
-    return did_you_mean(unprefixed[0] if unprefixed else key, OPTIONS[scope])
+    """A key is often a real one with its start or end left off."""
+    longer = [name for name in OPTIONS[scope] if len(key) > 3 and (name.startswith(key) or name.endswith(key))]
+    return did_you_mean(min(longer, key=len, default=key), OPTIONS[scope])

@@ -115,7 +115,7 @@ def _soc_model(given: Given, target: Target) -> Flaw | None:
     if number is None or number <= 0:
         message = f"{given} names no chip to onnxruntime-qnn {target.runtime}, which carries on as if it were unset"
         return _ignored(given, message, remedy)
-    message = f"{given} is read as {number}, which is no chip with an HTP, so the model runs on the CPU"
+    message = f"{given} is not the number of a chip with an HTP, so the model runs on the CPU"
     return Flaw("disabled-backend", "all-cpu" if target.is_htp else "advice", given.key, message, remedy)
 
 

@@ -1,21 +1,14 @@
 """Puts one model and one set of options to both qnnlint and the real runtime."""
 
 import numpy as np
-import onnx
 
 import qnnlint
 from qnnlint.rules.shared.example_models import PLAIN_MODEL
+from tests.helpers import findings_of, parse
 from tools.oracle import ask
 
 FEEDS = {"x": np.linspace(-1, 1, 8, dtype=np.float32).reshape(1, 8)}
 COMPILE = {"ep.context_enable": "1", "ep.context_file_path": "out.onnx"}
-_HEADER = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
-
-
-def parse(text):
-    return onnx.parser.parse_model(_HEADER + text)
-
-
 PLAIN = parse(PLAIN_MODEL)
 TWO_PARTITIONS = parse("g (float[1,8] x) => (float[1,8] y) { a = Sigmoid(x)  b = Hardmax(a)  y = Tanh(b) }")
 
@@ -35,7 +28,7 @@ def said(result, *, notes=False):
 
 
 def only(result, rule):
-    (finding,) = (finding for finding in result.findings if finding.rule == rule)
+    (finding,) = findings_of(result, rule)
     return finding
 
 

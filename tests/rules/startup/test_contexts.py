@@ -8,7 +8,8 @@ import onnx
 import pytest
 
 from qnnlint.context_binary.binary import describe_file, describe_stream
-from tests.rules.startup.sessions import FEEDS, PLAIN, TWO_PARTITIONS, compile_context, lint, only, pairs, parse, said
+from tests.helpers import parse
+from tests.rules.startup.sessions import FEEDS, PLAIN, TWO_PARTITIONS, compile_context, lint, only, pairs, said
 from tools.oracle import ask
 
 pytestmark = pytest.mark.compiler
@@ -208,8 +209,17 @@ def test_compiling_again(compiled, tmp_path):
     assert said(lint(path, session_options=options)) == {("recompiled-context", "error")}
 
 
-def test_a_compiled_model_cannot_fall_back(compiled):
-    assert not agree(compiled / "plain.onnx", ep_options={"qnn_context_priority": "highest"})
+@pytest.mark.parametrize(
+    ("options", "works"),
+    [
+        ("qnn_context_priority=highest", False),  # it cannot fall back
+        ("backend_type=ir", False),
+        ("dump_qnn_ir_dlc=1 dump_qnn_ir_dlc_dir=.", False),
+        ("extended_udma=1", True),  # matters only to the compiler
+    ],
+)
+def test_options_on_a_compiled_model(compiled, options, works):
+    assert agree(compiled / "plain.onnx", ep_options=pairs(options)) == works
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from qnnlint.rules.shared.example_models import LOOP_MODEL
 from qnnlint.target import make_target
 from qnnlint.target.options import review_options
 from qnnlint.target.options.table import OPTIONS
+from tests.helpers import parse
 from tests.rules.startup.sessions import (
     COMPILE,
     FEEDS,
@@ -24,7 +25,6 @@ from tests.rules.startup.sessions import (
     lint,
     only,
     pairs,
-    parse,
     said,
 )
 from tools.oracle import ask
@@ -245,6 +245,7 @@ def test_what_works_on_the_device_draws_no_alarm(arguments):
     ("arguments", "expected", "text"),
     [
         ({"ep_options": pairs("htp_perfomance_mode=burst")}, UNKNOWN, "did you mean 'htp_performance_mode'"),
+        ({"ep_options": pairs("htp_perf=burst")}, UNKNOWN, "did you mean 'htp_performance_mode'"),
         ({"session_options": pairs("context_enable=1")}, UNKNOWN, "did you mean 'ep.context_enable'"),
         ({"ep_options": pairs("ep.context_enable=1")}, UNKNOWN, "--session-option ep.context_enable=1"),
         ({"ep_options": pairs("rpc_polling_time=9999")}, UNKNOWN, "htp_performance_mode=burst"),

@@ -5,12 +5,13 @@ import pytest
 
 from qnnlint.rules import many_partitions, overridable_initializer
 from qnnlint.rules.shared.example_models import ISLAND_MODEL, LOOP_MODEL
-from tests.rules.startup.sessions import PLAIN, lint, only, parse, said
+from tests.helpers import findings_of, parse
+from tests.rules.startup.sessions import PLAIN, lint, only, said
 from tools.oracle import ask
 
 
 def fired(result, rule):
-    return any(finding.rule == rule for finding in result.findings)
+    return bool(findings_of(result, rule))
 
 
 @pytest.mark.compiler
@@ -35,7 +36,7 @@ def test_external_data(tmp_path, node, entries, size, severity):
     (path := folder / "model.onnx").write_bytes(parse(text).SerializeToString())
     result = lint(path)
     assert result.placement.session == ask(path).session == ("fails" if severity == "error" else "ok")
-    findings = [finding for finding in result.findings if finding.rule == "broken-external-data"]
+    findings = findings_of(result, "broken-external-data")
     assert [finding.severity for finding in findings] == ([severity] if severity else [])
     assert severity != "error" or findings[0].nodes == ("user",)
 
@@ -65,6 +66,13 @@ def test_the_protobuf_bound(tmp_path, payload, session):
     path.unlink()
     assert result.placement.session == session
     assert said(result) == ({("oversized-model", "error")} if session == "fails" else set())
+
+
+@pytest.mark.compiler
+def test_the_runtime_refuses_a_file_beyond_the_bound(tmp_path):
+    verdict = ask(path := _padded(tmp_path / "model.onnx", 2**30))
+    path.unlink()
+    assert "INVALID_PROTOBUF" in verdict.error
 
 
 @pytest.mark.compiler

@@ -8,6 +8,7 @@ from qnnlint.placement.grouping import options
 from qnnlint.placement.grouping.fusions import fuse
 from qnnlint.placement.grouping.fusions.pool import Pool
 from qnnlint.placement.grouping.qdq import node_units
+from qnnlint.placement.startup.overrides import packaged_ops
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import DYNAMIC_SHAPE, Refusal
 from qnnlint.target import Target
@@ -24,17 +25,17 @@ def group(
 
     The provider is asked twice; `after_layout` is its second look, once the runtime has changed the layout.
     """
-    on_cpu, packaged = options.pinned_to_cpu(target), options.packaged_ops(target)
+    on_cpu, packaged = options.kept_on_cpu(target), packaged_ops(target)
     offloads = target.offloads_io_quantisation
     units = node_units(graph)
     pool = Pool(graph, target, units, after_layout=after_layout)
-    units, refusals = fuse(pool, units, on_cpu | packaged)
+    units, refusals = fuse(pool, units, packaged.union(on_cpu))
     for unit in units:
         op_type = unit.node.op_type
         if unit.fusion or op_type in packaged:
             continue
         if op_type in on_cpu:
-            refusals[unit] = options.pinned(op_type)
+            refusals[unit] = on_cpu[op_type]
         elif offloads and options.converts_graph_io(graph, unit):
             refusals[unit] = options.OFFLOADED
         elif (refusal := judge(unit, target)) is not None:

@@ -1,13 +1,14 @@
 """Provider options that decide where an op runs, whatever the target supports."""
 
-import json
-from pathlib import Path
-
 from qnnlint.model.graph import Graph
 from qnnlint.placement.grouping.qdq import DQ, Q
+from qnnlint.placement.startup.affinity import pinned_backend
+from qnnlint.placement.startup.overrides import pinned_to_cpu
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import AFFINITY, IO_OFFLOAD, Refusal
 from qnnlint.target import Target
+
+_OPT_IN = "GroupQueryAttention"
 
 OFFLOADED = Refusal(
     IO_OFFLOAD,
@@ -24,23 +25,18 @@ def converts_graph_io(graph: Graph, unit: Unit) -> bool:
     return node.op_type == DQ and graph.is_output(node.output())
 
 
-def pinned(op_type: str) -> Refusal:
-    return Refusal(AFFINITY, f"the op_affinity file pins {op_type} to the CPU", f"remove {op_type} from that file")
-
-
-def pinned_to_cpu(target: Target) -> frozenset[str]:
-    """The op types that the `op_affinity` file sends to the CPU. A faulty file is the start-up checks' business."""
-    path = target.option("op_affinity")
-    if not path or not Path(path).is_file():
-        return frozenset()
-    try:
-        pins = json.loads(Path(path).read_bytes())["op_type"].items()
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return frozenset()
-    return frozenset(op_type for op_type, backend in pins if str(backend).lower() in ("cpu", "['cpu']"))
-
-
-def packaged_ops(target: Target) -> frozenset[str]:
-    """The op types that the user's own op packages implement."""
-    entries = (entry.split(":") for entry in (target.option("op_packages") or "").split(","))
-    return frozenset(fields[0] for fields in entries if len(fields) >= 3 and all(fields[:3]))
+def kept_on_cpu(target: Target) -> dict[str, Refusal]:
+    """The op types that `op_affinity` sends to the CPU, by the user's file or by default."""
+    kept = {
+        op_type: Refusal(
+            AFFINITY, f"the op_affinity file pins {op_type} to the CPU", f"remove {op_type} from that file"
+        )
+        for op_type in pinned_to_cpu(target)
+    }
+    if target.is_htp and pinned_backend(_OPT_IN, target) is None:
+        kept[_OPT_IN] = Refusal(
+            "opt-in",
+            f"the provider leaves {_OPT_IN} to the CPU unless it is asked to take it",
+            f'set the provider option op_affinity to a file that holds {{"op_type": {{"{_OPT_IN}": "htp"}}}}',
+        )
+    return kept

@@ -38,6 +38,8 @@ class Assignment:
         self._graph = graph
         self._target = target
         self._before_layout: dict[Unit, Unit] = {}
+        self._rewritten: Graph | None = None
+        self._expanded = False
         self.units: list[Unit] = []
         self.refusals: dict[Unit, Refusal] = {}
         self.partitions: list[list[Unit]] = []
@@ -52,6 +54,14 @@ class Assignment:
         """The unit as it was before the layout rewrite, unless that made it."""
         return self._before_layout.get(unit, unit)
 
+    def final_graph(self) -> Graph:
+        """The nodes that really run."""
+        graph = self._rewritten or self._graph
+        if not self._expanded:
+            return graph
+        nodes = [node for unit in self.units for node in unit.nodes]
+        return Graph(nodes, graph.inputs, graph.outputs, graph.initializers, graph.info)
+
     def _decide(self, verdict: Callable[[Node], Refusal | None]) -> None:
         """No op is checked. Whatever is taken is a partition of its own."""
         self.units = [single(self._graph, node) for node in self._graph.nodes]
@@ -62,12 +72,17 @@ class Assignment:
         self.units, self.refusals = group(self._graph, self._target)
         settle_control_flow(self.units, self.refusals, self._graph, self._target)
         self.partitions = self._partition(self.units, [])
-        # With nothing on the CPU between them, the moved Transposes change neither verdicts nor partitions.
-        if self.partitions and any(why.effect == "cpu" and why.cause != IO_OFFLOAD for why in self.refusals.values()):
+        if self.partitions and self._layout_matters():
             self._rewrite_layout()
         for _ in range(_MOST_EXPANSIONS):
             if not self._expand_functions():
                 break
+
+    def _layout_matters(self) -> bool:
+        """Moved Transposes change nothing unless they can meet a fallback, or end up on an int64 output."""
+        if any(why.effect == "cpu" and why.cause != IO_OFFLOAD for why in self.refusals.values()):
+            return True
+        return any(tensor.dtype == "int64" and not tensor.stored for tensor in self._graph.outputs)
 
     def _on_cpu(self, unit: Unit) -> bool:
         refusal = self.refusals.get(unit)
@@ -100,7 +115,7 @@ class Assignment:
                 return None if refusal is _LONE_QDQ else refusal
             return judge(unit, target)
 
-        graph = editor.freeze(share=False)
+        graph = self._rewritten = editor.freeze(share=False)
         self.units, self.refusals = group(graph, self._target, judge=judge_again, after_layout=True)
         settle_control_flow(self.units, self.refusals, graph, self._target)
         self.partitions = self._partition(self.units, [])
@@ -119,6 +134,7 @@ class Assignment:
         bodies = {unit: body for unit in calls if (body := expand(unit.node, refiner)) is not None}
         if not bodies:
             return False
+        self._expanded = True
         new = self._replace_calls(bodies)
         placed = {unit for partition in self.partitions for unit in partition}
         self.partitions += self._partition([unit for unit in self.units if unit not in placed], self.partitions, new)

@@ -1,6 +1,7 @@
 """The stages of session creation, in order."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from qnnlint.model.graph import Graph, Node
 from qnnlint.placement import finalise
@@ -38,15 +39,12 @@ def place(graph: Graph, target: Target) -> Placement:
     if not startup.decides:
         placement.failures += gpu_qdq_failures(graph) if target.is_gpu else []
         placement.failures += _provider_failures(assignment)
-        placement.failures += finalise.failures(simple, partitions, target)
+        placement.failures += finalise.failures(assignment.final_graph(), assignment.partitions, target)
     on_cpu = [
         (node, why) for unit, why in assignment.refusals.items() if why.effect == "cpu" for node in _members(unit)
     ]
     placement.failures += kernel_failures(on_cpu)
-    if all(hasattr(file, "unsized") for file in graph.info.external_files.values()):
-        placement.failures += late_failures(
-            graph, target, placement.cpu_nodes, [u for part in partitions for u in part]
-        )
+    placement.failures += late_failures(graph, target, placement.cpu_nodes, chain.from_iterable(partitions))
     return placement
 
 

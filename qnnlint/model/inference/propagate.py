@@ -12,6 +12,7 @@ from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.model.inference.contrib import infer_contrib
 from qnnlint.model.inference.control_flow import infer_control_flow
 from qnnlint.model.inference.folding import Folder
+from qnnlint.model.inference.refine import completed
 from qnnlint.model.inference.standard import InvalidNodeError, StandardOps
 
 
@@ -42,7 +43,7 @@ class _Propagation:
         if node.subgraphs:
             infer_control_flow(node, self.graph)
         elif not self.standard.infer(node):
-            infer_contrib(node)
+            infer_contrib(node, self.standard)
 
     def complete(self, tensor: Tensor) -> None:
         """The file's claim fills only what inference left open, since it may be stale."""
@@ -50,9 +51,4 @@ class _Propagation:
         claimed = with_dims(claim.shape, self.dims)
         if not tensor.dtype:
             tensor.dtype, tensor.container = claim.dtype, claim.container
-        if tensor.shape is None:
-            tensor.shape = claimed
-        elif claimed is not None and len(claimed) == len(tensor.shape):
-            pairs = list(zip(tensor.shape, claimed, strict=True))
-            if all(known == said or type(known) is not int or type(said) is not int for known, said in pairs):
-                tensor.shape = tuple(said if type(said) is int or known is None else known for known, said in pairs)
+        tensor.shape = completed(tensor.shape, claimed)

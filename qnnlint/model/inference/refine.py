@@ -30,7 +30,7 @@ class Refiner:
         trial = replace(node, outputs=tuple([old and Tensor(old.name) for old in node.outputs]))
         try:
             if not self._standard.infer(trial):
-                infer_contrib(trial)
+                infer_contrib(trial, self._standard)
         except InvalidNodeError:
             return {}
         pairs = list(zip(node.writes(), trial.writes(), strict=True))

@@ -53,7 +53,7 @@ class StandardOps:
         schema = find_schema(node.op_type, node.domain, node.opset)
         if schema is None:
             return False
-        if not all([tensor.dtype for tensor in node.inputs if tensor is not None]):
+        if not all(tensor.dtype for tensor in node.inputs if tensor is not None):
             return True
         values = {
             place: value

@@ -1,4 +1,4 @@
-"""The ops that ONNX Runtime knows, and those that its CPU provider can run. `python -m tools.probe` writes the table."""
+"""The ops that ONNX Runtime knows, and those that its CPU provider runs. `python -m tools.probe` writes the table."""
 
 import json
 from functools import cache

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.placement.kernels import version
 from qnnlint.placement.simplify.editor import Editor
 from qnnlint.placement.simplify.values import int_attribute, ints_attribute, is_initializer, is_op, listed, scalar
 
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
     from qnnlint.model.graph import Array
 
 _FOLDED_TYPES = ("float32", "float16", "float64")
-# The newest definition of each op that the runtime's padding fusion knows.
-_PADDED_UP_TO = {"Conv": 22, "AveragePool": 22, "MaxPool": 22}
 
 # What an op does to each channel: (factor, offset), or None if that cannot be read.
 Affine = Callable[[], "tuple[Any, Any] | None"]
@@ -37,6 +34,18 @@ def fuse_into_conv(editor: Editor, conv: Node) -> None:
                 affine = _channel_arithmetic(after, weight.dtype, shape)
             if affine is not None:
                 absorb(editor, conv, after, affine, 0)
+
+
+def fuse_into_conv_transpose(editor: Editor, conv: Node) -> None:
+    """Only a BatchNormalization, and only without groups."""
+    weight, bias, after = conv.input(1), conv.input(2), editor.sole_consumer(conv.output())
+    if after is None or weight is None or not is_initializer(weight) or (bias and not is_initializer(bias)):
+        return
+    shape = weight.static_shape or ()
+    if is_op(after, "BatchNormalization") and len(shape) > 2 and int_attribute(conv, "group", 1) == 1:
+        affine = normalisation(after, weight.dtype, shape[1])
+        if affine is not None:
+            absorb(editor, conv, after, affine, 1)
 
 
 def normalisation(node: Node, dtype: str, channels: int) -> Affine | None:
@@ -104,7 +113,7 @@ def absorb(editor: Editor, node: Node, after: Node, affine: Affine, channel_axis
 
 
 def fuse_padding(editor: Editor, pad: Node) -> None:
-    """Zero padding of the spatial axes, before a Conv or a pool and perhaps a Cast."""
+    """Zero padding of the spatial axes, before a Conv or an AveragePool and perhaps a Cast."""
     operand, pads = pad.input(0), listed(pad, "pads", 1)
     fill = pad.attributes.get("value", 0) if len(pad.inputs) < 3 else scalar(pad.input(2))
     if operand is None or not pads or len(pad.inputs) > 3 or fill != 0 or min(pads) < 0:
@@ -130,7 +139,7 @@ def fuse_padding(editor: Editor, pad: Node) -> None:
 
 
 def _takes_padding(node: Node) -> bool:
-    if node.domain or not 0 < version(node) <= _PADDED_UP_TO.get(node.op_type, 0) or len(node.outputs) > 1:
+    if not is_op(node, "Conv", "AveragePool") or int_attribute(node, "ceil_mode", 0):
         return False
     averages_without_pads = node.op_type == "AveragePool" and not int_attribute(node, "count_include_pad", 0)
     if averages_without_pads and any(ints_attribute(node, "pads") or ()):

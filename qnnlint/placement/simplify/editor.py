@@ -59,6 +59,9 @@ class Editor:
     def unordered(self) -> list[Node]:
         return list(self._serials)
 
+    def initializers(self) -> list[Tensor]:
+        return [tensor for tensor, readers in self._readers.items() if tensor.stored and readers]
+
     def source(self, node: Node) -> Node | None:
         """The node of the first graph that this one began as."""
         return self._sources.get(node)
@@ -272,8 +275,7 @@ class Editor:
         if share:
             edited, sources = self._edited, self._sources
             nodes = [replace(n) if n in edited or n not in sources else sources[n] for n in nodes]
-        stored = [tensor for tensor, readers in self._readers.items() if tensor.stored and readers]
-        return Graph(nodes, self.inputs, self._outputs, stored, self.info)
+        return Graph(nodes, self.inputs, self._outputs, self.initializers(), self.info)
 
     def _recount_captures(self, node: Node) -> None:
         still_read = {tensor for graph in node.subgraphs for inner in graph.nodes for tensor in inner.reads()}

@@ -5,7 +5,7 @@ from qnnlint.model.inference.folding import NOT_DETERMINISTIC
 from qnnlint.model.inference.refine import Refiner, completed
 from qnnlint.placement.kernels import has_kernel
 from qnnlint.placement.simplify.editor import Editor
-from qnnlint.placement.simplify.values import Computed, is_op, scalar
+from qnnlint.placement.simplify.values import as_initializer, is_op, scalar
 
 _MOST_FOLDED_BYTES = 1 << 30  # the runtime leaves a larger result to be computed on each run
 
@@ -32,7 +32,7 @@ def fold_constants(editor: Editor, refiner: Refiner, *, keep_dq: bool = True) ->
             editor.remove(node)
             measured += node.reads() if node.op_type == "Shape" else ()
             for old in node.writes():
-                swapped[old] = _as_initializer(better.get(old, old))
+                swapped[old] = as_initializer(better.get(old, old))
         else:
             for old, new in better.items():
                 swapped[old] = new
@@ -68,10 +68,6 @@ def _starts_constant_group(editor: Editor, dq: Node) -> bool:
         return False
     after = editor.sole_consumer(op.output())
     return after is not None and after.op_type == "QuantizeLinear"
-
-
-def _as_initializer(tensor: Tensor) -> Tensor:
-    return Tensor(tensor.name, tensor.dtype, tensor.shape, stored=True, source=tensor.source or Computed(lambda: None))
 
 
 def _inline_taken_branch(editor: Editor, node: Node) -> None:

@@ -23,10 +23,7 @@ def expand(call: Node, refiner: Refiner) -> list[Node] | None:
     body = _body_of(call)
     if body is None:
         return None
-    tensors = {
-        formal: actual
-        for formal, actual in zip((*body.inputs, *body.outputs), (*call.reads(), *call.writes()), strict=False)
-    }
+    tensors = dict(zip((*body.inputs, *body.outputs), (*call.reads(), *call.writes()), strict=False))
     nodes = []
     for member in body.nodes:
         node = Node(

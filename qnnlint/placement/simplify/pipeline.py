@@ -5,7 +5,7 @@ from collections.abc import Callable
 from qnnlint.model.graph import Graph, Node
 from qnnlint.model.inference.refine import Refiner
 from qnnlint.placement.simplify import conv_fusions, gemm_fusions, qdq, removals
-from qnnlint.placement.simplify.duplicates import merge_duplicates
+from qnnlint.placement.simplify.duplicates import DuplicateMerger
 from qnnlint.placement.simplify.editor import Editor
 from qnnlint.placement.simplify.folding import fold_constants
 from qnnlint.placement.simplify.function_fusions import fuse_gelu, fuse_layer_norm
@@ -20,6 +20,7 @@ _RULES: dict[str, tuple[_Rule, ...]] = {
     **dict.fromkeys(("Add", "Sub", "Mul"), (removals.remove_neutral_arithmetic,)),
     "Cast": (removals.remove_needless_cast,),
     "Conv": (conv_fusions.fuse_into_conv,),
+    "ConvTranspose": (conv_fusions.fuse_into_conv_transpose,),
     "Div": (removals.remove_neutral_arithmetic, removals.fuse_reciprocal_product),
     "Dropout": (removals.remove_dropout,),
     "Expand": (removals.remove_needless_expand,),
@@ -30,6 +31,7 @@ _RULES: dict[str, tuple[_Rule, ...]] = {
     "Pad": (conv_fusions.fuse_padding,),
     "Relu": (removals.fuse_relu_into_clip,),
     "Slice": (removals.remove_whole_slice,),
+    "Unsqueeze": (removals.fold_unsqueezed_constant,),
 }
 
 
@@ -71,7 +73,7 @@ class _Optimiser:
         return [
             _apply_rules,
             *([qdq.remove_double_pairs] if quantised and self._removes_pairs else []),
-            merge_duplicates,
+            DuplicateMerger().merge,
             lambda editor: fold_constants(editor, self._refiner, keep_dq=self._keeps_qdq),
             gemm_fusions.fuse_matmul_add,
             fuse_reshapes,

@@ -6,7 +6,7 @@ from qnnlint.model.dtypes import DTYPE_CODES
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.placement.kernels import version
 from qnnlint.placement.simplify.editor import Editor
-from qnnlint.placement.simplify.values import integers, is_initializer, is_op, listed, scalar
+from qnnlint.placement.simplify.values import as_initializer, integers, is_initializer, is_op, listed, scalar
 
 _INT64_MAX = 2**63 - 1
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
@@ -40,8 +40,15 @@ def remove_identity(editor: Editor, node: Node) -> None:
 
 
 def remove_dropout(editor: Editor, node: Node) -> None:
-    if node.input(2) is None or scalar(node.input(2)) == 0:
-        _bypass_first(editor, node)
+    _bypass_first(editor, node)
+
+
+def fold_unsqueezed_constant(editor: Editor, node: Node) -> None:
+    """Folding would do the same, but too late for the result to be pooled with equal constants."""
+    result = node.output()
+    if result is not None and "axes" in node.attributes and is_initializer(node.input(0)):
+        editor.remove(node)
+        editor.swap(result, as_initializer(result))
 
 
 def remove_whole_slice(editor: Editor, node: Node) -> None:
@@ -115,7 +122,7 @@ def fuse_not_into_where(editor: Editor, negation: Node) -> None:
     readers = editor.consumers(condition)
     if not readers or not all(is_op(node, "Where") and node.input(0) is condition for node in readers):
         return
-    if all(version(node) == 9 for node in readers) and bypass(editor, negation):
+    if bypass(editor, negation):
         for where in readers:
             chosen, other = where.input(1), where.input(2)
             editor.set_input(where, 1, other)

@@ -14,9 +14,9 @@ _INT64_MAX = 2**63 - 1
 
 def fuse_reshapes(editor: Editor) -> None:
     for reshape in editor.nodes_of("Reshape"):
-        if reshape in editor and not reshape.domain and not int_attribute(reshape, "allowzero", 0):
-            if not _make_target_constant(editor, reshape):
-                _join_chain(editor, reshape)
+        fusable = reshape in editor and not reshape.domain and not int_attribute(reshape, "allowzero", 0)
+        if fusable and not _make_target_constant(editor, reshape):
+            _join_chain(editor, reshape)
 
 
 def _make_target_constant(editor: Editor, reshape: Node) -> bool:
@@ -61,7 +61,8 @@ def _is_own_size(editor: Editor, part: Tensor, operand: Tensor, axis: int) -> bo
     if measured is None or measured is operand:
         return measured is operand
     if measured.shape is not None and operand.shape is not None:
-        return bool(measured.static_shape) and measured.shape == operand.shape
+        size = measured.shape[axis : axis + 1]
+        return size not in ((), (None,)) and size == operand.shape[axis : axis + 1]
     return _is_square_projection(editor, operand, measured)
 
 
@@ -98,7 +99,7 @@ def _join_chain(editor: Editor, reshape: Node) -> None:
         output = after.output()
         if output is None or output.static_shape is None or 0 in output.static_shape:
             break
-        if after.input(0) is not chain[-1].output():
+        if after.input(0) is not chain[-1].output() or int_attribute(after, "allowzero", 0):
             break
         shape = output.static_shape
         chain.append(after)

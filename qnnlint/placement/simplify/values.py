@@ -28,6 +28,11 @@ class Computed:
             yield value.reshape(-1)
 
 
+def as_initializer(tensor: Tensor) -> Tensor:
+    """A computed constant, as it is once the runtime has folded it."""
+    return Tensor(tensor.name, tensor.dtype, tensor.shape, stored=True, source=tensor.source or Computed(lambda: None))
+
+
 def is_initializer(tensor: Tensor | None) -> bool:
     """Whether the optimiser may rely on the tensor's value."""
     return tensor is not None and tensor.stored and not tensor.overridable

@@ -1,5 +1,6 @@
 """How a Transpose passes through each kind of op."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -92,7 +93,7 @@ def _softmax(push: Push) -> bool:
 
 def _quantisation(push: Push) -> bool:
     scale = push.node.input(1)
-    if scale is not None and scale.shape == () or (push.editor.opset < 13 and not push.node.domain):
+    if (scale is not None and scale.shape == ()) or (push.editor.opset < 13 and not push.node.domain):
         return push.through()
     return not push.node.attributes.get("block_size") and _move_axis(push, 1) is not None and push.through()
 
@@ -212,17 +213,45 @@ def _rename(editor: Editor, source: Tensor, result: Tensor) -> None:
         editor.add("Identity", [source], [result])
 
 
+def _gather(push: Push) -> bool:
+    index = push.node.input(1)
+    axes = _move_axis(push, 0) if index is not None and is_initializer(index) and index.shape == () else None
+    return axes is not None and push.through(without_axes(push.perm, axes))
+
+
 def _reshape(push: Push) -> bool:
-    """A Reshape that only moves axes of size 1 is a Transpose."""
+    """A Reshape that only moves axes of size 1 is a Transpose. One that only splits axes lets it pass."""
     operand, result = push.node.input(0), push.node.output()
     before, after = operand and operand.static_shape, result and result.static_shape
     if not before or not after or not is_initializer(push.node.input(1)) or len(before) != len(push.perm):
         return False
+    if len(after) > len(before):
+        return _split_axes(push, before, after)
     if len(before) != len(after) or [dim for dim in before if dim != 1] != [dim for dim in after if dim != 1]:
         return False
     units = iter([axis for axis, dim in enumerate(before) if dim == 1])
     others = iter([axis for axis, dim in enumerate(before) if dim != 1])
     return _merge(push, tuple(next(units if dim == 1 else others) for dim in after))
+
+
+def _split_axes(push: Push, before: Sequence[int], after: Sequence[int]) -> bool:
+    groups: list[range] = []
+    start = 0
+    for dim in before:
+        end = start + 1
+        while end < len(after) and math.prod(after[start:end]) < dim:
+            end += 1
+        if end > len(after) or math.prod(after[start:end]) != dim:
+            return False
+        groups.append(range(start, end))
+        start = end
+    order = tuple(axis for group in permuted(groups, inverse(push.perm)) for axis in group)
+    return start == len(after) and _reshape_permuted(push, after, order)
+
+
+def _reshape_permuted(push: Push, shape: Sequence[int], order: Perm) -> bool:
+    push.editor.set_input(push.node, 1, push.editor.constant(np.array(permuted(shape, order), np.int64), "shape"))
+    return push.through(inverse(order))
 
 
 def through_spatial_reshape(push: Push) -> bool:
@@ -237,8 +266,7 @@ def through_spatial_reshape(push: Push) -> bool:
         order = channels_first(len(after))
     else:
         return False
-    push.editor.set_input(push.node, 1, push.editor.constant(np.array(permuted(after, order), np.int64), "shape"))
-    return push.through(inverse(order))
+    return _reshape_permuted(push, after, order)
 
 
 def _every_operand(node: Node) -> Sequence[int]:
@@ -250,9 +278,10 @@ def _not_scalars(node: Node) -> Sequence[int]:
 
 
 _ELEMENTWISE = (
-    "Abs Acos Acosh Asin Asinh Atan Atanh Cast CastLike Ceil Celu Clip Cos Cosh Erf Exp Floor Gelu HardSigmoid "
+    "Abs Acos Acosh Asin Asinh Atan Atanh Cast CastLike Ceil Celu Clip Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid "
     "HardSwish Identity IsInf IsNaN LeakyRelu Log Neg Not Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh "
-    "Softplus Softsign Sqrt Tan Tanh ThresholdedRelu com.microsoft::QLinearLeakyRelu com.microsoft::QLinearSigmoid"
+    "Softplus Softsign Sqrt Tan Tanh ThresholdedRelu com.microsoft::FastGelu com.microsoft::Gelu "
+    "com.microsoft::QuickGelu com.microsoft::QLinearLeakyRelu com.microsoft::QLinearSigmoid"
 )
 _BROADCASTING = (
     "Add And BitShift Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mul Or PRelu Pow Sub Sum "
@@ -271,6 +300,7 @@ HANDLERS: dict[str, Handler] = {
     # These pass only once they are on the CPU, but count towards the cost before that.
     **dict.fromkeys(("MaxPool", "Resize"), Handler(lambda push: False)),
     "Concat": Handler(_along_axis, _every_operand),
+    "Gather": Handler(_gather),
     "Pad": Handler(_pad),
     "Reshape": Handler(_reshape, transposes_outputs=False),
     "Shape": Handler(_shape, transposes_outputs=False),

@@ -20,9 +20,9 @@ def push_transposes(editor: Editor, on_provider: Container[Node] | None = None) 
         for node in editor.nodes():
             for position, operand in enumerate(node.inputs):
                 transpose = editor.producer(operand)
-                if transpose is not None and transpose.op_type == "Transpose" and node in editor:
-                    if _try_push(editor, transpose, node, position, leading, on_provider):
-                        break
+                follows = transpose is not None and transpose.op_type == "Transpose" and node in editor
+                if follows and transpose and _try_push(editor, transpose, node, position, leading, on_provider):
+                    break
     repair_groups(editor)
 
 
@@ -32,7 +32,7 @@ def _leading_to_transposes(editor: Editor) -> set[Tensor | None]:
     pending = [node.input(0) for node in editor.nodes_of("Transpose")]
     while pending:
         tensor = pending.pop()
-        if tensor is not None and tensor not in leading:
+        if tensor is not None and tensor not in leading and not editor.is_output(tensor):
             leading.add(tensor)
             node = editor.producer(tensor)
             handler = node and HANDLERS.get(node.qualified_type)

@@ -50,7 +50,8 @@ class ContextNode(NamedTuple):
     @property
     def graph_name(self) -> str:
         """The name in the file, by which the runtime finds the node's graph in a binary."""
-        return self.node.name if self.node.proto is None else self.node.proto.name
+        name = self.node.name if self.node.proto is None else self.node.proto.name
+        return name if isinstance(name, str) else ""  # protobuf gives bytes for invalid UTF-8
 
     @property
     def location(self) -> str | None:

@@ -109,8 +109,12 @@ def _binaries(contexts: list[ContextNode], graph: Graph, target: Target) -> Iter
         yield from (Located(flaw, (context.node,)) for flaw in mismatches(known, target))
     for context in contexts:
         yield from _signature(context, graph)
-        if loaded and all(binary.graphs and not binary.damage for binary in loaded.values()):
-            yield from _graph_flaws(context, loaded)
+    if loaded and all(binary.graphs and not binary.damage for binary in loaded.values()):
+        shared = {each.name: each for binary in loaded.values() if len(binary.graphs) > 1 for each in binary.graphs}
+        for context in contexts:
+            # A binary with one graph lends it to its node under any name.
+            own = loaded.get(context, Description()).graphs
+            yield from _graph_flaws(context, own[0] if len(own) == 1 else shared.get(context.graph_name))
 
 
 def _load_fault(context: ContextNode, binary: Description | None, *, looked: bool) -> Located | None:
@@ -159,11 +163,7 @@ def _signature(context: ContextNode, graph: Graph) -> Iterator[Located]:
             yield _broken(context, "dynamic", message, "declare the shape that it was compiled with")
 
 
-def _graph_flaws(context: ContextNode, loaded: dict[ContextNode, Description]) -> Iterator[Located]:
-    """Compare a node with its compiled graph. A binary with one graph lends it to its node under any name."""
-    own = loaded.get(context, Description()).graphs
-    shared = (graph for binary in loaded.values() if len(binary.graphs) > 1 for graph in binary.graphs)
-    compiled = own[0] if len(own) == 1 else next((graph for graph in shared if graph.name == context.graph_name), None)
+def _graph_flaws(context: ContextNode, compiled: CompiledGraph | None) -> Iterator[Located]:
     if compiled is None:
         message = "the context binary holds no graph with the name of this EPContext node"
         yield _broken(context, "graph", message, f"{_SHIP_TOGETHER}, and do not rename the nodes")

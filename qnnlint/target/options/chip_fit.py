@@ -13,17 +13,17 @@ _UDMA_ARCH = 81
 
 
 def review(target: Target) -> Iterator[Flaw]:
+    chips = [chip for chip in map(_chip, read(target, "soc_model").split(",")) if chip is not None]
+    if is_on(target, "htp_bf16_enable"):  # the provider checks this on any backend
+        yield from _bf16(target, chips)
     if not target.is_htp:
         return
-    chips = [chip for chip in map(_chip, read(target, "soc_model").split(",")) if chip is not None]
     if chips and target.chip not in chips:
         message = f"soc_model={read(target, 'soc_model')} compiles for another chip than the target, {target.chip.part}"
         yield _mismatch("soc_model", message, f"set soc_model={target.soc}")
     if not compiles_for_several_chips(target):
         yield from _architecture(target, chips[0] if chips else None)
         yield from _vtcm(target)
-    if is_on(target, "htp_bf16_enable"):
-        yield from _bf16(target, chips)
     if is_on(target, key := "extended_udma") and target.chip.arch < _UDMA_ARCH:
         message = f"{key}=1 needs HTP v{_UDMA_ARCH}, so session creation fails on {_describe(target)}"
         yield Flaw("fatal-option", "fails", key, message, "remove it for this chip")

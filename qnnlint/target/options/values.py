@@ -53,7 +53,7 @@ def _ignored(given: Given, message: str, remedy: str, outcome: Outcome = "defeat
 
 def _judge(given: Given, option: Option, target: Target) -> Flaw | None:
     if given.key == "soc_model":
-        return _soc_model(given, target)
+        return _soc_model(given, target) if target.is_htp else None
     if given.key == "op_packages":
         return _op_packages(given)
     if option.kind == "number":
@@ -116,7 +116,7 @@ def _soc_model(given: Given, target: Target) -> Flaw | None:
         message = f"{given} names no chip to onnxruntime-qnn {target.runtime}, which carries on as if it were unset"
         return _ignored(given, message, remedy)
     message = f"{given} is not the number of a chip with an HTP, so the model runs on the CPU"
-    return Flaw("disabled-backend", "all-cpu" if target.is_htp else "advice", given.key, message, remedy)
+    return Flaw("disabled-backend", "all-cpu", given.key, message, remedy)
 
 
 def _chip_meant(value: str) -> Chip | None:

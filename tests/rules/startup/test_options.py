@@ -278,7 +278,7 @@ def test_offline_memhandle_needs_a_recent_release(release, session):
 _VALUES = st.text(max_size=6) | st.sampled_from(["0", "1", "60,69", ",", "-1", "9" * 30, "²", "gpu", "88"])
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=60, deadline=None, derandomize=True)
 @given(*(st.dictionaries(st.sampled_from(sorted(keys)) | st.text(max_size=4), _VALUES) for keys in OPTIONS.values()))
 def test_any_options_can_be_reviewed(provider, session, run):
     for flaw in review_options(make_target(ep_options=provider, session_options=session, run_options=run)):

@@ -1,0 +1,77 @@
+"""Holds a unit's operands against the forms that its HTP kernel takes."""
+
+from collections.abc import Mapping
+
+from qnnlint.placement.support import table
+from qnnlint.placement.support.nn.explain import wrong_input, wrong_operand
+from qnnlint.placement.support.nn.forms import (
+    ASYMMETRIC,
+    OUTPUT,
+    PER_CHANNEL,
+    PER_TENSOR,
+    Form,
+    symmetric_form,
+    zero_point_kind,
+)
+from qnnlint.placement.support.nn.gpu import gpu_verdict
+from qnnlint.placement.support.nn.kernel_table import row
+from qnnlint.placement.unit import Operand, Unit
+from qnnlint.placement.verdict import Refusal
+from qnnlint.target import Target
+
+# 4-bit activations run on the 8-bit kernels.
+_WIDENED = {"quint4": "quint8", "qint4": "qint8"}
+
+
+def _form(operand: Operand, marks: Mapping[Form, str]) -> Form:
+    """Zero points are read only where they matter."""
+    form = symmetric_form(operand)
+    if operand.quant is None:
+        return form
+    if form.granularity != PER_CHANNEL and marks.get(form) == marks.get(form._replace(zero_point=ASYMMETRIC)):
+        return form
+    return form._replace(zero_point=zero_point_kind(operand))
+
+
+def require_kernel(unit: Unit, target: Target, kernel: str, *roles: str) -> Refusal | None:
+    """Judge the types and quantisation of the input, of the operands after it, named by `roles`, and of the output."""
+    operands = dict(zip(roles, unit.inputs[1:], strict=False))
+    return require_operands(unit, target, kernel, unit.inputs[0], {**operands, OUTPUT: unit.output()})
+
+
+def require_operands(
+    unit: Unit, target: Target, kernel: str, data: Operand | None, operands: Mapping[str, Operand | None]
+) -> Refusal | None:
+    """A validator's refusal falls back; a form that validates and then breaks the compiler is fatal."""
+    if data is None:
+        return None
+    if target.is_gpu:
+        return gpu_verdict(unit, kernel, data)
+    from_input = symmetric_form(data)
+    element = _WIDENED.get(from_input.element, from_input.element)
+    taken = row(kernel, element, table.class_of(target))
+    if not taken or from_input.granularity not in ("", PER_TENSOR):
+        return wrong_input(unit, target, kernel, from_input)
+    breaks = None
+    for role, marks in taken.items():
+        operand = operands.get(role)
+        if operand is None:
+            continue
+        form = _form(operand, marks)
+        if role == OUTPUT or (not form.constant and form.dtype == data.dtype):
+            form = form._replace(dtype=_WIDENED.get(form.element, form.element).removeprefix("q"))
+        mark = marks.get(form, table.REFUSED)
+        if mark != table.ACCEPTED:
+            refusal = wrong_operand(unit, target, kernel, element, role, form, mark)
+            if mark == table.REFUSED:
+                return refusal
+            breaks = breaks or refusal
+    return breaks
+
+
+def after_layout(refusal: Refusal | None) -> Refusal | None:
+    """A layout-sensitive op meets the validator only once it is rewritten to channels-last, which the CPU cannot run."""
+    if refusal is None or refusal.effect != "cpu":
+        return refusal
+    reason = f"{refusal.reason} (found only after the op is made channels-last, too late to fall back)"
+    return refusal._replace(reason=reason, effect="fails")

@@ -1,0 +1,74 @@
+"""MatMul, FusedMatMul and Gemm."""
+
+import math
+
+from qnnlint.placement.support.nn.gpu import known_broken
+from qnnlint.placement.support.nn.kernels import require_kernel, require_operands
+from qnnlint.placement.support.nn.operands import dims, integer, number
+from qnnlint.placement.support.nn.weights import is_blocked, kernel_weight, require_whole_blocks
+from qnnlint.placement.support.refusals import require_attribute, require_rank
+from qnnlint.placement.support.registry import checks
+from qnnlint.placement.unit import Operand, Unit
+from qnnlint.placement.verdict import Refusal
+from qnnlint.target import Target
+
+_TOP_RANK = 5
+
+
+@checks("MatMul")
+def matmul(unit: Unit, target: Target) -> Refusal | None:
+    data, weight = unit.input(0), unit.input(1)
+    if data is None or weight is None:
+        return None
+    if target.is_gpu:
+        return require_kernel(unit, target, "MatMul") or _gpu_broadcast(data, weight)
+    blocked = 2 <= weight.rank <= 4 and math.prod(weight.dims[:-2]) == 1 and is_blocked(weight, weight.rank - 2)
+    dense = weight.rank < 2 or (weight.rank == 2 and weight.constant)
+    kernel = "MatMul by a matrix" if blocked or weight.rank <= 2 else "MatMul"
+    return (
+        (require_whole_blocks(unit, weight, weight.rank - 2) if blocked else None)
+        or require_rank(unit, "input", data, 2 if blocked else 0, 4 if dense and not blocked else _TOP_RANK)
+        or require_rank(unit, "weight", weight, 0, _TOP_RANK)
+        or require_operands(unit, target, kernel, data, {"weight": kernel_weight(weight, target, blocked=blocked)})
+    )
+
+
+def _gpu_broadcast(data: Operand, weight: Operand) -> Refusal | None:
+    pairs = zip(data.dims[-3::-1], weight.dims[-3::-1], strict=False)
+    stretches = any(own == 1 and other > 1 for own, other in pairs)
+    return known_broken("MatMul that broadcasts a batch axis of its first input") if stretches else None
+
+
+@checks("FusedMatMul")
+def fused_matmul(unit: Unit, target: Target) -> Refusal | None:
+    return (
+        require_rank(unit, "input", unit.input(0), 2, _TOP_RANK)
+        or require_rank(unit, "weight", unit.input(1), 2, _TOP_RANK)
+        or require_kernel(unit, target, "FusedMatMul", "weight")
+    )
+
+
+@checks("Gemm")
+def gemm(unit: Unit, target: Target) -> Refusal | None:
+    data, weight, beta = unit.input(0), unit.input(1), number(unit, "beta", 1.0)
+    if data is None or weight is None:
+        return None
+    depth_axis = int(integer(unit, "transB", 0) != 0)
+    blocked, bias = is_blocked(weight, depth_axis), unit.input(2) if beta else None
+    operands = {"weight": kernel_weight(weight, target, blocked=blocked), "bias": bias, "output": unit.output()}
+    return (
+        require_attribute(unit, "alpha", 1.0, (1.0,), "multiply the weight by alpha instead")
+        or require_attribute(unit, "beta", 1.0, (1.0, 0.0), "multiply the bias by beta instead")
+        or require_rank(unit, "weight", weight, 2, 2)
+        or (require_whole_blocks(unit, weight, depth_axis) if blocked and target.is_htp else None)
+        or require_operands(unit, target, "Gemm", data, operands)
+        or _require_row_bias(unit, bias, weight.dims[1 - depth_axis])
+    )
+
+
+def _require_row_bias(unit: Unit, bias: Operand | None, columns: int) -> Refusal | None:
+    """Any other bias becomes a separate Add, which the provider builds only in float."""
+    if bias is None or bias.quant is None or dims(bias) in ((columns,), (1, columns)):
+        return None
+    reason = f"quantised Gemm's bias has shape {list(bias.dims)}; accepted: [{columns}] or [1, {columns}]"
+    return Refusal("shape", reason, "write it as a Gemm without bias, then an Add, before quantising")

@@ -1,0 +1,72 @@
+"""Ops that rearrange or sample an image or a signal, and NonMaxSuppression."""
+
+from qnnlint.placement.support.nn.kernels import after_layout, require_kernel
+from qnnlint.placement.support.nn.operands import dims, number, values
+from qnnlint.placement.support.refusals import (
+    require_attribute,
+    require_constant,
+    require_rank,
+    wrong_attribute,
+)
+from qnnlint.placement.support.registry import checks
+from qnnlint.placement.unit import Unit
+from qnnlint.placement.verdict import Refusal
+from qnnlint.target import Target
+
+_LIMITS = ("max_output_boxes_per_class", "iou_threshold", "score_threshold")
+
+
+@checks("DepthToSpace", "SpaceToDepth")
+def depth_and_space(unit: Unit, target: Target) -> Refusal | None:
+    refusal = require_attribute(unit, "mode", "DCR", ("DCR", "CRD"))
+    return refusal or after_layout(require_kernel(unit, target, unit.op_type))
+
+
+@checks("GridSample")
+def grid_sample(unit: Unit, target: Target) -> Refusal | None:
+    kernel = "GridSample 3-D" if len(dims(unit.input(0))) == 5 else "GridSample"
+    return (
+        require_attribute(unit, "mode", "linear", ("linear", "bilinear", "nearest"), "sample bilinearly")
+        or require_attribute(unit, "padding_mode", "zeros", ("zeros", "border", "reflection"))
+        or after_layout(
+            require_rank(unit, "input", unit.input(0), 4, 5) or require_kernel(unit, target, kernel, "grid")
+        )
+    )
+
+
+@checks("RoiAlign")
+def roi_align(unit: Unit, target: Target) -> Refusal | None:
+    refusal = require_attribute(unit, "mode", "avg", ("avg",), "pool the regions with mode=avg")
+    if refusal is None and number(unit, "spatial_scale", 1.0) == 0:
+        refusal = wrong_attribute(unit, "spatial_scale", 0, "any other value")
+    return refusal or after_layout(require_kernel(unit, target, "RoiAlign", "rois"))
+
+
+@checks("NonMaxSuppression")
+def non_max_suppression(unit: Unit, target: Target) -> Refusal | None:
+    if target.is_gpu:
+        return Refusal("backend", "NonMaxSuppression is not implemented for the GPU", "run it after the model")
+    computed = (require_constant(unit, role, unit.input(position)) for position, role in enumerate(_LIMITS, 2))
+    return (
+        next(filter(None, computed), None)
+        or _require_box_limit(unit)
+        or require_attribute(unit, "center_point_box", 0, (0,), "convert the boxes to corners first")
+        or require_kernel(unit, target, "NonMaxSuppression", "scores")
+    )
+
+
+def _require_box_limit(unit: Unit) -> Refusal | None:
+    most, boxes = next(iter(values(unit.input(2))), 0), next(iter(dims(unit.input(0))[1:]), 0)
+    if 0 < most <= boxes:
+        return None
+    reason = f"NonMaxSuppression has {_LIMITS[0]}={most}; accepted: 1 to {boxes}, the number of boxes"
+    return Refusal("operand", reason, f"set {_LIMITS[0]} to a constant in that range")
+
+
+@checks("STFT")
+def stft(unit: Unit, target: Target) -> Refusal | None:
+    return (
+        require_constant(unit, "frame_step", unit.input(1))
+        or require_constant(unit, "frame_length", unit.input(3))
+        or require_kernel(unit, target, "STFT")
+    )

@@ -1,0 +1,67 @@
+"""Quantised weights: the axis of their channels, their blocks, and the bias that goes with them."""
+
+from dataclasses import replace
+
+from qnnlint.model.dtypes import DTYPE_BITS
+from qnnlint.placement.support.nn.forms import SYMMETRIC, zero_point_kind
+from qnnlint.placement.unit import Operand, Quantisation, Unit
+from qnnlint.placement.verdict import Refusal
+from qnnlint.target import Target
+
+# A block must fill whole 32-bit words.
+BLOCK_MULTIPLES = {2: 16, 4: 8, 8: 4}
+
+
+def quantised_axis(weight: Operand) -> int | None:
+    """The axis of a weight's channels or blocks, counted from the front."""
+    quant = weight.quant
+    return None if quant is None or quant.per_tensor else quant.axis % max(weight.rank, 1)
+
+
+def is_blocked(weight: Operand | None, axis: int) -> bool:
+    """Whether the provider sees blocks along that axis; blocks along any other it takes for channels."""
+    return (
+        weight is not None
+        and weight.quant is not None
+        and weight.quant.block_size > 1
+        and (quantised_axis(weight) == axis and weight.dims[axis:][:1] > (1,))
+    )
+
+
+def require_channel_axis(unit: Unit, weight: Operand | None, axis: int) -> Refusal | None:
+    if weight is None or weight.quant is None or not weight.quant.per_channel or quantised_axis(weight) == axis:
+        return None
+    reason = f"{unit.op_type}'s weight is quantised per channel along axis {quantised_axis(weight)}; accepted: {axis}"
+    return Refusal("quantisation", reason, f"quantise it along axis {axis}, the output channels, or per tensor")
+
+
+def require_whole_blocks(unit: Unit, weight: Operand, axis: int) -> Refusal | None:
+    block, length = weight.quant.block_size if weight.quant else 1, weight.dims[axis]
+    multiple = BLOCK_MULTIPLES.get(DTYPE_BITS.get(weight.dtype, 0))
+    if multiple is None:
+        reason = f"{unit.op_type}'s weight is blocked {weight.dtype}; accepted: blocks of 2, 4 or 8 bits"
+        return Refusal("quantisation", reason, "quantise the weight to 4 or 8 bits")
+    if length % block or block % multiple:
+        reason = f"{unit.op_type}'s weight has blocks of {block} along {length} channels"
+        accepted = f"a multiple of {multiple} that divides {length}"
+        return Refusal("quantisation", f"{reason}; accepted: {accepted}", f"choose a block_size that is {accepted}")
+    return None
+
+
+def as_channels(weight: Operand, axis: int) -> Operand:
+    """The same weight with one scale for each of its channels."""
+    quant = weight.quant
+    if quant is None:
+        return weight
+    node = replace(quant.node, attributes={"axis": axis})
+    return replace(weight, quant=Quantisation(node, quant.scale, quant.zero_point, quant.constant))
+
+
+def kernel_weight(weight: Operand | None, target: Target, *, blocked: bool) -> Operand | None:
+    """The weight as its kernel gets it: an option turns symmetric int4 blocks into a per-channel integer form."""
+    if weight is None or weight.quant is None or not weight.quant.block_size:
+        return weight
+    optimised = target.flag("enable_block_quant_weight_optimization") and weight.dtype == "int4"
+    if not blocked or (optimised and zero_point_kind(weight) == SYMMETRIC):
+        return as_channels(weight, 0)
+    return weight

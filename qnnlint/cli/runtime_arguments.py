@@ -1,6 +1,7 @@
 """The flags of the runtime check."""
 
 import argparse
+import os
 from dataclasses import fields
 
 from qnnlint.errors import UsageError
@@ -53,5 +54,9 @@ def settings_from(args: argparse.Namespace) -> RuntimeSettings | None:
             flag = next(iter(given)).replace("ssh_options", "ssh_option").replace("_", "-")
             raise UsageError(f"--{flag} needs --runtime-check")
         return None
+    several = any(len(values or ()) > 1 for values in (args.paths, args.target, args.soc))
+    for name in ("save_repro", "save_context"):
+        if given.get(name, "").lower().endswith(".onnx") and (several or any(map(os.path.isdir, args.paths))):
+            raise UsageError(f"--{name.replace('_', '-')} names one file for several models or chips; give a folder")
     given.update({name: tuple(value) for name, value in given.items() if isinstance(value, list)})
     return RuntimeSettings(**given, overwrite=getattr(args, "overwrite", False))

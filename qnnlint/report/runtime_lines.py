@@ -93,5 +93,5 @@ def _profile(profile: Mapping[str, Any]) -> Iterator[Row]:
     if not profile["costliest"]:
         yield from (("profile", f"{event}: {figure}") for event, figure in profile["events"].items())
     for cost in profile["costliest"]:
-        names = listing(cost["nodes"], most=3) or "added by the runtime"
+        names = listing(cost["nodes"], most=1) or "added by the runtime"
         yield "profile", f"{percent(cost['share']):>4} {names} ({cost['op_type']}), {cost['cost']:,.0f} {cost['unit']}"

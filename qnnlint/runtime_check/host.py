@@ -173,7 +173,7 @@ class Host:
         return self._within(seconds, lambda: self._take(size))
 
     def _receive(self, seconds: float) -> dict[str, Any]:
-        return self._within(seconds, lambda: json.loads(self._take(int.from_bytes(self._take(4)))))
+        return self._within(seconds, lambda: dict(json.loads(self._take(int.from_bytes(self._take(4))))))
 
     def _write(self, data: bytes) -> None:
         def send() -> None:

@@ -250,4 +250,4 @@ def _distinct(uses: list[Use], shape: tuple[int, ...], limit: int) -> Array:
         rows = np.arange(math.prod(shape[:-1]))
         return np.stack([rows // limit**digit % limit for digit in range(shape[-1])], axis=-1).reshape(shape)
     axis = scatter.attributes.get("axis", 0) if scatter is not None else -1
-    return np.indices(shape)[axis if axis in range(-len(shape), len(shape)) else -1] % limit
+    return np.asarray(np.indices(shape)[axis if axis in range(-len(shape), len(shape)) else -1] % limit)

@@ -16,7 +16,7 @@ from qnnlint.errors import QnnlintError
 from qnnlint.runtime_check.far_side.worker import LOAD, OUTPUTS
 from qnnlint.runtime_check.host import Host, HostError, connect
 from qnnlint.runtime_check.native_log import telling_lines, tidy
-from qnnlint.runtime_check.observations import Stop, Timings
+from qnnlint.runtime_check.observations import Outcome, Stop, Timings
 from qnnlint.runtime_check.session_options import CONTEXT_PATH, Options, options_for
 from qnnlint.runtime_check.settings import RuntimeSettings
 
@@ -186,7 +186,8 @@ class Runner:
 
     def _stop(self, facts: Mapping[str, Any]) -> Stop | None:
         ending, phase = facts["ending"], facts.get("phase", LOAD)
-        outcome, message, signal = facts.get("outcome"), tidy(facts.get("message", "")), None
+        outcome: Outcome | None = facts.get("outcome")
+        message, signal = tidy(facts.get("message", "")), None
         if outcome == "ok":
             return None
         if outcome is None and ending["expired"]:
@@ -215,7 +216,7 @@ def run_model(
             if isinstance(model, Path):
                 staged = StagedModel(str(model.absolute()))
             else:
-                staged = StagedModel(runner.stage_proto(model), data_folder and str(data_folder.absolute()))
+                staged = StagedModel(runner.stage_proto(model), str(data_folder.absolute()) if data_folder else None)
             return runner.run(Job(staged, target, runner.stage_feeds(feeds), optimise=target is not None))
         except HostError as error:
             return Run(stop=Stop("unavailable", LOAD, str(error)))

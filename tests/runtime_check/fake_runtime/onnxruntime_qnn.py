@@ -1,0 +1,5 @@
+__version__ = "2.7.0"
+
+
+def get_library_path():
+    return ""

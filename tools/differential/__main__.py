@@ -1,4 +1,4 @@
-"""python -m tools.differential {one-op,graphs,conformance} --seed S --count N
+"""python -m tools.differential {one-op,graphs,conformance,patterns} --seed S --count N
 
 Each suite is a module with `samples(seed, count, ops)` and `MEASURES`. The exit code is 1 when a measure agrees on
 less than `--least` per cent.
@@ -20,7 +20,7 @@ _MOST_LINES = 12
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m tools.differential", description=__doc__)
-    parser.add_argument("suite", choices=["one-op", "graphs", "conformance"])
+    parser.add_argument("suite", choices=["one-op", "graphs", "conformance", "patterns"])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=300)
     parser.add_argument("--ops", nargs="+", default=[], help="only these op types, or generator modules")

@@ -19,12 +19,13 @@ from qnnlint.target import make_target
 from tools import oracle
 
 _TIMEOUT_SECONDS = 60
+_FILE_TIMEOUT_SECONDS = 1800
 
 
 class Sample(NamedTuple):
     name: str  # unique, and fit for a file name
     group: str  # disagreements are listed by this
-    model: onnx.ModelProto
+    model: onnx.ModelProto | Path
     soc: int = 60
     ep_options: Mapping[str, str] = MappingProxyType({})
 
@@ -65,18 +66,21 @@ def cpu_op_types(placement: Placement, verdict: oracle.Verdict) -> tuple[list[st
 
 def ask(sample: Sample, cache: Path | None = None) -> oracle.Verdict:
     """The compiler's verdict, kept in the `cache` folder if there is one."""
-    question = partial(oracle.ask, sample.model, soc=sample.soc, ep_options=sample.ep_options, timeout=_TIMEOUT_SECONDS)
+    on_disk = isinstance(sample.model, Path)
+    timeout = _FILE_TIMEOUT_SECONDS if on_disk else _TIMEOUT_SECONDS
+    question = partial(oracle.ask, sample.model, soc=sample.soc, ep_options=sample.ep_options, timeout=timeout)
     if cache is None:
         return question()
     settings = repr((sample.soc, sorted(sample.ep_options.items()))).encode()
-    path = cache / hashlib.sha256(sample.model.SerializeToString() + settings).hexdigest()[:32]
+    content = sample.model.read_bytes() if on_disk else sample.model.SerializeToString()
+    path = cache / hashlib.sha256(content + settings).hexdigest()[:32]
     if not path.exists():
         cache.mkdir(parents=True, exist_ok=True)
         path.write_bytes(pickle.dumps(question()))
     return pickle.loads(path.read_bytes())
 
 
-def signature(model: onnx.ModelProto) -> str:
+def signature(model: onnx.ModelProto | Path) -> str:
     """Each node but Q and DQ on one line, with the types, shapes and small constants of its operands."""
     graph = load_graph(model)
 

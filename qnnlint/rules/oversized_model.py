@@ -9,11 +9,11 @@ from qnnlint.rules.shared.startup_flaws import flaws_about
 from qnnlint.wording import byte_size
 
 _LARGE = """
-large (float16[1,16384] x) => (float16[1,16384] y)
-<float16[16384,49152] up = ["location": "up.bin", "length": "1610612736"],
- float16[49152,16384] down = ["location": "down.bin", "length": "1610612736"]> {
-  h = MatMul(x, up)
-  y = MatMul(h, down)
+large (float16[1,16384] x) => (float16[49152,16384] y)
+<float16[49152,16384] gain = ["location": "gain.bin", "length": "1610612736"],
+ float16[49152,16384] bias = ["location": "bias.bin", "length": "1610612736"]> {
+  h = Mul(x, gain)
+  y = Add(h, bias)
 }
 """
 _oversized_file = flaws_about("oversized-model")

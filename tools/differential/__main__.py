@@ -1,6 +1,7 @@
 """python -m tools.differential {one-op,graphs,conformance,patterns} --seed S --count N
+python -m tools.differential files MODEL... [--soc N]
 
-Each suite is a module with `samples(seed, count, ops)` and `MEASURES`. The exit code is 1 when a measure agrees on
+Each generated suite is a module with `samples(seed, count, ops)` and `MEASURES`. The exit code is 1 when a measure agrees on
 less than `--least` per cent.
 """
 
@@ -20,7 +21,9 @@ _MOST_LINES = 12
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m tools.differential", description=__doc__)
-    parser.add_argument("suite", choices=["one-op", "graphs", "conformance", "patterns"])
+    parser.add_argument("suite", choices=["one-op", "graphs", "conformance", "patterns", "files"])
+    parser.add_argument("models", nargs="*", type=Path, help="for the files suite")
+    parser.add_argument("--soc", type=int, default=60, help="for the files suite")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=300)
     parser.add_argument("--ops", nargs="+", default=[], help="only these op types, or generator modules")
@@ -42,7 +45,10 @@ def _print_disagreement(comparison: Comparison) -> None:
 def main() -> int:
     arguments = _arguments()
     suite = importlib.import_module(f"tools.differential.{arguments.suite.replace('-', '_')}")
-    samples = suite.samples(arguments.seed, arguments.count, arguments.ops)
+    if arguments.suite == "files":
+        samples = suite.samples(arguments.models, arguments.soc)
+    else:
+        samples = suite.samples(arguments.seed, arguments.count, arguments.ops)
     outcomes: Counter[str] = Counter()
     measured: Counter[str] = Counter()
     wrong: Counter[str] = Counter()
@@ -53,7 +59,7 @@ def main() -> int:
         wrong.update(list(comparison.differences))
         if comparison.differences:
             groups.setdefault(comparison.sample.group, []).append(comparison)
-            if arguments.save:
+            if arguments.save and arguments.suite != "files":
                 arguments.save.mkdir(parents=True, exist_ok=True)
                 sample = comparison.sample
                 onnx.save(sample.model, arguments.save / f"{sample.name}-soc{sample.soc}.onnx")

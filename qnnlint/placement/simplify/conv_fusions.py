@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -33,19 +34,19 @@ def fuse_into_conv(editor: Editor, conv: Node) -> None:
             else:
                 affine = _channel_arithmetic(after, weight.dtype, shape)
             if affine is not None:
-                absorb(editor, conv, after, affine, 0)
+                absorb(editor, conv, after, affine, (shape[0], -1), (shape[0], 1))
 
 
 def fuse_into_conv_transpose(editor: Editor, conv: Node) -> None:
-    """Only a BatchNormalization, and only without groups."""
+    """Only a BatchNormalization. The weight holds each group's output channels along its second axis."""
     weight, bias, after = conv.input(1), conv.input(2), editor.sole_consumer(conv.output())
     if after is None or weight is None or not is_initializer(weight) or (bias and not is_initializer(bias)):
         return
-    shape = weight.static_shape or ()
-    if is_op(after, "BatchNormalization") and len(shape) > 2 and int_attribute(conv, "group", 1) == 1:
-        affine = normalisation(after, weight.dtype, shape[1])
+    shape, groups = weight.static_shape or (), int_attribute(conv, "group", 1)
+    if is_op(after, "BatchNormalization") and len(shape) > 2 and groups > 0 and shape[0] % groups == 0:
+        affine = normalisation(after, weight.dtype, shape[1] * groups)
         if affine is not None:
-            absorb(editor, conv, after, affine, 1)
+            absorb(editor, conv, after, affine, (groups, shape[0] // groups, shape[1], -1), (groups, 1, shape[1], 1))
 
 
 def normalisation(node: Node, dtype: str, channels: int) -> Affine | None:
@@ -84,13 +85,18 @@ def _channel_arithmetic(node: Node, dtype: str, weight_shape: tuple[int, ...]) -
     return affine
 
 
-def absorb(editor: Editor, node: Node, after: Node, affine: Affine, channel_axis: int) -> None:
-    """Fold a per-channel op into the weight and bias of the node before it."""
+def absorb(
+    editor: Editor, node: Node, after: Node, affine: Affine, view: tuple[int, ...], channels_in_view: tuple[int, ...]
+) -> None:
+    """Fold a per-channel op into the node before it. Its weight is reshaped to `view` to line up the channels."""
     weight, bias, output = node.input(1), node.input(2), after.output()
-    if weight is None or weight.shape is None or output is None:
+    if weight is None or output is None:
         return
-    channels = weight.shape[channel_axis]
-    along = [-1 if axis == channel_axis else 1 for axis in range(len(weight.shape))]
+    channels = math.prod(channels_in_view)
+
+    def scale(value: Any, factor: Any, _: Any) -> Any:
+        factors = np.broadcast_to(factor, channels).reshape(channels_in_view)
+        return (value.reshape(view) * factors).reshape(value.shape) if value.size else value
 
     def changed(tensor: Tensor | None, change: Callable[[Any, Any, Any], Any]) -> Callable[[], Array | None]:
         def compute() -> Array | None:
@@ -103,7 +109,7 @@ def absorb(editor: Editor, node: Node, after: Node, affine: Affine, channel_axis
     editor.remove(after)
     editor.set_output(node, 0, output)
     if after.op_type != "Add":
-        scaled = changed(weight, lambda value, factor, _: value * np.reshape(factor, along))
+        scaled = changed(weight, scale)
         editor.set_input(node, 1, editor.lazy_constant(scaled, weight.dtype, weight.shape, weight.name))
     if bias is None and after.op_type == "Mul":
         return

@@ -28,9 +28,10 @@ def fuse_matmul_add(editor: Editor) -> None:
             if _is_bias(bias.shape, left.shape[0], columns):
                 editor.remove(matmul, add)
                 editor.add("Gemm", [left, right, bias], [output], replaces=[matmul, add])
-        elif left.static_shape and right.static_shape and bias.shape == (columns,):
-            if not _is_in_attention(editor, left, add, attention_adds):
-                _fuse_flattened(editor, matmul, add, left, right, bias, output)
+            continue
+        flattens = left.static_shape and right.static_shape and bias.shape == (columns,)
+        if flattens and not _is_in_attention(editor, left, add, attention_adds):
+            _fuse_flattened(editor, matmul, add, left, right, bias, output)
 
 
 def _fuse_flattened(
@@ -53,7 +54,6 @@ def _is_in_attention(editor: Editor, operand: Tensor, add: Node, attention_adds:
         return False
     readers = [node for node in editor.consumers(operand) if node.op_type != "Shape"]
     residuals = [node for node in readers if node.op_type == "Add"]
-    # A projection that was fused would not be counted, but then neither is the first spared.
     if len(readers) != 4 or len(residuals) != 1 or sum(node.op_type == "MatMul" for node in readers) != 3:
         return False
     projection = editor.producer(other_operand(residuals[0], operand))
@@ -75,7 +75,8 @@ def fuse_matmul_normalisation(editor: Editor, matmul: Node) -> None:
     affine = normalisation(after, weight.dtype, shape[1]) if is_initializer(weight) and len(shape) == 2 else None
     if affine is not None:
         editor.remove(matmul)
-        absorb(editor, editor.add("Gemm", matmul.inputs, matmul.outputs, replaces=[matmul]), after, affine, 1)
+        gemm = editor.add("Gemm", matmul.inputs, matmul.outputs, replaces=[matmul])
+        absorb(editor, gemm, after, affine, shape, (1, shape[1]))
 
 
 def fuse_gemm_sum(editor: Editor, gemm: Node) -> None:

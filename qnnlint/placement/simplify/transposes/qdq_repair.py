@@ -36,7 +36,9 @@ def _fold_or_enclose(editor: Editor, transpose: Node) -> None:
     elif after is not None and after.op_type == "QuantizeLinear" and editor.reader_count(operand) == 1:
         axis = quantised_axis(after)
         if axis is not None:
-            requantise(editor, before, after, perm[axis] if axis in perm else -1, before.outputs.index(operand))
+            requantise(
+                editor, before, after, perm[axis] if 0 <= axis < len(perm) else -1, before.outputs.index(operand)
+            )
 
 
 def _remove_round_trip(editor: Editor, q: Node) -> None:
@@ -52,10 +54,11 @@ def _remove_round_trip(editor: Editor, q: Node) -> None:
     if editor.sole_consumer(result) is not None:
         editor.remove(dq, q)
         editor.redirect(result, source)
-    elif editor.is_output(result) and not editor.reader_count(result):
-        if editor.producer(source) is not None and editor.sole_consumer(source):
-            editor.remove(dq, q)
-            editor.swap(source, result)
+        return
+    is_only_an_output = editor.is_output(result) and not editor.reader_count(result)
+    if is_only_an_output and editor.producer(source) is not None and editor.sole_consumer(source):
+        editor.remove(dq, q)
+        editor.swap(source, result)
 
 
 def _same_values(first: Tensor | None, second: Tensor | None) -> bool:

@@ -1,0 +1,1 @@
+"""How large the values in a model can be, and probably are. Knows nothing of the target."""

@@ -1,0 +1,60 @@
+"""A factor after an RMSNorm that HTP mistakes for the norm's gamma."""
+
+from collections.abc import Iterator
+
+from qnnlint.finding import Example, RuleInfo
+from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.numbers import SIMULATOR
+from qnnlint.rules.shared.spelt_norms import spelt_norms
+from qnnlint.target import HTP
+
+_MODEL = """g (float[4,8] x) => (float[4,8] y)
+<float two = {2}, int64[1] last = {-1}, float epsilon = {1e-6}, %s> {
+  square = Pow(x, two)
+  mean = ReduceMean(square, last)
+  steadied = Add(mean, epsilon)
+  root = Sqrt(steadied)
+  inverse = Reciprocal(root)
+  normed = Mul(x, inverse)
+  y = Mul(normed, gamma)
+}"""
+
+INFO = RuleInfo(
+    id="norm-gain-shape",
+    severity="error",
+    evidence="measured",
+    targets=(HTP,),
+    summary="HTP takes the factor after a spelt-out RMSNorm for a gamma of another shape",
+    what="Finds the spelling of RMSNorm that HTP fuses, followed by a constant factor that does not have exactly one "
+    "value for each element of the last axis.",
+    why="The compiler fuses the last Mul into the norm without looking at the factor's shape, and reads one value for "
+    "each channel from it. A scalar is read past its end, and of a matrix only the first row is used.",
+    remedy="Expand a scalar to a vector as long as the last axis. For any other shape, multiply by a vector of ones "
+    "first, and by the factor after that.",
+    proof=f"{SIMULATOR} For an input of [2,4,64], factors of [64], [1,64] and [1,1,64] were right; [], [1], [4,1], "
+    "[4,64] and [2,4,64] were 36% off or more.",
+    bad=(Example("A scalar gain", _MODEL % "float gamma = {3}"),),
+    good=(Example("The same gain as a vector", _MODEL % "float[8] gamma = {3, 3, 3, 3, 3, 3, 3, 3}"),),
+)
+
+
+def check(ctx: Context) -> Iterator[Diagnostic]:
+    for norm in ctx.shared(spelt_norms):
+        if norm.gain is None or not norm.gain.origins:
+            continue
+        normed, gamma = norm.gain.reads()[:2]
+        width = (normed.static_shape or (None,))[-1]
+        if width is not None and gamma.shape is not None and (gamma.size, (gamma.shape or (1,))[-1]) != (width, width):
+            yield Diagnostic(
+                f"HTP fuses this Mul into the RMSNorm before it, and misreads its {gamma.describe()} factor "
+                f"as a gamma of [{width}]",
+                f"expand the factor to [{width}]"
+                if gamma.size == 1
+                else f"multiply by a [{width}] vector of ones first, and by the factor after that",
+                norm.gain.origins,
+                [gamma],
+                affected=norm.nodes,
+            )
+
+
+RULE = Rule(INFO, check)

@@ -1,0 +1,50 @@
+"""What the rules about quantisation share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from qnnlint.ranges.constants import is_numeric
+from qnnlint.rules.shared.numbers import Numbers
+
+if TYPE_CHECKING:
+    from qnnlint.model.graph import Array, Node, Tensor
+    from qnnlint.placement.unit import Unit
+    from qnnlint.ranges.encoding import Encoding
+    from qnnlint.rules.rule import Context
+
+Q, DQ = "QuantizeLinear", "DequantizeLinear"
+QNN_CONFIG = "onnxruntime.quantization.execution_providers.qnn.get_qnn_qdq_config"
+ABSURD = 1e9  # no activation that is worth computing with is this large
+
+
+def reach(encoding: Encoding) -> float:
+    return max(encoding.high, -encoding.low)
+
+
+def span(encoding: Encoding) -> float:
+    return encoding.high - encoding.low
+
+
+def encoding_before(ctx: Context, tensor: Tensor | None) -> Encoding | None:
+    """That of the DQ which yields the tensor."""
+    node = ctx.graph.producer(tensor)
+    return ctx.shared(Numbers).ranges.encodings.get(node) if node is not None and node.op_type == DQ else None
+
+
+def quantiser_of(ctx: Context, tensor: Tensor | None) -> Node | None:
+    """The Q that reads the tensor."""
+    return next((node for node in ctx.graph.consumers(tensor) if node.op_type == Q and node.input(0) is tensor), None)
+
+
+def qdq_groups(ctx: Context, *op_types: str) -> list[Unit]:
+    """The quantised ops of these types on the target."""
+    return [unit for unit in ctx.shared(Numbers).units if unit.is_qdq_group and unit.op_type in op_types]
+
+
+def floats(tensor: Tensor | None) -> Array | None:
+    """The elements of a constant, in a row."""
+    value = tensor.value() if tensor is not None and is_numeric(tensor) else None
+    return None if value is None or not value.size else value.astype(np.float64).reshape(-1)

@@ -1,0 +1,1 @@
+"""Searches random models for wrong numbers on the HTP simulator."""

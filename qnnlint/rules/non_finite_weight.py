@@ -45,8 +45,6 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
             if summary.nans and not readers <= _SELECTS:
                 found = count(summary.nans, "NaN")
             elif summary.infinities and (any(map(_is_layer, readers)) or _is_table(node, tensor, summary.range.high)):
-                summary.range.high == float("inf") and node.op_type == "Gather" and (tensor.rank or 0) > 1
-            ):
                 found = count(summary.infinities, "infinity", "infinities")
             else:
                 continue

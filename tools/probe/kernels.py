@@ -220,8 +220,9 @@ def measure_kernel(name: str, benches: Mapping[str, Bench]) -> dict[str, dict[st
     classes: dict[str, dict[str, list[str]]] = {}
     for chip_class, bench in benches.items():
         # Validation is repeated for every class, and compilation for each generation of the compiler's kernels.
-        generation = (min(CHIPS[bench.soc].arch, 73), bool(bench.options))
-        for data, roles in _measure(_Prober(KERNELS[name], bench, compiled.setdefault(generation, {}))).items():
+        chip, kernel = CHIPS[bench.soc], KERNELS[name]
+        generation = (min(chip.arch, 73), chip.has_float or kernel.quantises, bool(bench.options))
+        for data, roles in _measure(_Prober(kernel, bench, compiled.setdefault(generation, {}))).items():
             classes.setdefault(data.element, {}).setdefault(_row(roles), []).append(chip_class)
     return {
         element: {" ".join(alike): json.loads(row) for row, alike in rows.items()} for element, rows in classes.items()

@@ -57,7 +57,7 @@ def require_operands(
         operand = operands.get(role)
         if operand is None:
             continue
-        form = _form(operand, marks)
+        form = symmetric_form(operand) if role == OUTPUT else _form(operand, marks)
         if role == OUTPUT or (not form.constant and form.dtype == data.dtype):
             form = form._replace(dtype=_WIDENED.get(form.element, form.element).removeprefix("q"))
         mark = marks.get(form, table.REFUSED)
@@ -70,7 +70,7 @@ def require_operands(
 
 
 def after_layout(refusal: Refusal | None) -> Refusal | None:
-    """A layout-sensitive op meets the validator only once it is rewritten to channels-last, which the CPU cannot run."""
+    """A layout-sensitive op meets the validator only once it is made channels-last, which the CPU cannot run."""
     if refusal is None or refusal.effect != "cpu":
         return refusal
     reason = f"{refusal.reason} (found only after the op is made channels-last, too late to fall back)"

@@ -2,6 +2,7 @@ import importlib.util
 import os
 import platform
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -27,3 +28,14 @@ def workdir(tmp_path, monkeypatch):
     for name in ("FORCE_COLOR", "NO_COLOR", "QNNLINT_DEBUG"):
         monkeypatch.delenv(name, raising=False)
     return tmp_path
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    """Xenova/all-MiniLM-L6-v2, where the Hugging Face cache puts it."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    except Exception as error:
+        pytest.skip(f"cannot download the model: {error}")

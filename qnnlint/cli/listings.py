@@ -78,7 +78,7 @@ def _completion(shell: str) -> str:
     parser = make_parser()
     chips = [name for chip in CHIPS.values() for name in (chip.part, product_slug(chip)) if name]
     words = {"target": [HTP, GPU], "soc": chips}
-    words |= dict.fromkeys(("explain", "select", "extend_select", "ignore"), list(registry().rules))
+    words |= {flag: list(registry().rules) for flag in ("explain", "select", "extend_select", "ignore")}
     for action in parser._actions:
         if action.dest in words:
             action.choices = words[action.dest]

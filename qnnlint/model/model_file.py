@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 
 from qnnlint.errors import ModelError
 from qnnlint.model import wire
-from qnnlint.model.limits import MAX_PIPED_BYTES, MAX_TEXT_BYTES
+from qnnlint.model.limits import MAX_NESTING, MAX_PIPED_BYTES, MAX_TEXT_BYTES
 from qnnlint.model.suffixes import TEXT_SUFFIXES
 from qnnlint.model.weights import Opener, memory_opener
 from qnnlint.model.wrong_files import HEAD_BYTES, identify
@@ -111,6 +111,8 @@ def _parse(file: BinaryIO, size: int, suffix: str) -> ModelFile:
         _refuse_if_known(head)
         if not looks_binary:
             raise ModelError("not an ONNX model: it does not parse as one") from None
+        if "MaxDepth" in str(error):
+            raise ModelError(f"subgraphs are nested deeper than the limit of {MAX_NESTING}") from None
         if isinstance(error, wire.CutShortError):
             raise ModelError(
                 f"the file is truncated: it is cut short at {size:,} of at least {error.needed:,} bytes;"

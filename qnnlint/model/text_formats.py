@@ -12,9 +12,10 @@ from qnnlint.model.limits import MAX_TEXT_NESTING
 from qnnlint.model.suffixes import JSON, ONNX_TEXT, TEXT_PROTO
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_NAME = rf"(?:{_STRING}|[\w./:]++)"
 # Where each format names a node's outputs.
 _OUTPUTS = {
-    ONNX_TEXT: rf"(?m)(?:^|[{{)\]])[ \t]*+((?:(?:{_STRING}|[\w./:]++)?[ \t]*+,[ \t]*+)*+(?:{_STRING}|[\w./:]++))\s*=(?!>)",
+    ONNX_TEXT: rf"(?m)(?:^|[{{)\]])[ \t]*+((?:{_NAME}?[ \t]*+,[ \t]*+)*+{_NAME})\s*=(?!>)",
     TEXT_PROTO: rf"\boutput\s*:\s*\[?\s*({_STRING})",
     JSON: rf'"output"\s*:\s*\[\s*({_STRING})',
 }

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import onnx
 
 from qnnlint.errors import ModelError
-from qnnlint.model.limits import MAX_NESTING, MAX_STRUCTURE_BYTES
+from qnnlint.model.limits import MAX_NESTING, MAX_NODES, MAX_STRUCTURE_BYTES
 
 LARGE_BYTES = 4096
 # Keys of `external_data` for a payload that was left in the model file, as "field number:offset:length".
@@ -30,6 +30,7 @@ _CHILDREN = {
     "sparse": {1: "tensor", 2: "tensor"},
     "tensor": {},
 }
+_GRAPH_NODE = 1
 _TRAINING_INFO = 20
 
 
@@ -66,6 +67,7 @@ class _Walker:
         self.file = file
         self.size = size
         self.kept = 0
+        self.nodes = 0
 
     def read(self, start: int, end: int) -> bytes:
         self.kept += end - start
@@ -104,6 +106,8 @@ class _Walker:
             number, kind, body, after = self.field(position)
             if after > end:
                 raise CutShortError(after) if depth == 0 else FramingError()
+            if number == _GRAPH_NODE and message == "graph":
+                self.count_node()
             if kind == _DELIMITED and after - body > LARGE_BYTES:
                 replacement = self.replace(message, number, body, after, depth)
                 if replacement is not None:
@@ -113,6 +117,12 @@ class _Walker:
                 break  # one field per element, which no exporter writes: too slow to walk, so keep the rest
             position = after
         return b"".join([*pieces, self.read(copied, end)])
+
+    def count_node(self) -> None:
+        """Here, because parsing them would already take the memory that the limit guards."""
+        self.nodes += 1
+        if self.nodes > MAX_NODES:
+            raise ModelError(f"the graph has more than the limit of {MAX_NODES:,} nodes")
 
     def replace(self, message: str, number: int, start: int, end: int, depth: int) -> bytes | None:
         child = _CHILDREN[message].get(number)

@@ -6,6 +6,12 @@ from textwrap import dedent
 from qnnlint.evidence import EVIDENCE_MEANING
 from qnnlint.finding import Example, RuleInfo
 
+_SEVERITIES = """\
+An **error** means that the session will fail, hang or crash, or that the numbers are certainly wrong.
+A **warning** means that work falls back to the CPU, that numbers are probably wrong, or that an option is ignored.
+A **note** is advice, or something that merely might happen.
+"""
+
 
 def explain(rule: RuleInfo, level: int = 1) -> str:
     heading = "#" * (level + 1)
@@ -47,10 +53,8 @@ def reference(rules: Iterable[RuleInfo]) -> str:
     evidence = "; ".join(f"*{word}*, {meaning}" for word, meaning in EVIDENCE_MEANING.items())
     parts = [
         "<!-- Generated from the rules by `python -m tools.generate_docs`. Do not edit. -->\n# Rules\n",
-        "An **error** means that the session will fail, hang or crash, or that the numbers are certainly wrong. "
-        "A **warning** means that work falls back to the CPU, that numbers are probably wrong, or that an option is "
-        "ignored or defeated. A **note** is advice, or something that merely might happen.\n",
-        f"Every finding states its evidence: {evidence}. "
+        _SEVERITIES,
+        f"Every finding states its evidence: {evidence}.",
         "The examples are in ONNX's text syntax, and each one runs as a test.\n",
         "\n".join(["| Rule | Severity | Evidence | Summary |", "|---|---|---|---|", *rows]) + "\n",
         *(explain(rule, level=2) for rule in rules),

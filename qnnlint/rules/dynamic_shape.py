@@ -147,7 +147,7 @@ def _fixed_by_flags(ctx: Context) -> Iterator[Diagnostic]:
     if given:
         declared = ctx.graph.info.declared_shapes
         yield Diagnostic(
-            f"linted as if {listing(given)} {'was' if len(given) == 1 else 'were'} fixed, but the file is still dynamic",
+            f"linted as if {listing(given)} were fixed, but the file is still dynamic",
             f"write the sizes into the model\n{_fix_command(ctx, given)}",
             tensors=[tensor for tensor, shape in declared.items() if shape != tensor.shape],
             key="inputs",

@@ -41,7 +41,8 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
         )
     if least is not None and share < least:
         yield Diagnostic(
-            f"{int(share * 1e4) / 100:g}% of compute is on the {ctx.target.device}, under the budget of {least * 100:g}%",
+            f"{int(share * 1e4) / 100:g}% of compute is on the {ctx.target.device}, "
+            f"under the budget of {least * 100:g}%",
             "mend the costliest fallback, or lower min-compute-share",
             key="min-compute-share",
         )

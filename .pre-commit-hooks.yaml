@@ -1,0 +1,8 @@
+- id: qnnlint
+  name: qnnlint
+  description: Lint ONNX models for Qualcomm Snapdragon
+  entry: qnnlint
+  language: python
+  # By name, since `types: [binary]` would skip a Git LFS pointer in silence.
+  files: '(?i)\.onnx(txt|text|json)?$'
+  require_serial: true

@@ -141,26 +141,25 @@ class Assignment:
         return True
 
     def _replace_calls(self, bodies: dict[Unit, list[Node]]) -> list[Unit]:
-        outer = self._graph
-        units, new = [], []
-        for unit in self.units:
-            if unit not in bodies:
-                units.append(unit)
-                continue
-            why = self.refusals.pop(unit)
-            self._before_layout.pop(unit, None)
-            inputs = [tensor for tensor in unit.node.reads() if outer.is_input(tensor)]
-            body = Graph(bodies[unit], inputs, unit.node.writes(), (), outer.info)
-            members, refusals = group(body, self._target)
-            settle_control_flow(members, refusals, body, self._target)
-            # The user's remedy lies with the op that they wrote, not with a part of its body.
-            self.refusals.update((member, why if own.effect == "cpu" else own) for member, own in refusals.items())
-            for node in unit.nodes:
-                if node is unit.node:
-                    units += members
-                else:
-                    units.append(single(outer, node))
-                    self.refusals[units[-1]] = why
-            new += members
-        self.units = units
+        """Returns the units that the bodies make."""
+        outer = self._rewritten or self._graph
+        callers = {node: call for call, body in bodies.items() for node in body}
+        results = [tensor for call in bodies for tensor in call.node.writes()]
+        graph = Graph(callers, outer.inputs, results, (), outer.info)
+        new, refusals = group(graph, self._target)
+        settle_control_flow(new, refusals, graph, self._target)
+        members: dict[Unit, list[Unit]] = {call: [] for call in bodies}
+        for unit in new:
+            call = callers[unit.node]
+            members[call].append(unit)
+            if (own := refusals.get(unit)) is not None:
+                # The user's remedy lies with the op that they wrote, not with a part of its body.
+                self.refusals[unit] = self.refusals[call] if own.effect == "cpu" else own
+        for call, body in members.items():
+            why = self.refusals.pop(call)
+            place = call.nodes.index(call.node)
+            around = [single(outer, node) for node in call.nodes if node is not call.node]
+            self.refusals.update(dict.fromkeys(around, why))
+            members[call] = [*around[:place], *body, *around[place:]]
+        self.units = [member for unit in self.units for member in members.get(unit, (unit,))]
         return new

@@ -51,7 +51,7 @@ class _Call:
         if not (channels_last or self.attributes.get("channels_last")) or shape is None:
             return self.like(op_type, shape, *others, keep=_WINDOW)  # type: ignore[no-any-return]
         result = self.like(op_type, _channels_first(shape), *others, keep=_WINDOW)
-        return result and (result[0], *result[2:], result[1])  # type: ignore[no-any-return]
+        return result and (result[0], *result[2:], result[1])
 
 
 _Rule = Callable[[_Call], list[_Result]]
@@ -126,7 +126,7 @@ def _attention(call: _Call) -> list[_Result]:
 def _multi_head_attention(call: _Call) -> list[_Result]:
     query, value, past = call.shape(0), call.shape(2), call.shape(6)
     if query and len(query) == 5:
-        result = (*query[:2], _scaled(query[2], query[4]))
+        result: Shape | None = (*query[:2], _scaled(query[2], query[4]))
     elif query and value:
         result = (*query[:2], value[2] if len(value) == 3 else _scaled(value[1], value[3]))
     else:

@@ -87,7 +87,7 @@ def _divide(node: Node, left: Array, right: Array) -> Any:
 
 
 def _slice(node: Node, data: Array, *operands: Any) -> Any:
-    given = operands or [node.attributes.get(name) for name in ("starts", "ends", "axes")]
+    given: Any = operands or [node.attributes.get(name) for name in ("starts", "ends", "axes")]
     starts, ends, axes, steps = (*given, None, None)[:4]
     index = [slice(None)] * data.ndim
     for place, (start, end) in enumerate(zip(starts, ends, strict=True)):
@@ -126,7 +126,7 @@ def _range(node: Node, start: Array, limit: Array, delta: Array) -> Any:
     return start + np.arange(output.size or 0 if output else 0) * delta
 
 
-_OTHERS: dict[str, Callable[..., Any]] = {
+_OTHERS: dict[str, Any] = {
     "Concat": lambda node, *parts: np.concatenate(parts, node.attributes.get("axis", 1)),
     "DequantizeLinear": _dequantize,
     "Div": _divide,

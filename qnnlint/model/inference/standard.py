@@ -111,7 +111,7 @@ def anonymous_proto(node: Node, schema: onnx.defs.OpSchema) -> onnx.NodeProto:
             if array is not None:
                 proto.attribute.append(onnx.helper.make_attribute(name, onnx.numpy_helper.from_array(array)))
         elif value == () and name in schema.attributes:
-            proto.attribute.add(name=name, type=int(schema.attributes[name].type))
+            proto.attribute.add(name=name, type=schema.attributes[name].type.value)
         elif value is not None:
             proto.attribute.append(onnx.helper.make_attribute(name, value))
     return proto

@@ -177,8 +177,9 @@ class Editor:
         if tensor is not None:
             readers = self._readers.setdefault(tensor, {})
             readers[node] = readers.get(node, 0) + 1
-        gap = (None,) * (position - len(node.inputs))
-        node.inputs = (*node.inputs[:position], *gap, tensor, *node.inputs[position + 1 :])
+        inputs = list(node.inputs) + [None] * (position + 1 - len(node.inputs))
+        inputs[position] = tensor
+        node.inputs = tuple(inputs)
         self._touch(node)
 
     def set_output(self, node: Node, position: int, tensor: Tensor) -> None:
@@ -226,8 +227,10 @@ class Editor:
 
     def redirect(self, old: Tensor, new: Tensor) -> None:
         """Make every reader of one tensor read another. A graph output stays as it is."""
-        if old is not new:
-            for node in list(self._readers.get(old, ())):
+        for node, times in list(self._readers.get(old, {}).items()) if old is not new else ():
+            if times == 1 and not node.captures:
+                self.set_input(node, node.inputs.index(old), new)  # quicker on a node with thousands of operands
+            else:
                 self.substitute(node, {old: new})
 
     def swap(self, old: Tensor, new: Tensor) -> None:

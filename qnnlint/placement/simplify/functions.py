@@ -1,6 +1,7 @@
 """Expands an op that no provider runs into the function that ONNX defines it by. Nothing is folded afterwards."""
 
 from functools import lru_cache
+from typing import Any
 
 import onnx
 
@@ -24,7 +25,7 @@ def expand(call: Node, refiner: Refiner) -> list[Node] | None:
     if body is None:
         return None
     tensors = dict(zip((*body.inputs, *body.outputs), (*call.reads(), *call.writes()), strict=False))
-    nodes = []
+    nodes: list[Node] = []
     for member in body.nodes:
         node = Node(
             f"{call.name}#{len(nodes)}",
@@ -58,7 +59,7 @@ def _infer(node: Node, refiner: Refiner, call: Node) -> None:
 
 
 def _body_of(call: Node) -> Graph | None:
-    schema = find_schema(call.op_type, call.domain, call.opset) if not call.subgraphs else None
+    schema: Any = find_schema(call.op_type, call.domain, call.opset) if not call.subgraphs else None
     if schema is None or not (schema.has_function or schema.has_context_dependent_function):
         return None
     if not all(tensor.dtype for tensor in call.reads()):
@@ -91,9 +92,7 @@ def _load_body(schema: onnx.defs.OpSchema, opset: int, call_bytes: bytes, types:
     return load_graph(onnx.helper.make_model(graph, opset_imports=imports, functions=[function]))
 
 
-def _function(
-    schema: onnx.defs.OpSchema, opset: int, call_bytes: bytes, types: tuple[bytes, ...]
-) -> onnx.FunctionProto | None:
+def _function(schema: Any, opset: int, call_bytes: bytes, types: tuple[bytes, ...]) -> onnx.FunctionProto | None:
     if schema.has_context_dependent_function:
         written = max(
             (number for number in schema.context_dependent_function_opset_versions if number <= opset), default=0

@@ -86,7 +86,7 @@ class _Optimiser:
 
 
 def _apply_rules(editor: Editor) -> None:
-    for node in editor.nodes():
-        for rule in _RULES.get(node.op_type, ()):
+    for node in [node for node in editor.unordered() if node.op_type in _RULES]:
+        for rule in _RULES[node.op_type]:
             if not node.domain and node in editor:
                 rule(editor, node)

@@ -5,6 +5,8 @@ import pkgutil
 import random
 from collections.abc import Iterator, Sequence
 
+import onnx
+
 from tools.differential import generators
 from tools.differential.builder import InvalidModelError
 from tools.differential.case import GENERATORS, WEIGHTS, Case
@@ -15,6 +17,7 @@ MEASURES: dict[str, Measure] = {"outcome": outcome, "CPU op types": cpu_op_types
 # One chip of each architecture, with and without float.
 CHIP_WEIGHTS = {60: 10, 30: 2, 36: 1, 57: 1, 69: 1, 88: 2, 103: 1, 93: 2, 54: 0.5, 68: 2, 95: 0.5}
 _FORM_WEIGHTS = {"plain": 55, "qdq": 40, "weight-only": 5}
+_DYNAMIC_SHARE = 0.02
 _ATTEMPTS = 200
 
 
@@ -32,6 +35,15 @@ def draw(op_type: str, rng: random.Random) -> Case:
     raise InvalidModelError(f"no valid {op_type} in {_ATTEMPTS} attempts: {complaint}")
 
 
+def _open_first_dimension(model: onnx.ModelProto) -> None:
+    """Make the first input's first size symbolic, and leave the shapes that follow from it to inference."""
+    graph = model.graph
+    if graph.input and graph.input[0].type.tensor_type.shape.dim:
+        graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
+        for value in (*graph.value_info, *graph.output):
+            value.type.tensor_type.ClearField("shape")
+
+
 def samples(seed: int, count: int, ops: Sequence[str] = ()) -> Iterator[Sample]:
     """`ops` holds op types or generator modules. A model depends only on the seed, its op and its number."""
     for module in pkgutil.iter_modules(generators.__path__):
@@ -46,4 +58,7 @@ def samples(seed: int, count: int, ops: Sequence[str] = ()) -> Iterator[Sample]:
         name = f"{op_type}-{seed}-{drawn[op_type]}"
         rng = random.Random(name)
         soc = rng.choices(list(CHIP_WEIGHTS), list(CHIP_WEIGHTS.values()))[0]
-        yield Sample(name, op_type, draw(op_type, rng).model(), soc)
+        model = draw(op_type, rng).model()
+        if rng.random() < _DYNAMIC_SHARE:
+            _open_first_dimension(model)
+        yield Sample(name, op_type, model, soc)

@@ -1,4 +1,4 @@
-"""Measures the installed compiler and rewrites the support table, then docs/ops.md.
+"""Measures the installed compiler and rewrites the support tables, then docs/ops.md.
 
 python -m tools.probe [--forms OP ...] [--cache DIR]
 """
@@ -6,6 +6,7 @@ python -m tools.probe [--forms OP ...] [--cache DIR]
 import argparse
 import json
 import pickle
+import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -16,7 +17,9 @@ from urllib.parse import quote
 from qnnlint.placement.support import table
 from qnnlint.target import CHIPS
 from qnnlint.target.chips import DEFAULT_CHIP
+from tools.probe import cpu_kernels, kernels
 from tools.probe.forms import FORMS
+from tools.probe.kernel_specs import KERNELS
 from tools.probe.measure import Bench, Point, measure
 
 _BF16_SOC = 88
@@ -91,16 +94,23 @@ def main() -> None:
     parser.add_argument("--forms", nargs="+", metavar="OP", help="measure only these op types, and keep the rest")
     parser.add_argument("--cache", type=Path, help="folder that lets an interrupted run resume")
     arguments = parser.parse_args()
-    if unknown := set(arguments.forms or ()) - {form.op_type for form in FORMS.values()}:
+    wanted = set(arguments.forms or ())
+    kernel_ops = {kernel.op_type for kernel in KERNELS.values()}
+    if unknown := wanted - kernel_ops - {form.op_type for form in FORMS.values()}:
         parser.error(f"no probe for {', '.join(sorted(unknown))}")
     if arguments.cache:
         arguments.cache.mkdir(parents=True, exist_ok=True)
-    forms = {name: rows for name, rows in table.contents()["forms"].items() if name in FORMS} if arguments.forms else {}
+    forms = {name: rows for name, rows in table.contents()["forms"].items() if name in FORMS} if wanted else {}
     for name, form in FORMS.items():
-        if not arguments.forms or form.op_type in arguments.forms:
+        if not wanted or form.op_type in wanted:
             print(name, file=sys.stderr, flush=True)
             forms[name] = rows_of(name, _measure_classes(name, arguments.cache))
     table.DATA.write_text(render(forms), encoding="utf-8")
+    if not wanted or wanted & kernel_ops:
+        kernels.update(benches(), wanted)
+    if not wanted:
+        cpu_kernels.write()
+    subprocess.run([sys.executable, "-m", "tools.probe.ops_page"], check=True)  # afresh, as the tables are cached
 
 
 if __name__ == "__main__":

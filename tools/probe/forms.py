@@ -118,13 +118,13 @@ def _inner_softmax(probe: Probe) -> None:
     probe.apply(probe.data(), axis=0)
 
 
-@form("Add", "Sub", "Mul", "Div", "Pow", "Mod", "Max", "Min", "Sum", "Mean", "PRelu", "And", "Or", "Xor")
+@form("Add", "Sub", "Mul", "Div", "Pow", "Mod", "Max", "Min", "Sum", "Mean", "And", "Or", "Xor")
 @form("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 def _binary(probe: Probe) -> None:
     probe.apply(probe.data(), probe.data())
 
 
-@form("PRelu with a constant slope")
+@form("PRelu")
 def _prelu(probe: Probe) -> None:
     probe.apply(probe.data(), probe.weight([2] * min(probe.rank, 1)))
 
@@ -240,15 +240,14 @@ def _non_zero(probe: Probe) -> None:
     probe.apply(probe.data(), outputs=[("int64", [probe.rank, 2**probe.rank])])
 
 
-@form("Gather")
-def _gather(probe: Probe) -> None:
-    probe.apply(probe.data(), probe.builder.input("int32", [3]))
-
-
-@form("GatherElements")
-def _gather_elements(probe: Probe) -> None:
+def _gather(axis: int, probe: Probe) -> None:
     probe.needs_rank(1)
-    probe.apply(probe.data(), probe.builder.input("int32", probe.shape))
+    indices = probe.builder.input("int32", [3] if probe.op_type == "Gather" else probe.shape)
+    probe.apply(probe.data(), indices, axis=axis)
+
+
+form("Gather", "GatherElements")(partial(_gather, -1))
+form("Gather on axis 0", "GatherElements on axis 0")(partial(_gather, 0))
 
 
 @form("GatherND")

@@ -2,12 +2,14 @@
 
 from qnnlint.placement.startup.overrides import option_refusal
 from qnnlint.placement.support import basic, nn  # noqa: F401 - importing a family registers its checks
+from qnnlint.placement.support.empty import empty_tensor
 from qnnlint.placement.support.registry import CHECKS
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import DYNAMIC_SHAPE, Refusal
 from qnnlint.target import Target
 
 _DYNAMIC = Refusal(DYNAMIC_SHAPE, "a shape is not static")
+_TAN_TYPES = ("float32", "float16")
 _INCOMPLETE = Refusal("invalid", "the node lacks its first input or output", "repair or re-export the model")
 
 
@@ -21,12 +23,23 @@ def judge(unit: Unit, target: Target) -> Refusal | None:
             reason = f"the provider takes only plain tensors, and an operand is of the {tensor.container} kind"
             return Refusal("not-a-tensor", reason, "pass the tensors one by one, or stacked into one")
         if tensor.static_shape is None:
-            return _DYNAMIC
+            return _dynamic(unit)
     check = CHECKS.get(unit.op_type)
     if check is None:
         from qnnlint.placement.support.no_builder import no_builder
 
-        return no_builder(unit, target)
+        return no_builder(unit)
     if unit.input(0) is None or not any(unit.outputs):
         return _INCOMPLETE
-    return option_refusal(unit, target) or check(unit, target)
+    refusal = option_refusal(unit, target) or check(unit, target)
+    if not target.is_gpu:
+        return refusal or empty_tensor(unit)
+    return refusal._replace(evidence="source") if refusal and refusal.evidence == "measured" else refusal
+
+
+def _dynamic(unit: Unit) -> Refusal:
+    data = unit.input(0)
+    if data is None or not (unit.op_type == "Reciprocal" or (unit.op_type == "Tan" and data.dtype in _TAN_TYPES)):
+        return _DYNAMIC
+    reason = f"the provider claims {unit.op_type} without looking at its shape, which is not static"
+    return Refusal(DYNAMIC_SHAPE, reason, "fix the model's symbolic dimensions", effect="fails")

@@ -1,6 +1,7 @@
 """The table's verdict on an op's element type and rank, put into words."""
 
 from qnnlint.placement.support import table
+from qnnlint.placement.support.gpu import gpu_doubt
 from qnnlint.placement.support.refusals import either, wrong_rank
 from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Effect, Refusal
@@ -9,6 +10,7 @@ from qnnlint.target.chips import DEFAULT_CHIP
 
 _EFFECTS: dict[str, Effect] = {table.FAILS: "fails", table.CRASHES: "crashes"}
 _NEWER_CLASSES = ("v69", "v73", "v75", "v79", "v81", "v85")
+_KEEP_ENCODING = ("Flatten", "Gather", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 _QUANT_TYPES = {"quint16": "QUInt16", "quint8": "QUInt8"}
 
 
@@ -29,10 +31,15 @@ def element_of(unit: Unit, operand: Operand) -> str:
 
 
 def measured(
-    unit: Unit, target: Target, form: str = "", *, operand: Operand | None = None, rank: int | None = None
+    unit: Unit,
+    target: Target,
+    form: str = "",
+    *,
+    operand: Operand | None = None,
+    element: str = "",
+    rank: int | None = None,
 ) -> Refusal | None:
-    """By default the form is the op type, the type is the first input's and the rank is the first input's or result's,
-    whichever is higher."""
+    """The form defaults to the op type, the operand to the first input, and the rank to its or the result's."""
     operand = operand or unit.inputs[0]
     if operand is None:
         return None
@@ -40,14 +47,26 @@ def measured(
         result = unit.outputs[0]
         rank = max(operand.rank, result.rank if result else 0)
     form = form or unit.op_type
-    element = element_of(unit, operand)
+    element = element or element_of(unit, operand)
     mark = table.mark(form, element, rank, table.class_of(target))
     if mark == table.ACCEPTED:
-        return None
+        return gpu_doubt(form, element, rank) if target.is_gpu else _per_channel(unit)
     refusal = _explain(unit, target, form, element, rank)
     if mark == table.REFUSED:
         return refusal
     return refusal._replace(reason=f"{refusal.reason} (the provider claims it all the same)", effect=_EFFECTS[mark])
+
+
+def _per_channel(unit: Unit) -> Refusal | None:
+    """The validator lets a per-channel operand through, though none of these ops has a kernel for one."""
+    if len(unit.nodes) == 1 or unit.op_type in _KEEP_ENCODING:
+        return None
+    for operand in unit.inputs + unit.outputs:
+        if operand is not None and operand.quant is not None and operand.quant.per_channel:
+            reason = f"an operand of {unit.op_type} is quantised per channel, which the compiler fails on"
+            remedy = "quantise it per tensor; keep per-channel scales for the weights of Conv, MatMul and Gemm"
+            return Refusal("per-channel", reason, remedy, effect="fails")
+    return None
 
 
 def no_float(target: Target) -> Refusal:

@@ -1,13 +1,11 @@
 """Ops that the provider cannot translate at all, and what to write instead."""
 
-from qnnlint.evidence import Evidence
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import Refusal
-from qnnlint.target import Target
 
 _AT_AN_END = "move it to the start or end of the model, where it does not split the graph, or into the application"
 
-_FAMILIES = (
+FAMILIES = (
     (
         "QGemm QLinearAdd QLinearAveragePool QLinearConcat QLinearGlobalAveragePool QLinearLeakyRelu QLinearMul "
         "QLinearReduceMean QLinearSigmoid QLinearSoftmax QLinearWhere QAttention QEmbedLayerNormalization",
@@ -29,7 +27,7 @@ _FAMILIES = (
     ),
 )
 
-_REMEDIES = {
+REMEDIES = {
     "Acos": "write it as pi/2 - Atan(x / Sqrt(1 - x * x))",
     "Acosh": "write it as Log(x + Sqrt(x * x - 1))",
     "AffineGrid": "multiply a constant grid by the matrices with MatMul",
@@ -75,11 +73,10 @@ _REMEDIES = {
 }
 
 
-def no_builder(unit: Unit, target: Target) -> Refusal:
+def no_builder(unit: Unit) -> Refusal:
     node = unit.node
     reason = f"the provider has no builder for {node.qualified_type}"
-    evidence: Evidence = "source" if target.is_gpu else "measured"
-    for op_types, kind, remedy in _FAMILIES:
+    for op_types, kind, remedy in FAMILIES:
         if node.op_type in op_types.split():
-            return Refusal("no-builder", f"{reason}, {kind}", remedy, evidence)
-    return Refusal("no-builder", reason, _REMEDIES.get(node.op_type, _AT_AN_END), evidence)
+            return Refusal("no-builder", f"{reason}, {kind}", remedy)
+    return Refusal("no-builder", reason, REMEDIES.get(node.op_type, _AT_AN_END))

@@ -1,9 +1,9 @@
 """Casts, and Q or DQ nodes that belong to no group."""
 
 from qnnlint.placement.support import table
-from qnnlint.placement.support.basic.operands import first, result
+from qnnlint.placement.support.basic.operands import edge_float64, first, result
 from qnnlint.placement.support.measured import measured
-from qnnlint.placement.support.refusals import not_constant
+from qnnlint.placement.support.refusals import not_constant, wrong_dtype
 from qnnlint.placement.support.registry import checks
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import Refusal
@@ -17,7 +17,7 @@ def cast(unit: Unit, target: Target) -> Refusal | None:
     form = f"Cast to {output.dtype}{'/out' if inside else ''}"
     if not table.contents()["forms"].get(form):
         return Refusal("dtype", f"Cast cannot produce {output.dtype}", "cast to float32, float16, int32, uint8 or bool")
-    return measured(unit, target, form)
+    return edge_float64(unit.input(1)) or measured(unit, target, form)
 
 
 @checks("QuantizeLinear", "DequantizeLinear")
@@ -28,7 +28,15 @@ def convert(unit: Unit, target: Target) -> Refusal | None:
     if quant is None or not quant.constant:
         return not_constant(unit, "scale and zero point")
     if not quant.per_tensor:
-        return Refusal("per-channel", f"a {unit.op_type} outside a QDQ group must be per-tensor")
+        return _not_per_tensor(unit, "blocked" if quant.block_size else "per-channel", integers.constant)
     if real.dtype not in ("float32", "float16"):
-        return Refusal("dtype", f"{unit.op_type}'s real side is {real.dtype}; accepted: float32 or float16")
+        return wrong_dtype(unit, "input" if quantises else "output", real, ("float32", "float16"))
     return measured(unit, target, f"{unit.op_type} {'from' if quantises else 'to'} {real.dtype}", operand=integers)
+
+
+def _not_per_tensor(unit: Unit, kind: str, of_weight: bool) -> Refusal:
+    reason = f"a {kind} {unit.op_type} is only taken as the weight of a quantised op, and this one is in no QDQ group"
+    if not of_weight:
+        return Refusal(kind, reason, "quantise activations per tensor")
+    activations = "to 16 bits" if kind == "blocked" else "with quantize_static"
+    return Refusal(kind, reason, f"quantise the op's activations too, {activations}, or store the weight in float16")

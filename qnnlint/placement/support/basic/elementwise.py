@@ -2,9 +2,10 @@
 
 from qnnlint.placement.support.basic.operands import axis_of, first, present
 from qnnlint.placement.support.measured import measured
-from qnnlint.placement.support.refusals import require_attribute, require_constant
+from qnnlint.placement.support.refusals import require_attribute, require_constant, type_name, wrong_dtype
 from qnnlint.placement.support.registry import checks
-from qnnlint.placement.unit import Unit
+from qnnlint.placement.support.table import TOP_RANK
+from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
 
@@ -21,7 +22,7 @@ def is_inf(unit: Unit, target: Target) -> Refusal | None:
     return Refusal("op", "the provider refuses IsInf", "compare instead: Greater(Abs(x), 65504)")
 
 
-@checks("Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor")
+@checks("Add", "Sub", "Mul", "Div", "PRelu", "And", "Or", "Xor")
 @checks("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 def binary(unit: Unit, target: Target) -> Refusal | None:
     return measured(unit, target)
@@ -30,10 +31,10 @@ def binary(unit: Unit, target: Target) -> Refusal | None:
 @checks("Max", "Min", "Sum", "Mean")
 def variadic(unit: Unit, target: Target) -> Refusal | None:
     count = len(present(unit))
-    if count < 2 or (count > 2 and unit.op_type != "Mean"):
-        accepted = "2 or more" if unit.op_type == "Mean" else "exactly 2"
-        remedy = "remove the node" if count < 2 else f"chain {unit.op_type} nodes of two inputs each"
-        return Refusal("inputs", f"{unit.op_type} has {count} input{'s' * (count > 1)}; accepted: {accepted}", remedy)
+    if count < 2:
+        return Refusal("inputs", f"{unit.op_type} has 1 input; accepted: 2 or more", "remove the node")
+    if count > 2 and first(unit).quant is not None:  # the provider dequantises them, and works in float
+        return measured(unit, target, element="float32")
     return measured(unit, target)
 
 
@@ -43,10 +44,17 @@ def mod(unit: Unit, target: Target) -> Refusal | None:
     return require_attribute(unit, "fmod", 0, (0,), remedy) or measured(unit, target)
 
 
-@checks("PRelu")
-def prelu(unit: Unit, target: Target) -> Refusal | None:
-    slope = unit.input(1)
-    return measured(unit, target, "PRelu with a constant slope" if slope and slope.constant else "")
+@checks("Pow")
+def power(unit: Unit, target: Target) -> Refusal | None:
+    base, exponent = first(unit), unit.input(1)
+    refusal = measured(unit, target)
+    if refusal or target.is_gpu or exponent is None or _as_computed(exponent) == _as_computed(base):
+        return refusal
+    return wrong_dtype(unit, "exponent", exponent, [type_name(base)], f"make the exponent {base.dtype}, like the base")
+
+
+def _as_computed(operand: Operand) -> str:
+    return "float32" if operand.dtype == "float64" and not operand.at_edge else operand.dtype
 
 
 @checks("Where")
@@ -66,6 +74,6 @@ def clip(unit: Unit, target: Target) -> Refusal | None:
 def softmax(unit: Unit, target: Target) -> Refusal | None:
     rank = first(unit).rank
     if unit.node.opset < 13:  # the input is first flattened at the axis
-        return measured(unit, target, rank=axis_of(unit, 1) + 1)
+        return measured(unit, target, rank=rank if rank >= TOP_RANK else axis_of(unit, 1) + 1)
     last = axis_of(unit, -1) >= rank - 1
     return measured(unit, target, "" if last else f"{unit.op_type} on an inner axis")

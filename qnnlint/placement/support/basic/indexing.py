@@ -1,25 +1,102 @@
 """Gather, Scatter and their kin."""
 
-from qnnlint.placement.support.basic.operands import first, result
+from qnnlint.placement.support.basic.operands import axis_of, first, present, result
 from qnnlint.placement.support.measured import measured
-from qnnlint.placement.support.refusals import require_attribute, require_constant, require_dtype
+from qnnlint.placement.support.refusals import fatal, require_attribute, require_constant, require_dtype, wrong_rank
 from qnnlint.placement.support.registry import checks
-from qnnlint.placement.unit import Unit
+from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
 
+_MOST_INDICES = 4096  # larger tables of indices are not read
+_HIGH_RANK = 5
 
-@checks("Gather", "GatherElements", "GatherND", "ArrayFeatureExtractor")
+
+def _highest_rank(unit: Unit) -> int:
+    return max(operand.rank for operand in (*present(unit), result(unit)))
+
+
+def _out_of_range(unit: Unit, sizes: tuple[int, ...]) -> Refusal | None:
+    """Constant indices, against the size of one axis or of one for each position along their last axis."""
+    indices = unit.input(1)
+    if indices is None or not indices.constant or indices.dtype not in ("int32", "int64") or not sizes:
+        return None
+    values = indices.tensor.value(_MOST_INDICES)
+    if values is None or values.size % len(sizes):
+        return None
+    columns = values.reshape(-1, len(sizes)).T
+    if all(-size <= c.min() and c.max() < size for c, size in zip(columns, sizes, strict=True) if c.size):
+        return None
+    return Refusal("value", f"{unit.op_type} has a constant index that is out of range", "correct the indices")
+
+
+def _axis_size(unit: Unit) -> tuple[int, ...]:
+    axis = axis_of(unit, 0)
+    return first(unit).dims[axis : axis + 1]
+
+
+def _leading_sizes(unit: Unit, indices: Operand) -> tuple[int, ...]:
+    batch = unit.attribute("batch_dims", 0)
+    return first(unit).dims[batch:][: indices.dims[-1]] if indices.dims and isinstance(batch, int) else ()
+
+
+def _wide_indices(unit: Unit, target: Target) -> Refusal | None:
+    indices = unit.input(1)
+    if target.is_htp and indices and indices.dtype == "int64" and indices.at_edge and indices.rank == _HIGH_RANK:
+        reason = f"{unit.op_type}'s indices are an int64 input of rank 5, which the compiler fails to narrow"
+        return Refusal("rank", reason, "feed them with fewer axes and Reshape them, or as int32", effect="fails")
+    return None
+
+
+@checks("Gather", "GatherElements")
 def gather(unit: Unit, target: Target) -> Refusal | None:
-    return measured(unit, target)
+    data, indices = first(unit), unit.input(1)
+    on_first = axis_of(unit, 0) == 0 and (data.rank >= _HIGH_RANK - 1 or (indices and indices.rank >= _HIGH_RANK))
+    form = ""
+    return (
+        _out_of_range(unit, _axis_size(unit))
+        or measured(unit, target, form, rank=_highest_rank(unit))
+        or _wide_indices(unit, target)
+    )
+
+
+@checks("GatherND")
+def gather_nd(unit: Unit, target: Target) -> Refusal | None:
+    data, indices, output = first(unit), unit.input(1), result(unit)
+    if indices is None:
+        return None
+    if output.rank == 0:
+        return Refusal("rank", "GatherND's result is a scalar", "add a leading axis of size 1 to the indices")
+    refusal = _out_of_range(unit, _leading_sizes(unit, indices)) or measured(unit, target, rank=_highest_rank(unit))
+    if refusal or target.is_gpu:
+        return refusal
+    if indices.rank == _HIGH_RANK:
+        return fatal(wrong_rank(unit, "indices operand", indices.rank, 1, _HIGH_RANK - 1))
+    if output.rank == _HIGH_RANK > data.rank:
+        return fatal(wrong_rank(unit, "result", output.rank, 1, _HIGH_RANK - 1))
+    return None
+
+
+@checks("ArrayFeatureExtractor")
+def feature_extractor(unit: Unit, target: Target) -> Refusal | None:
+    indices = unit.input(1)
+    if indices is None or indices.rank == 0:
+        return Refusal("rank", "ArrayFeatureExtractor's indices are a scalar", "give them an axis of size 1")
+    return measured(unit, target, rank=first(unit).rank + indices.rank - 1)
 
 
 @checks("ScatterElements", "ScatterND")
 def scatter(unit: Unit, target: Target) -> Refusal | None:
-    accepted = ("none", "add", "mul") if unit.op_type == "ScatterND" else ("none", "add", "mul", "max")
+    indices = unit.input(1)
+    by_tuples = unit.op_type == "ScatterND"
+    accepted = ("none", "add", "mul") if by_tuples else ("none", "add", "mul", "max")
     reduction = unit.attribute("reduction", "none")
-    return require_attribute(unit, "reduction", "none", accepted) or measured(
-        unit, target, "" if reduction == "none" else f"{unit.op_type} with reduction={reduction}"
+    form = "" if reduction == "none" else f"{unit.op_type} with reduction={reduction}"
+    return (
+        require_attribute(unit, "reduction", "none", accepted, "do this step in the application")
+        or _out_of_range(unit, _leading_sizes(unit, indices) if by_tuples and indices else _axis_size(unit))
+        or measured(unit, target, form, rank=_highest_rank(unit))
+        or _wide_indices(unit, target)
     )
 
 

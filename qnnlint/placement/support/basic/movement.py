@@ -1,6 +1,6 @@
 """Ops that reshape, join, cut or repeat a tensor."""
 
-from qnnlint.placement.support.basic.operands import first, integer, numbers
+from qnnlint.placement.support.basic.operands import first, integer, numbers, result
 from qnnlint.placement.support.measured import measured
 from qnnlint.placement.support.refusals import require_attribute, require_constant
 from qnnlint.placement.support.registry import checks
@@ -34,14 +34,12 @@ def slice_(unit: Unit, target: Target) -> Refusal | None:
     return measured(unit, target)
 
 
-@checks("Tile")
-def tile(unit: Unit, target: Target) -> Refusal | None:
-    return require_constant(unit, "repeats", unit.input(1)) or measured(unit, target)
-
-
-@checks("Expand")
-def expand(unit: Unit, target: Target) -> Refusal | None:
-    return require_constant(unit, "shape", unit.input(1)) or measured(unit, target)
+@checks("Tile", "Expand")
+def repeat(unit: Unit, target: Target) -> Refusal | None:
+    if result(unit).rank == 0:
+        return Refusal("rank", f"{unit.op_type} of a scalar to a scalar is refused", "remove the node")
+    role = "repeats" if unit.op_type == "Tile" else "shape"
+    return require_constant(unit, role, unit.input(1)) or measured(unit, target)
 
 
 @checks("Pad")
@@ -60,8 +58,9 @@ def pad(unit: Unit, target: Target) -> Refusal | None:
 
 def _pad_amounts(unit: Unit) -> Refusal | None:
     data = first(unit)
-    if data.dtype == "float16" and any(numbers(unit.input(2))):
-        return Refusal("value", "a float16 Pad only takes a constant_value of 0", "pad in float32, or use Concat")
+    if data.quant is not None and data.dtype == "int16" and unit.input(2) is not None:
+        remedy = "omit the constant_value if it is 0, or quantise with activation_type=QuantType.QUInt16"
+        return Refusal("operand", "Pad of quantised int16 takes no constant_value", remedy)
     if unit.attribute("mode") != "reflect":
         return None
     given = unit.attribute("pads")
@@ -77,4 +76,7 @@ def _pad_amounts(unit: Unit) -> Refusal | None:
 
 @checks("Shape")
 def shape(unit: Unit, target: Target) -> Refusal | None:
+    """The runtime folds a Shape of static sizes, unless folding is turned off."""
+    if not result(unit).tensor.size:
+        return Refusal("empty", "Shape selects no axis", "store the empty result as an initializer")
     return None

@@ -1,6 +1,7 @@
 """Reads operands and attributes that a faulty model may lack, or hold in the wrong type."""
 
 from qnnlint.placement.unit import Operand, Unit
+from qnnlint.placement.verdict import Refusal
 
 _MOST_NUMBERS = 64
 
@@ -37,3 +38,10 @@ def integer(unit: Unit, name: str, default: int) -> int:
 def axis_of(unit: Unit, default: int) -> int:
     """The `axis` attribute, counted from the front of the first input."""
     return integer(unit, "axis", default) % max(first(unit).rank, 1)
+
+
+def edge_float64(operand: Operand | None) -> Refusal | None:
+    """For operands whose type the table does not cover."""
+    if operand is None or operand.dtype != "float64" or not operand.at_edge:
+        return None
+    return Refusal("dtype", "the provider takes no float64 input or output of the model", "declare it as float32")

@@ -1,8 +1,8 @@
 """Reductions, ArgMax, TopK and CumSum."""
 
-from qnnlint.placement.support.basic.operands import integer
+from qnnlint.placement.support.basic.operands import axis_of, integer
 from qnnlint.placement.support.measured import measured
-from qnnlint.placement.support.refusals import require_attribute, require_constant
+from qnnlint.placement.support.refusals import require_attribute, require_constant, wrong_attribute
 from qnnlint.placement.support.registry import checks
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import Refusal
@@ -16,9 +16,9 @@ def reduce(unit: Unit, target: Target) -> Refusal | None:
         return Refusal("op", "the provider refuses ReduceProd on the NPU", remedy)
     axes = unit.input(1)
     if axes is not None and axes.tensor.size == 0:
-        if integer(unit, "noop_with_empty_axes", 0):
-            return Refusal("attribute", f"{unit.op_type} has no axes and noop_with_empty_axes=1", "remove the node")
         axes = None
+    if axes is None and integer(unit, "noop_with_empty_axes", 0):
+        return Refusal("attribute", f"{unit.op_type} has no axes and noop_with_empty_axes=1", "remove the node")
     return require_constant(unit, "axes", axes) or measured(unit, target)
 
 
@@ -30,6 +30,9 @@ def arg_extreme(unit: Unit, target: Target) -> Refusal | None:
 
 @checks("TopK")
 def top_k(unit: Unit, target: Target) -> Refusal | None:
+    axis = integer(unit, "axis", -1)
+    if axis < -1:
+        return wrong_attribute(unit, "axis", axis, "-1, or 0 and above", f"write it as axis={axis_of(unit, -1)}")
     return require_constant(unit, "k", unit.input(1)) or measured(unit, target)
 
 

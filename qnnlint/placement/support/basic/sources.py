@@ -1,6 +1,6 @@
 """Ops that make a tensor rather than transform one, and the matrix inverse."""
 
-from qnnlint.placement.support.basic.operands import first
+from qnnlint.placement.support.basic.operands import edge_float64, first, result
 from qnnlint.placement.support.measured import measured
 from qnnlint.placement.support.refusals import require_constant
 from qnnlint.placement.support.registry import checks
@@ -11,7 +11,8 @@ from qnnlint.target import Target
 
 @checks("Bernoulli", "RandomNormalLike", "RandomUniformLike")
 def random_like(unit: Unit, target: Target) -> Refusal | None:
-    return measured(unit, target)
+    """The input lends only its shape."""
+    return edge_float64(first(unit)) or measured(unit, target, operand=result(unit))
 
 
 @checks("Range")

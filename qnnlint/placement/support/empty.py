@@ -1,0 +1,35 @@
+"""Tensors with no elements: a few builders refuse them, and the rest let the compiler fail on them."""
+
+from qnnlint.placement.unit import Operand, Unit
+from qnnlint.placement.verdict import Refusal
+
+_REFUSE_EMPTY_RESULT = ("Concat", "Expand", "Inverse", "Mean", "QuickGelu", "Selu", "Slice", "ThresholdedRelu")
+_REMEDY = "remove the empty tensor, and the ops on it, from the model"
+
+
+def _is_empty(operand: Operand | None) -> bool:
+    return operand is not None and 0 in (operand.tensor.shape or ())
+
+
+def empty_tensor(unit: Unit) -> Refusal | None:
+    """For a unit that is otherwise accepted. Later inputs do not count: empty may mean omitted, as for axes."""
+    op_type = unit.op_type
+    empty_data = _is_empty(unit.inputs[0]) and op_type != "Concat"  # which skips its empty inputs
+    empty_results = sum(map(_is_empty, unit.outputs))
+    if not (empty_data or empty_results):
+        return None
+    if (
+        op_type in _REFUSE_EMPTY_RESULT
+        or (op_type == "Pad" and not empty_data)
+        or (op_type == "Split" and _splits_off_nothing(unit))
+        or (op_type == "ReduceLogSumExp" and not empty_results)
+    ):
+        return Refusal("empty", f"{op_type} works on a tensor with no elements", _REMEDY)
+    reason = f"{op_type} works on a tensor with no elements, on which the compiler fails or crashes"
+    return Refusal("empty", reason, _REMEDY, effect="fails")
+
+
+def _splits_off_nothing(unit: Unit) -> bool:
+    axis = unit.attribute("axis", 0)
+    parts = [part.dims for part in unit.outputs if part is not None]
+    return len(parts) > 1 and any(isinstance(axis, int) and 0 in dims[axis:][:1] for dims in parts)

@@ -14,7 +14,7 @@ from qnnlint.fix.passes import apply
 from qnnlint.fix.standing import Standing, checker_complaints
 from qnnlint.fix.verify import CPU_PROVIDER, Answer, Difference, Run, Verifier
 from qnnlint.rules.fixes import whole_model
-from qnnlint.rules.fixes.catalogue import changes_for
+from qnnlint.rules.fixes.catalogue import REFUSAL_RULES, changes_for
 from qnnlint.rules.fixes.edit import Change, Request
 from qnnlint.target import Target
 
@@ -36,7 +36,9 @@ def plan(standing: Standing, request: Request) -> list[Change]:
     found = (change for rule, said in standing.diagnostics for change in changes_for(rule, said, ctx, request))
     changes = list({(change.remedies, *(edit.node for edit in change.edits)): change for change in found}.values())
     whole = [change for change in changes if not change.edits]
-    return [change for change in whole if change.remedy == whole_model.LOWER_VERSIONS] or whole or changes
+    versions = [change for change in whole if change.remedy == whole_model.LOWER_VERSIONS]
+    # Mending a failure often ends the doubts about numbers there, as when it lets HTP fuse a norm.
+    return versions or whole or [change for change in changes if change.rule in REFUSAL_RULES] or changes
 
 
 class Fixer:

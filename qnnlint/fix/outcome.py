@@ -97,7 +97,6 @@ def _fix(
 
 
 def _account(fixer: Fixer, original: Graph, *, unsafe: bool, on_target: bool) -> dict[str, Any]:
-    rejected = {change.remedy for change, _ in fixer.rolled_back}
     withheld = [] if unsafe else plan(fixer.current, Request(unsafe=True))
     verified = None
     if fixer.applied:
@@ -116,7 +115,7 @@ def _account(fixer: Fixer, original: Graph, *, unsafe: bool, on_target: bool) ->
     return {
         "applied": _entries((change, {"error": _figures(errors[change.remedy])}) for change, _ in fixer.applied),
         "rolled_back": _entries((change, {"reason": reason}) for change, reason in fixer.rolled_back),
-        "withheld": _entries((change, {}) for change in withheld if not change.safe and change.remedy not in rejected),
+        "withheld": [entry for entry in _entries((change, {}) for change in withheld) if entry["safety"] == "unsafe"],
         "interface": [
             {"name": x.name, "before": ends[x.name].describe(), "after": x.describe()}
             for x in (*final.inputs, *final.outputs)
@@ -130,10 +129,11 @@ def _entries(changes: Iterable[tuple[Change, Mapping[str, Any]]]) -> list[dict[s
     """One entry for each kind of fix, with all the nodes that it replaced."""
     entries: dict[object, dict[str, Any]] = {}
     for change, extra in changes:
-        safety = "safe" if change.safe else "unsafe"
-        fresh = {"id": change.remedy.id, "rule": change.rule, "safety": safety, "description": change.description}
-        entry = entries.setdefault((change.remedy, change.rule), {**fresh, "nodes": [], **extra})
-        entry["nodes"] += [edit.node.name for edit in change.edits]
+        for remedy, nodes in change.parts():
+            safety = "safe" if remedy.safe else "unsafe"
+            fresh = {"id": remedy.id, "rule": change.rule, "safety": safety, "description": remedy.description}
+            entry = entries.setdefault((remedy, change.rule), {**fresh, "nodes": [], **extra})
+            entry["nodes"] += [node.name for node in nodes]
     return [{**entry, "nodes": list(dict.fromkeys(entry["nodes"]))} for entry in entries.values()]
 
 

@@ -62,6 +62,10 @@ def _lower_versions(model: ir.Model, graph: Graph) -> None:
             imports[domain] = min(number, table()["opsets"].get(domain, number))
 
 
+def _remove_unused(model: ir.Model, graph: Graph) -> None:
+    common.RemoveUnusedNodesPass()(model)
+
+
 def _inline_functions(model: ir.Model, graph: Graph) -> None:
     common.InlinePass()(model)
     common.RemoveUnusedFunctionsPass()(model)
@@ -71,5 +75,6 @@ _PASSES: dict[object, Callable[[ir.Model, Graph], None]] = {
     whole_model.FIX_DIMENSIONS: _fix_dimensions,
     whole_model.DROP_INITIALIZER_INPUTS: _drop_initializer_inputs,
     whole_model.LOWER_VERSIONS: _lower_versions,
+    whole_model.REMOVE_UNUSED: _remove_unused,
     whole_model.INLINE_FUNCTIONS: _inline_functions,
 }

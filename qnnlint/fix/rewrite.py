@@ -75,7 +75,7 @@ class _Replacer:
         values: list[ir.Value] = [results] if isinstance(results, ir.Value) else list(results)
         for value, tensor in zip(values, node.writes(), strict=True):
             value.name = self._names.value(f"{stem}/{node.op_type}_output")
-            value.type, value.shape = ir.TensorType(ir_type(tensor.dtype)), ir.Shape(tensor.static_shape or ())
+            _describe(value, tensor)
         made = values[0].producer()
         assert made is not None
         made.name, made.meta[SEAM] = name, is_seam(node)
@@ -88,8 +88,7 @@ class _Replacer:
             return made[tensor]
         if tensor.name:
             value: ir.Value = self._values[tensor.name]
-            if value.shape is None or not value.shape.is_static():
-                value.type, value.shape = ir.TensorType(ir_type(tensor.dtype)), ir.Shape(tensor.static_shape or ())
+            _describe(value, tensor)
             return value
         made[tensor] = self._names.initializer(f"{stem}/constant", weights(tensor))
         return made[tensor]
@@ -100,6 +99,11 @@ class _Replacer:
             source, output = node.inputs[0], node.outputs[0]
             if source is not None and not output.is_graph_output():
                 output.replace_all_uses_with(source)
+
+
+def _describe(value: ir.Value, tensor: Tensor) -> None:
+    if tensor.dtype and tensor.static_shape is not None and (value.shape is None or not value.shape.is_static()):
+        value.type, value.shape = ir.TensorType(ir_type(tensor.dtype)), ir.Shape(tensor.static_shape)
 
 
 def _first_output(node: ir.Node) -> str:

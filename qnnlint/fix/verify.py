@@ -13,6 +13,7 @@ import onnx
 
 from qnnlint.config.settings import Settings
 from qnnlint.model.graph import Graph
+from qnnlint.model.model_file import open_model
 from qnnlint.runtime_check.inputs import generate_inputs
 from qnnlint.runtime_check.numbers import Judge
 from qnnlint.runtime_check.observations import Comparison
@@ -87,25 +88,12 @@ class Verifier:
     def answer(self, path: Path, target: Target | None = None) -> Answer:
         key = (path, target is None)
         if key not in self._answers:
-            feeds = self._feeds_for(path)
+            feeds = fitted(self._feeds, path)
             found = self._run(path, feeds, target)
             if found.outputs is None and target is None and self._compute <= _MOST_REFERENCE_COMPUTE:
                 found = _by_reference(path, feeds, found)
             self._answers[key] = found
         return self._answers[key]
-
-    def _feeds_for(self, path: Path) -> dict[str, Array]:
-        """The same values, in the form that a draft with a narrowed interface takes."""
-        feeds = dict(self._feeds)
-        for declared in onnx.load(path, load_external_data=False).graph.input:
-            if declared.name in feeds:
-                array, wanted = feeds[declared.name], declared.type.tensor_type
-                if array.dtype.kind not in "OSU":
-                    array = array.astype(onnx.helper.tensor_dtype_to_np_dtype(wanted.elem_type), copy=False)
-                if wanted.HasField("shape") and len(wanted.shape.dim) != array.ndim:
-                    array = array.reshape([dim.dim_value for dim in wanted.shape.dim])
-                feeds[declared.name] = array
-        return feeds
 
     def weigh(
         self, expected: Mapping[str, Array], actual: Mapping[str, Array], *, safe: bool
@@ -125,6 +113,18 @@ class Verifier:
             fault = _too_far(found, fault, safe=safe)
             faults += [f"output {name}: {fault}"] if fault else []
         return total, next(iter(faults), "")
+
+
+def fitted(feeds: Mapping[str, Array], path: Path) -> dict[str, Array]:
+    """The same values, in the form that a model with a narrowed interface takes."""
+    arrays = dict(feeds)
+    for declared in open_model(path).proto.graph.input:
+        array, wanted = feeds.get(declared.name), declared.type.tensor_type
+        if array is not None and array.dtype.kind not in "OSU":
+            if wanted.HasField("shape") and len(wanted.shape.dim) != array.ndim:
+                array = array.reshape([dim.dim_value for dim in wanted.shape.dim])
+            arrays[declared.name] = array.astype(onnx.helper.tensor_dtype_to_np_dtype(wanted.elem_type), copy=False)
+    return arrays
 
 
 def _too_far(found: Comparison, beyond_rounding: str, *, safe: bool) -> str:

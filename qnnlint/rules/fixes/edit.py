@@ -40,12 +40,21 @@ class Change(NamedTuple):
 
     @property
     def remedy(self) -> Remedy:
-        """The one to name. In an unsafe change, that is the one which makes it so."""
-        return next((remedy for remedy in self.remedies if not remedy.safe), self.remedies[0])
+        return _telling(self.remedies)
 
     @property
     def description(self) -> str:
         return self.remedy.description
+
+    def parts(self) -> list[tuple[Remedy, list[Node]]]:
+        """What to tell the user: each edit under the remedy that names it, after any that concerns the whole."""
+        whole = [(self.remedies[0], [])] if self.interface or not self.edits else []
+        return [*whole, *((_telling(edit.remedies), [edit.node]) for edit in self.edits)]
+
+
+def _telling(remedies: Sequence[Remedy]) -> Remedy:
+    """The principal remedy, unless another makes the whole unsafe."""
+    return next((remedy for remedy in remedies if not remedy.safe), remedies[0])
 
 
 class Request(NamedTuple):

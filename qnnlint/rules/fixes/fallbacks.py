@@ -9,7 +9,7 @@ from qnnlint.placement.verdict import AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU
 from qnnlint.rules.fixes.carriers import CARRIER_TYPES, carrier_shape, foreign_regions, is_foreign
 from qnnlint.rules.fixes.edit import Change, Edit, Remedy, Request, change_of
 from qnnlint.rules.fixes.legalise import legalise
-from qnnlint.rules.fixes.recipes import numbers, quantised, reductions
+from qnnlint.rules.fixes.recipes import numbers, quantised, rank, reductions
 from qnnlint.rules.fixes.site import Site
 from qnnlint.rules.rule import Context, Diagnostic
 
@@ -17,9 +17,13 @@ NARROW_INTERFACE = Remedy(
     "narrow-interface", "give inputs and outputs a type and rank that HTP takes, and compute in those", safe=False
 )
 _NOT_THE_NODES_FAULT = (AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD)
+_NEAR = 12  # nodes after the cause of a dynamic shape among which it may end
 _SAMPLE = 6  # nodes that are tried when a lint merely asks whether there is a fix
 # Cures for failures that come from a node's neighbours, so that a trial of the node alone shows nothing.
-_IN_CONTEXT = (numbers.gain_last, reductions.plain_arg_max)
+_IN_CONTEXT = {
+    "rmsnorm-gamma-first": (numbers.gain_last,),
+    "wide-transpose-at-boundary": (reductions.plain_arg_max, rank.end_in_reshape),
+}
 
 
 def mend_refusals(rule: str, diagnostic: Diagnostic, ctx: Context, request: Request) -> Iterator[Change]:
@@ -30,16 +34,25 @@ def mend_refusals(rule: str, diagnostic: Diagnostic, ctx: Context, request: Requ
     for node in _culprits(diagnostic, site)[: _SAMPLE if request.sample else None]:
         region = regions.get(node, [node])
         if region[0] not in planned:
-            change = None
-            if node in regions:
-                change = _move_region(rule, region, ctx, request)
-            elif rule != "unsupported-op":
-                cures = (recipe.edit(node, site) for recipe in _IN_CONTEXT if request.allows(recipe.remedy, node))
-                cure = next((edit for edit in cures if edit and not site.refused(edit.replacement, ctx.target)), None)
-                change = cure and change_of(rule, [cure])
-            planned[region[0]] = change or (None if len(region) > 1 else _mend_node(rule, node, ctx, request))
+            cures = (each for each in _IN_CONTEXT.get(diagnostic.key, ()) if request.allows(each.remedy, node))
+            if cure := next(filter(None, (recipe.edit(node, site) for recipe in cures)), None):
+                planned[region[0]] = change_of(rule, [cure])
+            elif node in regions:
+                planned[region[0]] = _move_region(rule, region, ctx, request)
+            else:
+                planned[region[0]] = _mend_node(rule, node, ctx, request)
         if (change := planned[region[0]]) is not None:
             yield change
+
+
+def mend_data_dependence(rule: str, diagnostic: Diagnostic, ctx: Context, request: Request) -> Iterator[Change]:
+    """Where a shape stops being static: unroll the Loop, or reduce without the NonZero."""
+    site = Site(ctx.graph)
+    near = [*diagnostic.nodes, *diagnostic.affected[:_NEAR]]
+    for node in near:
+        if site.holds(node) and (node.subgraphs or node.op_type in reductions.PLAIN_REDUCTIONS):
+            edit = _legalise(node, ctx, request)
+            yield from [change_of(rule, [edit])] if edit else []
 
 
 def _regions(ctx: Context) -> dict[Node, list[Node]]:
@@ -64,8 +77,6 @@ def _culprits(diagnostic: Diagnostic, site: Site) -> list[Node]:
 
 def _mend_node(rule: str, node: Node, ctx: Context, request: Request) -> Change | None:
     site = Site(ctx.graph)
-    if any(map(is_foreign, node.reads() + node.writes())) and node in ctx.shared(_regions) and not node.is_qdq:
-        return None
     edits = _unsigned_surroundings(node, site, request) or [_legalise(node, ctx, request)]
     return None if edits[0] is None else change_of(rule, [edit for edit in edits if edit is not None])
 
@@ -100,10 +111,10 @@ def _move_region(rule: str, region: Sequence[Node], ctx: Context, request: Reque
     edges = [x for x in dict.fromkeys(graph.inputs + graph.outputs) if x in foreign]
     interface = [(x, carrier) for x in edges if (carrier := _carrier(x, graph)).describe() != x.describe()]
     left = sum(any(other not in moved for other in _neighbours(x, graph) if not other.is_qdq) for x in foreign)
-    change = change_of(rule, edits)
+    change = change_of(rule, sorted(edits, key=lambda edit: edit.node.op_type in ("Cast", "Reshape")))
     if interface and request.unsafe and (NARROW_INTERFACE.id, "") not in request.barred:
         return change._replace(remedies=(NARROW_INTERFACE, *change.remedies), interface=tuple(interface))
-    return change if rule != "unsupported-op" or left + len(interface) < len(moved & refused) else None
+    return change if rule.endswith("failure") or left + len(interface) < len(moved & refused) else None
 
 
 def _neighbours(tensor: Tensor, graph: Graph) -> list[Node]:

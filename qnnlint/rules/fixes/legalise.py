@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from qnnlint.model.graph import Node
 from qnnlint.rules.fixes.edit import Edit, Request
 from qnnlint.rules.fixes.recipe import Recipe
-from qnnlint.rules.fixes.recipes import RECIPES
+from qnnlint.rules.fixes.recipes import ATTEMPTS
 from qnnlint.rules.fixes.site import Site
 from qnnlint.rules.fixes.sketch import needed_for
 from qnnlint.target import Target
@@ -18,18 +18,16 @@ _MOST_FAILURES = 24
 
 def legalise(node: Node, site: Site, target: Target, request: Request) -> Edit | None:
     """The first edit that works, safe if there is one."""
-    if any(tensor.static_shape is None or tensor.container != "tensor" for tensor in node.reads() + node.writes()):
+    if any(tensor.container != "tensor" for tensor in node.reads() + node.writes()):
         return None
-    edit = _Search(target, [recipe for recipe in RECIPES if recipe.remedy.safe]).run(node, site, request)
-    if edit is None and request.unsafe:
-        edit = _Search(target, sorted(RECIPES, key=lambda recipe: not recipe.remedy.safe)).run(node, site, request)
-    return edit
+    edit = _Search(target, unsafe=False).run(node, site, request)
+    return edit or (_Search(target, unsafe=True).run(node, site, request) if request.unsafe else None)
 
 
 class _Search:
-    def __init__(self, target: Target, recipes: list[Recipe]) -> None:
+    def __init__(self, target: Target, *, unsafe: bool) -> None:
         self._target = target
-        self._recipes = recipes
+        self._attempts = [(recipe, deep) for recipe, deep in ATTEMPTS if unsafe or recipe.remedy.safe]
         self._open: list[Hashable] = []
         self._hopeless: set[Hashable] = set()
 
@@ -40,14 +38,15 @@ class _Search:
         if len(self._open) == _DEEPEST or len(self._hopeless) > _MOST_FAILURES:
             return None
         self._open.append(form)
-        edits = (self._follow(recipe, node, site) for recipe in self._recipes if request.allows(recipe.remedy, node))
+        allowed = (attempt for attempt in self._attempts if request.allows(attempt[0].remedy, node))
+        edits = (self._follow(recipe, node, site, deep=deep) for recipe, deep in allowed)
         edit = next(filter(None, edits), None)
         self._open.pop()
         if edit is None:
             self._hopeless.add(form)
         return edit
 
-    def _follow(self, recipe: Recipe, node: Node, site: Site) -> Edit | None:
+    def _follow(self, recipe: Recipe, node: Node, site: Site, *, deep: bool) -> Edit | None:
         first = recipe.edit(node, site)
         if first is None:
             return None
@@ -57,7 +56,7 @@ class _Search:
         for refused in reversed(site.refused(nodes, self._target)):
             if refused not in nodes:
                 continue
-            edit = self.run(refused, inner, Request())
+            edit = self.run(refused, inner, Request()) if deep else None
             if edit is None:
                 return None
             at = nodes.index(refused)

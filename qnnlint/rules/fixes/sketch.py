@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import onnx
 
-from qnnlint.model.dtypes import DTYPE_CODES, DTYPE_NAMES
+from qnnlint.model.dtypes import DTYPE_CODES, DTYPE_NAMES, FLOATS, INTEGERS
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.model.limits import MAX_VALUE_ELEMENTS
 from qnnlint.rules.fixes.edit import InapplicableError, present, require
@@ -182,7 +182,13 @@ class Sketch:
             return x
         if _is_foldable(x):
             return self.later(dtype, dims(x), lambda: weights(x))
+        if x.dtype == "uint8" and dtype in FLOATS:
+            x = self.cast(x, "int32")  # HTP's own Cast of these takes them for booleans
         return self.Cast(x, to=DTYPE_CODES[dtype])
+
+    def truncate(self, x: Tensor) -> Tensor:
+        """Drop a float's fraction, ahead of a Cast to an integer. HTP's Cast would round it."""
+        return self.Mul(self.Floor(self.Abs(x)), self.Sign(x))
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         shape = tuple(shape)
@@ -248,8 +254,12 @@ class Sketch:
             made = results[position] if position < len(results) else None
             if output is None or not self.site.is_read(output):
                 continue
-            made = self.cast(self.reshape(present(made), dims(output)), output.dtype)
-            if made in renamed or not any(made in other.outputs for other in self.nodes):
+            made = present(made)
+            if made.dtype in FLOATS and output.dtype in INTEGERS:
+                made = self.truncate(made)
+            sized = output.static_shape is not None  # if not, the sketch knows more than the model did
+            made = self.cast(self.reshape(made, dims(output)) if sized else made, output.dtype or made.dtype)
+            if not sized or made in renamed or not any(made in other.outputs for other in self.nodes):
                 source, made = made, Tensor("", made.dtype, made.shape)
                 proto = onnx.helper.make_node("Identity", ["x0"], ["y0"])
                 self.nodes.append(Node("", "Identity", (source,), (made,), opset=self.opset, proto=proto))

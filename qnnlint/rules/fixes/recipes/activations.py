@@ -101,15 +101,12 @@ def lower_hard_sigmoid(s: Sketch, node: Node) -> Tensor:
     return gate if node.op_type == "HardSigmoid" else s.Mul(x, gate)
 
 
-@recipe("write IsInf with comparisons", "IsInf")
+@recipe("take whatever is beyond fp16 for infinite, since HTP has no infinity", "IsInf", safe=False)
 def lower_is_inf(s: Sketch, node: Node) -> Tensor:
     x = operand(node)
     positive, negative = node.attributes.get("detect_positive", 1), node.attributes.get("detect_negative", 1)
-    if not positive and not negative:
-        return s.later("bool", dims(x), lambda: [False] * math.prod(dims(x)))
-    x = s.Abs(x) if positive and negative else x if positive else s.Neg(x)
-    # No finite number above 1 equals its half, whatever the precision.
-    return s.And(s.Greater(x, 1), s.Equal(s.Mul(x, 0.5), x)) if s.opset >= 11 else s.Greater(x, 65504)
+    require(positive or negative)
+    return s.Greater(s.Mul(s.Abs(x) if positive and negative else x if positive else s.Neg(x), 0.25), 65504 / 4)
 
 
 @recipe("drop a Dropout that does nothing at inference", "Dropout")

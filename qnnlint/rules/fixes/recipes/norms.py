@@ -23,19 +23,17 @@ def standardise(s: Sketch, rows: Tensor, epsilon: float, *, centre: bool = True)
     return fused_rms_norm(s, rows, epsilon)
 
 
-def fused_rms_norm(s: Sketch, rows: Tensor, epsilon: float, gain: float = 1) -> Tensor:
+def fused_rms_norm(s: Sketch, rows: Tensor, epsilon: float) -> Tensor:
     """The one spelling that HTP fuses into its RmsNorm, which is right at any size. It needs a gain per channel."""
     require(dims(rows)[-1] > 1)
     root = s.Sqrt(s.Add(s.reduce("ReduceMean", s.Pow(rows, 2), [-1]), epsilon))
-    return s.Mul(s.Mul(rows, s.Reciprocal(root)), np.full(dims(rows)[-1], gain))
+    return s.Mul(s.Mul(rows, s.Reciprocal(root)), np.ones(dims(rows)[-1]))
 
 
-def shrink_and_measure(s: Sketch, x: Tensor, axes: list[int], epsilon: Tensor | float) -> tuple[Tensor, Tensor]:
-    """`x` and its root mean square, both divided by its peak, so that no square leaves fp16's range."""
+def shrink(s: Sketch, x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
+    """`x` brought within ±1, so that no square leaves fp16's range, and what it was divided by."""
     peak = s.Max(s.reduce("ReduceMax", s.Abs(x), axes), 1)
-    shrunk = s.Div(x, peak)
-    mean_square = s.reduce("ReduceMean", s.Mul(shrunk, shrunk), axes)
-    return shrunk, s.Sqrt(s.Add(mean_square, s.Div(s.Div(epsilon, peak), peak)))
+    return s.clip(s.Div(x, peak), -1, 1), peak
 
 
 def _per_channel(s: Sketch, vector: Tensor, like: Tensor) -> Tensor:
@@ -84,7 +82,9 @@ def lower_layer_norm(s: Sketch, node: Node) -> list[Tensor]:
 @recipe("write MeanVarianceNormalization with ReduceMean", "MeanVarianceNormalization")
 def lower_mean_variance_norm(s: Sketch, node: Node) -> Tensor:
     x, axes = operand(node), list(node.attributes.get("axes", (0, 2, 3)))
-    return s.Div(*shrink_and_measure(s, s.Sub(x, s.reduce("ReduceMean", x, axes)), axes, 1e-18))
+    deviation, _ = shrink(s, s.Sub(x, s.reduce("ReduceMean", x, axes)), axes)
+    spread = s.Sqrt(s.reduce("ReduceMean", s.Mul(deviation, deviation), axes))
+    return s.Div(deviation, s.Where(s.Greater(spread, 0), spread, 1))
 
 
 @recipe("write LpNormalization with ReduceSum", "LpNormalization")

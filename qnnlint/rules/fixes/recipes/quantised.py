@@ -10,7 +10,7 @@ from qnnlint.model.dtypes import DTYPE_BITS, INTEGERS
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.rules.fixes.edit import present, require
 from qnnlint.rules.fixes.recipe import recipe
-from qnnlint.rules.fixes.sketch import Sketch, around, dims, operand, result, size, value, weights
+from qnnlint.rules.fixes.sketch import Sketch, around, dims, evaluate, operand, result, size, value, weights
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
@@ -19,6 +19,7 @@ Q = ("QuantizeLinear", "com.microsoft::QuantizeLinear")
 DQ = ("DequantizeLinear", "com.microsoft::DequantizeLinear")
 _OTHER_SIGN = {"int8": "uint8", "uint8": "int8", "int16": "uint16", "uint16": "int16"}
 _LOWEST_FP16 = -65504
+_TABULATED = "Acos Acosh Asin Asinh Atanh Celu Cosh Erf Mish Shrink Sinh Softsign Tan"
 _MOVERS = "Gather GatherElements GatherND Slice Reshape Transpose Squeeze Unsqueeze Flatten Expand Tile MaxPool"
 
 
@@ -118,6 +119,23 @@ def wrap_in_qdq(s: Sketch, node: Node) -> Tensor:
         scale, zero = s.constant(1, "float32"), s.constant(0, x.dtype)
     moved = s.like(node, s.DequantizeLinear(x, scale, zero), *node.inputs[1:])[0]
     return s.QuantizeLinear(moved, scale, zero)
+
+
+@recipe("look a quantised element-wise function up in a table", *_TABULATED.split())
+def tabulate(s: Sketch, node: Node) -> Tensor:
+    source, sink = present(s.site.dequantiser(node.input(0))), present(s.site.quantiser(node.output()))
+    codes, coded = operand(source), result(sink).dtype
+    require(len(s.site.consumers(node.output())) == 1 and not s.site.graph.is_output(node.output()))
+    require(codes.dtype == "uint8" and all(x.constant and size(x) == 1 for x in source.reads()[1:] + sink.reads()[1:]))
+    (step, zero), (out_step, out_zero) = ([value(x) for x in _parameters(s, n, "float32")] for n in (source, sink))
+
+    def entries() -> Array:
+        results = evaluate(node.op_type, s.opset, [(np.arange(256, dtype=np.float32) - zero) * step], **node.attributes)
+        return np.clip(np.nan_to_num(np.rint(results / out_step) + out_zero), *_limits(coded))
+
+    grid = (operand(sink, 1), sink.input(2) or s.constant(0, coded))
+    (table,) = s.same(source, (s.later(coded, (256,), entries), *grid), (result(node).dtype, (256,)))
+    return s.Gather(table, s.cast(codes, "int32"))
 
 
 @recipe("dequantise the weights ahead of time", *DQ)

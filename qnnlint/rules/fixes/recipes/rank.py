@@ -28,6 +28,11 @@ def fold_unary(s: Sketch, node: Node) -> list[Tensor]:
     return s.like(node, s.reshape(x, _flat(dims(x))), *node.inputs[1:])
 
 
+@recipe("end in a Reshape, so that no 64-bit Transpose is the NPU's last step", "Cast", "Abs", "Identity")
+def end_in_reshape(s: Sketch, node: Node) -> list[Tensor]:
+    return s.like(node, s.reshape(operand(node), (size(operand(node)),)))
+
+
 @recipe("merge the axes that broadcast alike", *_BROADCASTING.split())
 def fold_broadcast(s: Sketch, node: Node) -> list[Tensor]:
     shape, operands = dims(result(node)), node.reads()

@@ -6,9 +6,9 @@ import numpy as np
 
 from qnnlint.model.dtypes import FLOATS
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.rules.fixes.edit import require
+from qnnlint.rules.fixes.edit import present, require
 from qnnlint.rules.fixes.recipe import recipe
-from qnnlint.rules.fixes.sketch import Sketch, around, dims, integers, operand, value
+from qnnlint.rules.fixes.sketch import Sketch, around, dims, integers, operand, result, size, value
 
 PLAIN_REDUCTIONS = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
 _LONGEST_SQUARE = 1024  # an axis whose every pair of positions may be held in a constant
@@ -87,6 +87,30 @@ def fold_reduction(s: Sketch, node: Node) -> Tensor:
             x = s.reduce(node.op_type, s.reshape(x, around(tuple(shape), axis)), [1])
         shape[axis] = 1
     return x
+
+
+@recipe(
+    "reduce the coordinates under a mask, such as to a bounding box, without NonZero", *PLAIN_REDUCTIONS, safe=False
+)
+def reduce_under_mask(s: Sketch, node: Node) -> Tensor:
+    """Unsafe because an empty mask gives other extremes than the type's own, which HTP could not hold."""
+    source, turned = present(s.site.producer(node.input(0))), False
+    while source.op_type in ("Cast", "Identity", "Transpose"):
+        require(result(source).dtype in ("int32", "int64", *FLOATS))
+        turned ^= source.op_type == "Transpose" and source.attributes.get("perm") != (0, 1)
+        source = present(s.site.producer(source.input(0)))
+    require(source.op_type == "NonZero")
+    x, axes = operand(source), {(axis + turned) % 2 for axis in integers(node, "axes", 1) or (0, 1)}
+    require(1 in axes and not node.attributes.get("noop_with_empty_axes"))
+    grid = s.later("int32", (len(dims(x)), size(x)), lambda: np.indices(dims(x)))
+    mask = s.reshape(s.cast(x, "bool"), (1, size(x)))
+    if node.op_type in ("ReduceMax", "ReduceMin"):
+        return s.reduce(node.op_type, s.Where(mask, grid, 0 if node.op_type == "ReduceMax" else size(x)), sorted(axes))
+    total = s.reduce("ReduceSum", s.Where(mask, grid, 0), sorted(axes))
+    if node.op_type == "ReduceSum":
+        return total
+    count = s.scale(s.reduce("ReduceSum", s.cast(mask, "int32"), [1]), len(dims(x)) if 0 in axes else 1)
+    return s.Div(s.cast(total, result(node).dtype), s.cast(count, result(node).dtype))
 
 
 @recipe("write ArgMax or ArgMin without keepdims and select_last_index", "ArgMax", "ArgMin")

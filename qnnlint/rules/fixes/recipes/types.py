@@ -42,7 +42,7 @@ def _cast(s: Sketch, x: Tensor, dtype: str) -> Tensor:
         return s.Greater(s.Abs(hub), 0)
     if x.dtype in FLOATS and dtype in FLOATS:
         return s.cast(x, "float32")
-    hub = s.cast(s.cast(x, "float32") if x.dtype in ("float64", "bfloat16") else x, "int32")
+    hub = s.cast(s.truncate(s.cast(x, "float32")) if x.dtype in FLOATS else x, "int32")
     if dtype in FLOATS:
         return s.cast(hub, CARRIER_TYPES.get(dtype, dtype))
     return wrap(s, hub, dtype) if x.dtype in INTEGERS else hub

@@ -1,4 +1,4 @@
-"""Tensors without elements, which HTP refuses or crashes on."""
+"""Results that are known ahead of time, and tensors without elements, which HTP refuses or crashes on."""
 
 import numpy as np
 
@@ -6,6 +6,12 @@ from qnnlint.model.graph import Node, Tensor
 from qnnlint.rules.fixes.edit import require
 from qnnlint.rules.fixes.recipe import recipe
 from qnnlint.rules.fixes.sketch import Sketch, dims, evaluate, numpy_type, result, size, weights
+
+
+@recipe("compute ahead of time what depends only on constants")
+def fold_constant(s: Sketch, node: Node) -> list[Tensor]:
+    require(node.inputs and not node.is_qdq and all(x.constant for x in node.reads() + node.writes()))
+    return s.like(node, *node.inputs)
 
 
 @recipe("replace an empty result by a constant")

@@ -1,14 +1,17 @@
 """What every op check accepts, and then fails when a partition is built, finalised or first run."""
 
+from collections.abc import Mapping
+
 from qnnlint.model.graph import Graph
 from qnnlint.placement.finalise.context_size import oversized_context
 from qnnlint.placement.finalise.edges import missing_edges, wide_edges
 from qnnlint.placement.finalise.partition import Partition
+from qnnlint.placement.finalise.prelu import has_inner_slope, inner_slopes
 from qnnlint.placement.finalise.rms_norm import gamma_first
 from qnnlint.placement.finalise.scales import unusable_scales
 from qnnlint.placement.finalise.vtcm import long_rows
 from qnnlint.placement.unit import Unit
-from qnnlint.placement.verdict import Failure
+from qnnlint.placement.verdict import Failure, Refusal
 from qnnlint.target import Target
 
 
@@ -24,4 +27,14 @@ def failures(graph: Graph, partitions: list[list[Unit]], target: Target) -> list
         found += long_rows(partition, target)
         found += gamma_first(partition)
         found += unusable_scales(partition)
+        found += inner_slopes(partition)
     return found
+
+
+def depends_on_layout(graph: Graph, units: list[Unit], refusals: Mapping[Unit, Refusal]) -> bool:
+    """Whether Transposes that the runtime moves about could bring on, or cure, one of these failures."""
+    return (
+        any(tensor.dtype == "int64" and not tensor.stored for tensor in graph.outputs)
+        or any(unit.fusion for unit in refusals)
+        or (bool(graph.nodes_of("PRelu")) and any(map(has_inner_slope, units)))
+    )

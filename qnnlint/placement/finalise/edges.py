@@ -20,6 +20,18 @@ _NO_OUTPUTS = Refusal(
     "remove the unused nodes",
     effect="fails",
 )
+_EMPTY_FIRST = Refusal(
+    "empty-first-input",
+    "the partition's first input is an empty tensor, which Concat drops, and the provider then finds no inputs at all",
+    "take the empty tensor out of the Concat",
+    effect="fails",
+)
+_INT64_RANK_5 = Refusal(
+    "int64-rank-5-at-boundary",
+    "an int64 tensor of rank 5 passes between the CPU and the NPU, and the Cast that narrows it takes rank 4 at most",
+    "use int32, or merge axes down to rank 4",
+    effect="fails",
+)
 _FLOAT64 = Refusal(
     "float64-at-boundary",
     "a float64 tensor passes between the CPU and the NPU; the provider takes float64 only inside a partition",
@@ -35,10 +47,17 @@ _GATHER_ND = Refusal(
 
 
 def missing_edges(partition: Partition) -> Iterator[Failure]:
+    first = next(iter(partition.inputs.items()), None)
+    if first is not None and _is_dropped(*first):
+        yield Failure(_EMPTY_FIRST, partition.blame(first[1]))
     if not partition.inputs or not partition.outputs:
         units = sorted(partition.units, key=lambda unit: unit.node.is_qdq)
         nodes = tuple(dict.fromkeys(origin for unit in units for origin in unit.origins))
         yield Failure(_NO_OUTPUTS if partition.inputs else _NO_INPUTS, nodes)
+
+
+def _is_dropped(tensor: Tensor, reader: Node) -> bool:
+    return reader.op_type == "Concat" and tensor.size == 0
 
 
 def wide_edges(partition: Partition) -> Iterator[Failure]:
@@ -47,14 +66,20 @@ def wide_edges(partition: Partition) -> Iterator[Failure]:
     for tensor, node in partition.inputs.items():
         if tensor.dtype == "float64" and not graph.is_input(tensor):
             yield Failure(_FLOAT64, partition.blame(node))
+        elif tensor.dtype == "int64" and tensor.rank == 5 and not graph.is_input(tensor):
+            yield Failure(_INT64_RANK_5, partition.blame(node))
     for tensor, node in partition.outputs.items():
         if tensor.dtype not in _WIDE:
             continue
         if node.op_type == "Transpose":
             yield Failure(_transposed(partition, node, tensor), partition.blame(node))
-        elif tensor.dtype == "float64" and not graph.is_output(tensor):
+        elif graph.is_output(tensor):
+            continue  # the op checks know about the model's own edges
+        elif tensor.dtype == "float64":
             yield Failure(_FLOAT64, partition.blame(node))
-        elif node.op_type == "GatherND" and not graph.is_output(tensor):
+        elif tensor.rank == 5:
+            yield Failure(_INT64_RANK_5._replace(effect="crashes"), partition.blame(node))
+        elif node.op_type == "GatherND":
             yield Failure(_GATHER_ND, partition.blame(node))
 
 

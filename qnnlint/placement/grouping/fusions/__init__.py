@@ -1,11 +1,12 @@
 """The provider's fusions: patterns that it builds, and so judges, as a whole.
 
-Channel shuffle, Reshape-Gemm and Reshape-Transpose are left out. The provider takes their parts one by one too.
+Channel shuffle, Reshape-Gemm and Reshape-Transpose are left out: the provider takes their parts one by one too.
+So is HardSigmoid-Mul, which it tries and never finds valid.
 """
 
 from collections.abc import Callable
 
-from qnnlint.placement.grouping.fusions import activations, converts, dynamic, gelu, lpbq, norms, rank6
+from qnnlint.placement.grouping.fusions import converts, dynamic, gelu, lpbq, norms, rank6, softmax
 from qnnlint.placement.grouping.fusions.pool import Fusion, Pool
 from qnnlint.placement.grouping.qdq import DQ
 from qnnlint.placement.unit import Unit
@@ -28,9 +29,8 @@ _FROM_SINGLE_NODE: dict[str, Matcher] = {
     "ConvInteger": dynamic.integer_op,
     "Einsum": rank6.unpatchify,
     "Gather": rank6.gather_transpose_reshape,
-    "HardSigmoid": activations.hard_swish,
     "MatMulInteger": dynamic.integer_op,
-    "Mul": activations.scaled_softmax,
+    "Mul": softmax.scaled_softmax,
     "ReduceL2": norms.l2_norm,
     "ReduceMean": norms.layer_norm,
     "Tanh": gelu.tanh_gelu,
@@ -60,9 +60,22 @@ def fuse(pool: Pool, units: list[Unit], kept_apart: frozenset[str]) -> tuple[lis
         nodes = tuple(dict.fromkeys(node for part in fusion.parts for node in part.nodes))
         whole = Unit(start.node, nodes, (fusion.source,), fusion.parts[-1].outputs, fusion.name)
         merged[max(_needing_input(pool, start, fusion), key=positions.__getitem__)] = whole
-        if fusion.refusal is not None:
-            refusals[whole] = fusion.refusal
+        if (why := fusion.refusal or _lost_result(pool, fusion, whole)) is not None:
+            refusals[whole] = why
     return [merged.get(unit, unit) for unit in units if unit in merged or unit not in pool.claimed], refusals
+
+
+def _lost_result(pool: Pool, fusion: Fusion, whole: Unit) -> Refusal | None:
+    """Some patterns are fused without a look at who else reads their intermediate results."""
+    for part in fusion.parts[:-1]:
+        for tensor in part.node.outputs if len(part.nodes) == 1 else ():
+            for reader in pool.graph.consumers(tensor):
+                # Integer ops share a DynamicQuantizeLinear, and the Q and DQ nodes between parts are passed over.
+                if reader not in whole.nodes and not reader.is_qdq and pool.unit_of[reader] not in pool.claimed:
+                    reason = f"the provider fuses a {part.op_type} away, although {reader.op_type} still reads it"
+                    remedy = f"give that {reader.op_type} an input that is computed another way"
+                    return Refusal("fused-result-lost", reason, remedy, effect="fails")
+    return None
 
 
 def _needing_input(pool: Pool, start: Unit, fusion: Fusion) -> list[Unit]:

@@ -1,7 +1,7 @@
 """Dynamic quantisation, which the provider undoes: it runs the float op, with the weights dequantised."""
 
 from qnnlint.model.dtypes import DTYPE_CODES
-from qnnlint.placement.grouping.fusions.pool import Fusion, Pool, made_up, other, result, tensor_of
+from qnnlint.placement.grouping.fusions.pool import Fusion, Pool, made_up, other, reshaped, result, tensor_of
 from qnnlint.placement.grouping.qdq import DQ
 from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
@@ -89,8 +89,11 @@ def _float_verdict(pool: Pool, op: Unit, source: Operand | None, output: Operand
     weight = op.input(1)
     if source is None or weight is None or source.rank < 2:
         raise _NoMatchError("its input has fewer than 2 axes")
+    if op.op_type == "MatMulInteger" and output is not None and len(source.dims) == 5:
+        # The fusion emits a true MatMul, which takes one more axis than the builder's fully connected layer.
+        source, output = (reshaped(operand, operand.dims[1:]) for operand in (source, output))
     inputs = [source, made_up("float32", weight.dims)]
     why = pool.validate(_FLOAT_OPS[op.op_type], inputs, output, **op.node.attributes)
-    if why is not None and why.effect != "unknown":
+    if why is not None and why.effect == "cpu":
         raise _NoMatchError(f"that is refused: {why.reason}")
     return why

@@ -79,7 +79,7 @@ def _validated(pool: Pool, parts: list[Unit], root: Operand | None) -> Fusion | 
     if source.dtype != output.dtype:
         return _miss(pool, erf, f"this Gelu would read {source.dtype} and write {output.dtype}", _FUSE_FIRST)
     why = pool.validate("Gelu", [source], output)
-    if why is not None and why.effect != "unknown":
+    if why is not None and why.effect == "cpu":
         return _miss(pool, erf, f"that is refused: {why.reason}", why.remedy)
     if dq is not None and pool.target.is_htp and not pool.target.chip.has_float:
         reason = f"a Gelu spelt out between a DQ and a Q is built in float, which {pool.target.chip.part} cannot run"

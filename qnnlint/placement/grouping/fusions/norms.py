@@ -1,6 +1,6 @@
 """Normalisations, spelt out in float."""
 
-from qnnlint.placement.grouping.fusions.pool import Fusion, Pool, made_up, number, other, reshaped, result, tensor_of
+from qnnlint.placement.grouping.fusions.pool import Fusion, Pool, made_up, number, other, result, tensor_of
 from qnnlint.placement.unit import Operand, Unit
 
 
@@ -37,22 +37,18 @@ def layer_norm(pool: Pool, mean: Unit) -> Fusion | None:
     if square is None or len(readers) != 2 or pool.graph.is_output(result(centred)) or number(square.input(1)) != 2:
         return None
     line = pool.chain(square, "ReduceMean", "Add", "Sqrt", "Div", "Mul", "Add")
-    axes = _axes(mean)
-    if line is None or axes is None or axes != _axes(line[1]) or axes[-1] - axes[0] >= len(axes):
+    if line is None or source.dtype != "float32" or not _axes(mean) == _axes(line[1]) == [source.rank - 1]:
         return None
     _, variance, steadied, _, divided, scaled, shifted = line
     if number(other(steadied, result(variance))) is None or tensor_of(divided.input(0)) is not result(centred):
         return None
-    along = tuple(source.dims[axis] for axis in axes)
-    wanted = tuple(size if axis in axes else 1 for axis, size in enumerate(source.dims))
-    if not (_spans(other(scaled, result(divided)), wanted) and _spans(other(shifted, result(scaled)), wanted)):
+    gamma, beta = other(scaled, result(divided)), other(shifted, result(scaled))
+    if not (_spans_last_axis(gamma, source) and _spans_last_axis(beta, source)):
         return None
-    moved = reshaped(source, (*(size for axis, size in enumerate(source.dims) if axis not in axes), *along))
-    weights = made_up(source.dtype, along)
-    why = pool.validate("LayerNormalization", [moved, weights, weights], moved, axis=-len(axes))
+    weights = made_up(source.dtype, source.dims[-1:])
+    why = pool.validate("LayerNormalization", [source, weights, weights], shifted.output())
     return pool.checked("LayerNormFusion", [mean, centred, *line], source, why)
 
 
-def _spans(weights: Operand | None, wanted: tuple[int, ...]) -> bool:
-    """Whether gamma or beta is constant, with one value for each normalised position."""
-    return weights is not None and weights.constant and (1,) * (len(wanted) - weights.rank) + weights.dims == wanted
+def _spans_last_axis(weights: Operand | None, source: Operand) -> bool:
+    return weights is not None and weights.constant and weights.dims[-1:] == source.dims[-1:] == (weights.tensor.size,)

@@ -11,6 +11,8 @@ from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
 
 _EMITTED_OPSET = 21
+# Alone, these are validated too late to fall back. In a fusion they are validated in time.
+_CHANNELS_LAST = ("Conv", "DepthToSpace", "SpaceToDepth")
 
 
 class Fusion(NamedTuple):
@@ -76,11 +78,14 @@ class Pool:
         """The verdict on an op that a fusion would emit."""
         tensors = tuple(operand and operand.tensor for operand in inputs)
         node = Node(op_type, op_type, tensors, (output and output.tensor,), attributes, opset=_EMITTED_OPSET)
-        return judge(Unit(node, (node,), tuple(inputs), (output,)), self.target)
+        why = judge(Unit(node, (node,), tuple(inputs), (output,)), self.target)
+        if why is not None and why.effect != "unknown" and op_type in _CHANNELS_LAST:
+            return why._replace(effect="cpu")
+        return why
 
     def checked(self, name: str, parts: Sequence[Unit], source: Operand | None, why: Refusal | None) -> Fusion | None:
         """A fusion that the provider drops if it does not validate, so that the parts are judged one by one."""
-        return Fusion(name, parts, source, why) if why is None or why.effect == "unknown" else None
+        return Fusion(name, parts, source, why) if why is None or why.effect != "cpu" else None
 
     def explain(self, why: Refusal, *units: Unit | None) -> None:
         """Say why these units missed a fusion, in case they are then refused."""

@@ -99,8 +99,6 @@ def unpatchify(pool: Pool, einsum: Unit) -> Fusion | None:
     why = _moved(pool, parts, packed) or pool.validate(
         "DepthToSpace", [reshaped(source, packed)], output, blocksize=height
     )
-    if why is not None and why.effect != "unknown":
-        why = why._replace(effect="cpu")
     return Fusion("ReshapeEinsumReshapeNodeGroup", parts, source, why)
 
 

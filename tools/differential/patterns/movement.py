@@ -1,0 +1,92 @@
+"""Reshapes around a Transpose, an Einsum or a Gemm."""
+
+import math
+
+import numpy as np
+
+from tools.differential.builder import InvalidModelError, Value
+from tools.differential.graphs.network import dims
+from tools.differential.patterns.sketch import Sketch, pattern
+
+
+def _merged(net: Sketch, shape: list[int], rank: int) -> list[int]:
+    """The shape with neighbouring axes merged, down to that rank."""
+    shape = list(shape)
+    while len(shape) > rank:
+        at = net.rng.randrange(len(shape) - 1)
+        shape[at : at + 2] = [shape[at] * shape[at + 1]]
+    return shape
+
+
+def _moved(net: Sketch, x: Value, split: list[int], perm: list[int], result: list[int]) -> Value:
+    """Reshape, Transpose, Reshape; in a float model, now and then of integers."""
+    dtype = net.pick("int32", "int64", "bool", "uint8") if net.chance(0.12) else ""
+    x = net.cast(x, dtype) if dtype else x
+    moved = net.reshape(net.step("Transpose", net.leaky(net.reshape(x, *split)), perm=perm), *result)
+    return net.cast(moved, net.float) if dtype else moved
+
+
+@pattern
+def windows(net: Sketch) -> Value:
+    split = [net.pick(1, 1, 2), *(net.pick(1, 2, 2, 3) for _ in range(net.pick(4, 5, 5, 5, 5, 6)))]
+    perm = [0, *net.rng.sample(range(1, len(split)), len(split) - 1)]
+    if net.chance(0.3):
+        net.rng.shuffle(perm)
+    result = _merged(net, [split[axis] for axis in perm], net.pick(2, 3, 4, 5))
+    return _moved(net, net.source(_merged(net, split, net.pick(2, 3, 4, 4, 5))), split, perm, result)
+
+
+@pattern
+def space_to_depth(net: Sketch) -> Value:
+    batch, channels, rows, columns, height = (net.pick(1, 2, 3) for _ in range(5))
+    width = net.pick(height, height, 2)
+    result = [-1 if net.chance(0.2) else batch, channels * height * width, rows, columns]
+    x = net.source([batch, channels, rows * height, columns * width])
+    perm = net.pick([0, 3, 5, 1, 2, 4], [0, 1, 3, 5, 2, 4])
+    return _moved(net, x, [batch, channels, rows, height, columns, width], perm, [batch, -1] if net.slips() else result)
+
+
+@pattern
+def channel_shuffle(net: Sketch) -> Value:
+    batch, groups, size = net.pick(1, 2), net.pick(2, 3), net.pick(2, 4)
+    shape = [batch, groups * size, 3, 4]
+    return _moved(net, net.source(shape), [batch, groups, size, 3, 4], [0, 2, 1, 3, 4], shape)
+
+
+@pattern
+def unpatchify(net: Sketch) -> Value:
+    if net.opset < 12:
+        raise InvalidModelError("Einsum needs opset 12")
+    batch, rows, columns, channels, height = (net.pick(1, 2, 3) for _ in range(5))
+    width = net.pick(height, height, 2)
+    x = net.source([batch, rows * columns, height * width * channels])
+    split = net.leaky(net.reshape(x, batch, rows, columns, height, width, channels))
+    moved = net.step("Einsum", split, equation="nhwpqc->nchwpq" if net.slips() else "nhwpqc->nchpwq")
+    return net.reshape(moved, *([batch, -1] if net.slips() else [batch, channels, rows * height, columns * width]))
+
+
+@pattern
+def split_by_gather(net: Sketch) -> Value:
+    rows, columns = net.pick(2, 3), net.pick(2, 4)
+    indices = np.arange(rows * columns).reshape((rows, columns), order=net.pick("C", "F"))
+    x = net.source([*(net.pick(1, 2, 3) for _ in range(4)), rows * columns])
+    constant = net.constant(indices[::-1] if net.slips() else indices, net.pick("int64", "int32"))
+    perm = [*([1, 0, 2] if net.slips() else [0, 1, 2]), *net.rng.sample([3, 4, 5], 3)]
+    moved = net.step("Transpose", net.step("Gather", x, constant, axis=net.pick(4, -1)), perm=perm)
+    return net.reshape(moved, *_merged(net, dims(moved), net.pick(3, 4, 5)))
+
+
+@pattern
+def reshape_gemm(net: Sketch) -> Value:
+    shape = net.any_shape()
+    flat = net.leaky(net.reshape(net.source(shape), math.prod(shape[:-1]), shape[-1]))
+    product = net.step("Gemm", flat, net.weight(shape[-1], 4, axis=1), net.bias(4) if net.chance(0.7) else None)
+    result = net.reshape(product, *shape[:-1], 4) if net.chance(0.7) else product
+    return net.op("Relu", result) if net.chance(0.4) else result
+
+
+@pattern
+def reshape_transpose(net: Sketch) -> Value:
+    shape = [1, *net.any_shape()]
+    x = net.leaky(net.reshape(net.source(shape), *shape[1:], 1))
+    return net.op("Transpose", x, perm=net.rng.sample(range(len(shape)), len(shape)))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from qnnlint.model.graph import Graph, Node
 from qnnlint.placement.kernels import first_operand_types, has_kernel, table, version
+from qnnlint.placement.kernels.limits import unmet_limit
 from qnnlint.placement.verdict import Failure, Refusal
 from qnnlint.target import Target
 from qnnlint.wording import listing
@@ -65,11 +66,14 @@ def _invalid(node: Node, complaint: str) -> Refusal:
 
 def kernel_failures(on_cpu: Iterable[tuple[Node, Refusal]]) -> list[Failure]:
     """Nodes that fall back where the CPU provider cannot run them either."""
-    return [
-        Failure(_no_kernel(node, why), node.origins)
-        for node, why in on_cpu
-        if not has_kernel(node, widen_float16=True) and version(node) and node.op_type != "EPContext"
-    ]
+    failures = []
+    for node, why in on_cpu:
+        if not has_kernel(node, widen_float16=True) and version(node) and node.op_type != "EPContext":
+            failures.append(Failure(_no_kernel(node, why), node.origins))
+        elif needed := unmet_limit(node):
+            reason = f"{why.reason}, and the CPU kernel for {node.op_type} that it falls back on needs {needed}"
+            failures.append(Failure(Refusal("cpu-kernel-limit", reason, why.remedy, effect="fails"), node.origins))
+    return failures
 
 
 def _no_kernel(node: Node, why: Refusal) -> Refusal:

@@ -64,7 +64,7 @@ def _convolution(case: Case) -> tuple[list[int], list[int], dict[str, Any]]:
     if transposed:
         strides = window.get("strides", [1] * len(sizes))
         window["output_padding"] = case.maybe([case.rng.randrange(stride) for stride in strides])
-        if case.chance(0.1):
+        if case.chance(0.1) and min(kernel) > 1:
             window["output_shape"] = [
                 (size - 1) * stride + width + case.pick(0, 0, -1, 1)
                 for size, stride, width in zip(sizes, strides, kernel, strict=True)

@@ -71,7 +71,7 @@ def group_query_attention(unit: Unit, target: Target) -> Refusal | None:
     return (
         next(filter(None, refusals), None)
         or _require_unset(unit, "kv_cache_bit_width", "keep the cache in float")
-        or require_kernel(unit, target, "GroupQueryAttention" if target.is_gpu else "Attention")
+        or require_kernel(unit, target, "Attention")
     )
 
 
@@ -83,5 +83,14 @@ def rotary_embedding(unit: Unit, target: Target) -> Refusal | None:
     return (
         _contrib(unit, f"use ONNX's RotaryEmbedding (opset 23), or {remedy}")
         or require_dtype(unit, "input", unit.input(0), _FLOATS)
+        or _require_fed_positions(unit)
         or require_kernel(unit, target, "RotaryEmbedding")
     )
+
+
+def _require_fed_positions(unit: Unit) -> Refusal | None:
+    positions = unit.input(3)
+    if positions is None or not positions.constant:
+        return None
+    reason = "RotaryEmbedding's position_ids are constant; accepted: computed or fed at run time, or none"
+    return Refusal("operand", reason, "gather the caches by position when exporting, and leave position_ids out")

@@ -1,53 +1,101 @@
-"""Conv, ConvTranspose and QLinearConv."""
+"""Conv and ConvTranspose."""
 
-from qnnlint.placement.support.nn.gpu import known_broken
-from qnnlint.placement.support.nn.kernels import after_layout, require_operands
-from qnnlint.placement.support.nn.operands import dims, integer, integers
-from qnnlint.placement.support.nn.weights import is_blocked, kernel_weight, require_channel_axis, require_whole_blocks
-from qnnlint.placement.support.refusals import require_attribute, require_rank, wrong_attribute
+from qnnlint.placement.support.gpu import known_broken
+from qnnlint.placement.support.nn.kernels import after_layout, require_operands, require_stored_scales
+from qnnlint.placement.support.nn.operands import dims, integer
+from qnnlint.placement.support.nn.weights import (
+    is_blocked,
+    kernel_weight,
+    require_channel_axis,
+    require_matching_bias,
+    require_whole_blocks,
+)
+from qnnlint.placement.support.nn.windows import (
+    Window,
+    require_covered,
+    require_known_padding,
+    require_undilated,
+    window_of,
+)
+from qnnlint.placement.support.refusals import require_rank
 from qnnlint.placement.support.registry import checks
-from qnnlint.placement.unit import Unit
+from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
 
-AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+_AXES = {1: " 1-D", 2: "", 3: " 3-D"}
+_LARGER_KERNEL = "write the dilation into the weight, as a larger kernel with zeros"
+_SLICE_AFTER = "use stride 1, and take every n-th result with a Slice"
 
 
 @checks("Conv", "ConvTranspose")
 def conv(unit: Unit, target: Target) -> Refusal | None:
-    data, weight = unit.input(0), unit.input(1)
-    if data is None or weight is None:
+    weight, transposed = unit.input(1), unit.op_type == "ConvTranspose"
+    if weight is None:
         return None
     blocked = weight.rank == 4 and is_blocked(weight, 1)
-    refusal = require_rank(unit, "input", data, 3, 5) or require_attribute(unit, "auto_pad", "NOTSET", AUTO_PADS)
-    if unit.op_type == "ConvTranspose":
-        refusal = refusal or require_undilated(unit, "insert the zeros into the weight, as a larger kernel")
-    if target.is_htp:
-        axis = int(unit.op_type == "ConvTranspose")
-        refusal = refusal or (
-            require_whole_blocks(unit, weight, 1) if blocked else require_channel_axis(unit, weight, axis)
+    refusal = require_rank(unit, "input", unit.input(0), 3, 5) or require_known_padding(unit)
+    if refusal is None and transposed:
+        refusal = require_undilated(unit, window_of(unit), _LARGER_KERNEL)
+    if refusal is None and target.is_htp:
+        refusal = (
+            require_whole_blocks(unit, weight, 1) if blocked else require_channel_axis(unit, weight, int(transposed))
         )
+    if weight.quant is not None and not weight.quant.constant:
+        refusal = refusal or require_stored_scales(unit)
     return refusal or after_layout(validate_conv(unit, target, blocked=blocked))
 
 
-def require_undilated(unit: Unit, remedy: str) -> Refusal | None:
-    dilations = integers(unit, "dilations", len(dims(unit.input(0))) - 2, 1)
-    return None if set(dilations) <= {1} else wrong_attribute(unit, "dilations", list(dilations), "all 1", remedy)
-
-
-def _kernel(unit: Unit) -> str:
-    shape, filters, group = dims(unit.input(0)), dims(unit.input(1)), integer(unit, "group", 1)
-    axes = {3: " 1-D", 4: "", 5: " 3-D"}[len(shape)]
-    if unit.op_type == "ConvTranspose":
-        return f"ConvTranspose{axes}"
-    depthwise = len(shape) < 5 and group == shape[1] == filters[0] and group > 1
-    return f"Conv depthwise{axes}" if depthwise else f"Conv{axes}"
-
-
 def validate_conv(unit: Unit, target: Target, *, blocked: bool = False) -> Refusal | None:
-    operands = {"weight": kernel_weight(unit.input(1), target, blocked=blocked), "bias": unit.input(2)}
-    refusal = require_operands(unit, target, _kernel(unit), unit.input(0), operands)
+    """What the provider finds once it builds the op."""
+    data, weight, window = unit.input(0), unit.input(1), window_of(unit)
+    group, filters, forward = integer(unit, "group", 1), dims(weight), unit.op_type != "ConvTranspose"
+    if data is None or weight is None:
+        return None
+    if forward and (refusal := _require_computable_padding(unit, window)):
+        return refusal
+    depthwise = forward and len(window.sizes) < 3 and group > 1 and data.dims[1] == group == filters[0]
+    kernel = ("Conv depthwise" if depthwise else "Conv" if forward else "ConvTranspose") + _AXES[len(window.sizes)]
+    operands = {"weight": kernel_weight(weight, target, blocked=blocked), "bias": unit.input(2)}
+    refusal = require_operands(unit, target, kernel, data, operands)
     if target.is_gpu:
-        awkward = integer(unit, "group", 1) == 2 and dims(unit.input(1))[1:2] == (3,)
+        awkward = group == 2 and filters[1:2] == (3,)
         return refusal or (known_broken("Conv with 2 groups of 3 channels") if awkward else None)
-    return refusal
+    return (
+        refusal
+        or require_matching_bias(unit, weight, requantised=data.rank > 3 and unit.op_type != "QLinearConv")
+        or (_require_depthwise_window(unit, data, window) if depthwise else None)
+        or (_require_volume_window(unit, window) if len(window.sizes) == 3 else None)
+    )
+
+
+def _require_computable_padding(unit: Unit, window: Window) -> Refusal | None:
+    if window.same and window.dilated:
+        reason = f"{unit.op_type} has both dilations and auto_pad={unit.attribute('auto_pad')}"
+        return Refusal(
+            "attribute", f"{reason}; accepted: explicit pads", "replace auto_pad with the pads it stands for"
+        )
+    return require_covered(unit, window, "crashes")
+
+
+def _steps(window: Window) -> str:
+    return f"strides={list(window.strides)} and dilations={list(window.dilations)}"
+
+
+def _require_depthwise_window(unit: Unit, data: Operand, window: Window) -> Refusal | None:
+    quantised, strides = data.quant is not None, window.strides
+    if window.dilated and window.strided and not (quantised and strides == window.dilations == (2, 2)):
+        reason = f"depthwise {unit.op_type} has {_steps(window)}; accepted: either, but not both"
+        return Refusal("attribute", reason, f"{_SLICE_AFTER}, or {_LARGER_KERNEL}")
+    if quantised and len(strides) == 2 and max(strides) > 2 and strides not in ((3, 3), (4, 4)):
+        reason = f"quantised depthwise {unit.op_type} with strides={list(strides)} validates and then fails to compile"
+        accepted = "strides up to 2, [3, 3] or [4, 4]"
+        return Refusal("attribute", f"{reason}; accepted: {accepted}", _SLICE_AFTER, effect="fails")
+    return None
+
+
+def _require_volume_window(unit: Unit, window: Window) -> Refusal | None:
+    if window.dilations[0] == 1 and not (window.dilated and max(window.strides[1:]) > 1):
+        return None
+    accepted = "no dilation in depth, and none at all when height or width is strided"
+    return Refusal("attribute", f"3-D {unit.op_type} has {_steps(window)}; accepted: {accepted}", _LARGER_KERNEL)

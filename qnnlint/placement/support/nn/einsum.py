@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from qnnlint.placement.support.nn.gpu import known_broken
+from qnnlint.placement.support.gpu import known_broken
 from qnnlint.placement.support.nn.kernels import require_kernel
 from qnnlint.placement.support.refusals import require_rank
 from qnnlint.placement.support.registry import checks

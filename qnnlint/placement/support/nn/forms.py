@@ -50,7 +50,9 @@ def zero_point_kind(operand: Operand) -> str:
 
 def granularity(operand: Operand) -> str:
     quant = operand.quant
-    return "" if quant is None else BLOCKED if quant.block_size else PER_TENSOR if quant.per_tensor else PER_CHANNEL
+    if quant is None:
+        return ""
+    return PER_TENSOR if quant.scale.size == 1 else BLOCKED if quant.block_size else PER_CHANNEL
 
 
 def symmetric_form(operand: Operand) -> Form:

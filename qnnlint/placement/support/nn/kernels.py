@@ -15,6 +15,7 @@ from qnnlint.placement.support.nn.forms import (
 )
 from qnnlint.placement.support.nn.gpu import gpu_verdict
 from qnnlint.placement.support.nn.kernel_table import row
+from qnnlint.placement.support.refusals import not_constant
 from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
@@ -36,7 +37,9 @@ def _form(operand: Operand, marks: Mapping[Form, str]) -> Form:
 def require_kernel(unit: Unit, target: Target, kernel: str, *roles: str) -> Refusal | None:
     """Judge the types and quantisation of the input, of the operands after it, named by `roles`, and of the output."""
     operands = dict(zip(roles, unit.inputs[1:], strict=False))
-    return require_operands(unit, target, kernel, unit.inputs[0], {**operands, OUTPUT: unit.output()})
+    return require_operands(
+        unit, target, kernel, unit.inputs[0], {**operands, OUTPUT: next(filter(None, unit.outputs), None)}
+    )
 
 
 def require_operands(
@@ -47,6 +50,8 @@ def require_operands(
         return None
     if target.is_gpu:
         return gpu_verdict(unit, kernel, data)
+    if data.quant is not None and (refusal := require_stored_scales(unit)):
+        return refusal
     from_input = symmetric_form(data)
     element = _WIDENED.get(from_input.element, from_input.element)
     taken = row(kernel, element, table.class_of(target))
@@ -67,6 +72,12 @@ def require_operands(
                 return refusal
             breaks = breaks or refusal
     return breaks
+
+
+def require_stored_scales(unit: Unit) -> Refusal | None:
+    if all(operand.quant.constant for operand in unit.inputs + unit.outputs if operand and operand.quant):
+        return None
+    return not_constant(unit, "scales and zero points", "quantise statically, with quantize_static")
 
 
 def after_layout(refusal: Refusal | None) -> Refusal | None:

@@ -4,6 +4,7 @@ from qnnlint.placement.support.nn.kernels import require_kernel
 from qnnlint.placement.support.nn.operands import integer, require_absent
 from qnnlint.placement.support.nn.weights import BLOCK_MULTIPLES
 from qnnlint.placement.support.refusals import (
+    fatal,
     require_attribute,
     require_constant,
     require_dtype,
@@ -34,12 +35,19 @@ def matmul_nbits(unit: Unit, target: Target) -> Refusal | None:
         or _require_whole_blocks(unit)
         or require_absent(unit, "g_idx", 4, "quantise without activation reordering (GPTQ's desc_act)")
         or require_absent(unit, "bias", 5, "add the bias in a separate Add; saving after CPU optimisation fuses it")
-        or require_constant(unit, "weight", unit.input(1))
-        or require_constant(unit, "scales", unit.input(2))
         or _require_zero_points(unit, target)
         or (require_dtype(unit, "input", data, _FLOATS) if target.is_gpu else None)
-        or require_kernel(unit, target, f"MatMulNBits {bits}-bit")
+        or _validate(unit, target, bits)
     )
+
+
+def _validate(unit: Unit, target: Target, bits: int) -> Refusal | None:
+    """The provider reads the weight and scales without asking whether they are constant, once the input has passed."""
+    refusal = require_kernel(unit, target, f"MatMulNBits {bits}-bit")
+    computed = require_constant(unit, "weight", unit.input(1)) or require_constant(unit, "scales", unit.input(2))
+    if computed and (refusal is None or refusal.cause == "chip"):
+        return fatal(computed, "crashes")
+    return refusal or require_constant(unit, "zero points", unit.input(3))
 
 
 def _require_gpu_blocks(unit: Unit) -> Refusal | None:
@@ -74,7 +82,7 @@ def _require_zero_points(unit: Unit, target: Target) -> Refusal | None:
         return Refusal("dtype", reason, "quantise with the default or RTN algorithm; HQQ writes float zero points")
     if target.is_gpu and any((chunk != _SYMMETRIC_NIBBLES).any() for chunk in zero_points.tensor.chunks()):
         return Refusal("quantisation", "MatMulNBits is asymmetric; accepted on the GPU: every zero point 8", _SYMMETRIC)
-    return require_constant(unit, "zero points", zero_points)
+    return None
 
 
 @checks("GatherBlockQuantized")

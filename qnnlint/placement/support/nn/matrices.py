@@ -2,10 +2,10 @@
 
 import math
 
-from qnnlint.placement.support.nn.gpu import known_broken
+from qnnlint.placement.support.gpu import known_broken
 from qnnlint.placement.support.nn.kernels import require_kernel, require_operands
 from qnnlint.placement.support.nn.operands import dims, integer, number
-from qnnlint.placement.support.nn.weights import is_blocked, kernel_weight, require_whole_blocks
+from qnnlint.placement.support.nn.weights import is_blocked, is_optimised, kernel_weight, require_whole_blocks
 from qnnlint.placement.support.refusals import require_attribute, require_rank
 from qnnlint.placement.support.registry import checks
 from qnnlint.placement.unit import Operand, Unit
@@ -25,12 +25,38 @@ def matmul(unit: Unit, target: Target) -> Refusal | None:
     blocked = 2 <= weight.rank <= 4 and math.prod(weight.dims[:-2]) == 1 and is_blocked(weight, weight.rank - 2)
     dense = weight.rank < 2 or (weight.rank == 2 and weight.constant)
     kernel = "MatMul by a matrix" if blocked or weight.rank <= 2 else "MatMul"
+    if data.constant and not dense:
+        kernel = "Einsum"  # the same kernel, without the conversion of a 16-bit weight that MatMul usually gets
     return (
         (require_whole_blocks(unit, weight, weight.rank - 2) if blocked else None)
         or require_rank(unit, "input", data, 2 if blocked else 0, 4 if dense and not blocked else _TOP_RANK)
         or require_rank(unit, "weight", weight, 0, _TOP_RANK)
         or require_operands(unit, target, kernel, data, {"weight": kernel_weight(weight, target, blocked=blocked)})
+        or (_require_one_batch(data, weight, target) if blocked else require_simple_batches(unit))
     )
+
+
+def _require_one_batch(data: Operand, weight: Operand, target: Target) -> Refusal | None:
+    if math.prod(data.dims[:-2]) == 1 or is_optimised(weight, target):
+        return None
+    reason = "MatMul with a blocked weight validates, and then fails to compile for a batch of more than one matrix"
+    return Refusal("shape", reason, "merge the input's batch axes into its rows with a Reshape", effect="fails")
+
+
+def require_simple_batches(unit: Unit) -> Refusal | None:
+    """In float, the compiler mishandles two kinds of broadcast over three batch axes."""
+    data, weight = unit.input(0), unit.input(1)
+    if data is None or weight is None or data.quant is not None or max(data.rank, weight.rank) < _TOP_RANK:
+        return None
+    remedy = "merge batch axes with a Reshape, down to rank 4"
+    shared = weight.dims[:2] == (1, 1) if weight.rank == _TOP_RANK else math.prod(weight.dims[:-2]) == 1
+    if weight.constant and shared and math.prod(data.dims[:-2]) > 1:
+        reason = f"float {unit.op_type} of rank 5 fails to compile when a constant weight is shared across the batch"
+        return Refusal("shape", reason, remedy, effect="fails")
+    if data.dtype == "float32" and data.rank == weight.rank and data.dims[0] != weight.dims[0]:
+        reason = f"float32 {unit.op_type} of rank 5 crashes the compiler when it broadcasts over the first axis"
+        return Refusal("shape", reason, remedy, effect="crashes")
+    return None
 
 
 def _gpu_broadcast(data: Operand, weight: Operand) -> Refusal | None:
@@ -45,6 +71,7 @@ def fused_matmul(unit: Unit, target: Target) -> Refusal | None:
         require_rank(unit, "input", unit.input(0), 2, _TOP_RANK)
         or require_rank(unit, "weight", unit.input(1), 2, _TOP_RANK)
         or require_kernel(unit, target, "FusedMatMul", "weight")
+        or (require_simple_batches(unit) if target.is_htp else None)
     )
 
 

@@ -58,7 +58,14 @@ def rms_norm(unit: Unit, target: Target) -> Refusal | None:
     )
     if refusal is None and target.is_htp and _varies_by_row(scale):
         refusal = _require_vector(unit, "scale", scale, dims(scale)[-1])
-    return refusal or require_kernel(unit, target, "RMSNormalization", "scale")
+    return refusal or require_kernel(unit, target, "RMSNormalization", "scale") or _require_several_values(unit)
+
+
+def _require_several_values(unit: Unit) -> Refusal | None:
+    if not unit.is_qdq_group or dims(unit.input(0))[-1] > 1:
+        return None
+    reason = f"quantised {unit.op_type} over an axis of size 1 validates and then fails to compile"
+    return Refusal("shape", reason, "write it as Sign times the scale, which is what it computes", effect="fails")
 
 
 def _require_channel_vectors(unit: Unit) -> Refusal | None:
@@ -83,20 +90,33 @@ def group_norm(unit: Unit, target: Target) -> Refusal | None:
         require_rank(unit, "input", unit.input(0), 3, 8)
         or _require_channel_vectors(unit)
         or require_positive(unit, "epsilon", 1e-5)
-        or after_layout(require_kernel(unit, target, "GroupNormalization", "scale", "bias"))
+        or after_layout(
+            require_rank(unit, "input", unit.input(0), 3, 4 if target.is_htp else 8)
+            or require_kernel(unit, target, "GroupNormalization", "scale", "bias")
+        )
     )
 
 
 @checks("BatchNormalization")
 def batch_norm(unit: Unit, target: Target) -> Refusal | None:
     computed = (require_constant(unit, role, unit.input(n)) for n, role in enumerate(_STATISTICS, 1))
+    validated = require_kernel(unit, target, "BatchNormalization", "scale", "bias")
     return (
-        require_rank(unit, "input", unit.input(0), 0, 4)
+        (validated if target.is_htp and not _has_batch_norm_types(unit) else None)
+        or require_rank(unit, "input", unit.input(0), 0, 4)
         or next(filter(None, computed), None)
         or _require_channel_vectors(unit)
         or require_one_output(unit, "training statistics")
-        or after_layout(require_kernel(unit, target, "BatchNormalization", "scale", "bias"))
+        or after_layout(validated)
     )
+
+
+def _has_batch_norm_types(unit: Unit) -> bool:
+    """The provider's own look at the types, which comes in time to fall back."""
+    data, scale = unit.input(0), unit.input(1)
+    if data is None or data.quant is None:
+        return data is not None and data.dtype in ("float32", "float16")
+    return data.dtype != "int16" and scale is not None and scale.quant is not None
 
 
 @checks("LpNormalization")

@@ -2,9 +2,9 @@
 
 import math
 
-from qnnlint.placement.support.nn.convolution import AUTO_PADS, require_undilated
 from qnnlint.placement.support.nn.kernels import after_layout, require_kernel
-from qnnlint.placement.support.nn.operands import dims, integers, require_one_output, require_positive
+from qnnlint.placement.support.nn.operands import dims, integer, integers, require_one_output, require_positive
+from qnnlint.placement.support.nn.windows import require_covered, require_known_padding, require_undilated, window_of
 from qnnlint.placement.support.refusals import require_attribute, require_constant, require_dtype, require_rank
 from qnnlint.placement.support.registry import checks
 from qnnlint.placement.unit import Unit
@@ -16,7 +16,35 @@ _UNDILATED = "take the strided slices that the dilation reads, and pool those"
 
 
 def _require_window(unit: Unit) -> Refusal | None:
-    return require_undilated(unit, _UNDILATED) or require_attribute(unit, "auto_pad", "NOTSET", AUTO_PADS)
+    return require_undilated(unit, window_of(unit), _UNDILATED) or require_known_padding(unit)
+
+
+def _validate(unit: Unit, target: Target, kernel: str) -> Refusal | None:
+    refusal = require_kernel(unit, target, kernel)
+    if target.is_htp and not unit.op_type.startswith("Global"):
+        refusal = refusal or _require_every_window(unit) or _require_computable_padding(unit)
+    return after_layout(refusal)
+
+
+def _require_every_window(unit: Unit) -> Refusal | None:
+    """From opset 22, `ceil_mode` drops a last window that starts in the padding. HTP still counts it."""
+    window = window_of(unit)
+    if window.same or not integer(unit, "ceil_mode", 0):
+        return None
+    axes = len(window.sizes)
+    pads = integers(unit, "pads", 2 * axes, 0)
+    spare = [window.sizes[n] + pads[n] + pads[n + axes] - window.kernel[n] for n in range(axes)]
+    counted = tuple(-(-room // stride) + 1 for room, stride in zip(spare, window.strides, strict=True))
+    if counted == dims(unit.output())[2:]:
+        return None
+    reason = f"{unit.op_type} with ceil_mode=1 drops a last window that starts beyond its input, and HTP keeps it"
+    return Refusal("attribute", reason, "use ceil_mode=0, with end pads that give the same output size")
+
+
+def _require_computable_padding(unit: Unit) -> Refusal | None:
+    if unit.op_type == "AveragePool" and not integer(unit, "count_include_pad", 0):
+        return None
+    return require_covered(unit, window_of(unit), "fails" if unit.op_type == "MaxPool" else "crashes")
 
 
 @checks("MaxPool", "GlobalMaxPool")
@@ -25,18 +53,14 @@ def max_pool(unit: Unit, target: Target) -> Refusal | None:
         require_rank(unit, "input", unit.input(0), 3, 4 if target.is_htp else 5)
         or require_one_output(unit, "indices")
         or _require_window(unit)
-        or after_layout(require_kernel(unit, target, "MaxPool"))
+        or _validate(unit, target, "MaxPool")
     )
 
 
 @checks("AveragePool", "GlobalAveragePool")
 def average_pool(unit: Unit, target: Target) -> Refusal | None:
     kernel = "AveragePool 3-D" if len(dims(unit.input(0))) == 5 else "AveragePool"
-    return (
-        require_rank(unit, "input", unit.input(0), 3, 5)
-        or _require_window(unit)
-        or after_layout(require_kernel(unit, target, kernel))
-    )
+    return require_rank(unit, "input", unit.input(0), 3, 5) or _require_window(unit) or _validate(unit, target, kernel)
 
 
 @checks("LpPool")
@@ -49,7 +73,7 @@ def lp_pool(unit: Unit, target: Target) -> Refusal | None:
         or require_attribute(unit, "p", 2, (1, 2), "write it as Pow, AveragePool and Pow")
         or require_attribute(unit, "ceil_mode", 0, ceil_modes, "pad the input's end instead")
         or _require_window(unit)
-        or after_layout(require_kernel(unit, target, "LpPool"))
+        or _validate(unit, target, "LpPool")
     )
 
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from qnnlint.placement.support.nn.convolution import AUTO_PADS, validate_conv
-from qnnlint.placement.support.nn.kernels import after_layout
+from qnnlint.placement.support.nn.convolution import validate_conv
 from qnnlint.placement.support.nn.matrices import matmul
-from qnnlint.placement.support.refusals import not_constant, require_attribute, require_constant, require_rank
+from qnnlint.placement.support.nn.windows import require_known_padding
+from qnnlint.placement.support.refusals import not_constant, require_constant, require_rank
 from qnnlint.placement.support.registry import checks
 from qnnlint.placement.unit import Operand, Quantisation, Unit
 from qnnlint.placement.verdict import Refusal
@@ -42,18 +42,13 @@ def _as_group(unit: Unit) -> Unit:
 
 @checks("QLinearConv")
 def qlinear_conv(unit: Unit, target: Target) -> Refusal | None:
-    if unit.input(0) is None or unit.input(3) is None:
-        return None
     return (
         require_rank(unit, "input", unit.input(0), 3, 5)
-        or require_attribute(unit, "auto_pad", "NOTSET", AUTO_PADS)
+        or require_known_padding(unit)
         or _require_encodings(unit, weight_channels=True)
-        or (require_constant(unit, "weight", unit.input(3)) if unit.inputs[4].tensor.size != 1 else None)
-        or after_layout(
-            require_constant(unit, "weight", unit.input(3))
-            or require_constant(unit, "bias", unit.input(8))
-            or validate_conv(_as_group(unit), target)
-        )
+        or require_constant(unit, "weight", unit.input(3))
+        or require_constant(unit, "bias", unit.input(8))
+        or validate_conv(_as_group(unit), target)
     )
 
 

@@ -1,10 +1,13 @@
 """LSTM and GRU, which the provider unrolls step by step."""
 
-from qnnlint.placement.support.nn.kernels import require_kernel
+from dataclasses import replace
+
+from qnnlint.placement.support.nn.forms import OUTPUT, PER_TENSOR, granularity
+from qnnlint.placement.support.nn.kernels import require_kernel, require_operands
 from qnnlint.placement.support.nn.operands import values
 from qnnlint.placement.support.refusals import require_attribute, require_constant, wrong_attribute
 from qnnlint.placement.support.registry import checks
-from qnnlint.placement.unit import Unit
+from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
 
@@ -34,5 +37,20 @@ def recurrent(unit: Unit, target: Target) -> Refusal | None:
         or require_attribute(unit, "clip", 0, (0,), "export it without clipping")
         or _require_default_activations(unit)
         or require_attribute(unit, "layout", 0, (0,), "transpose the input to [steps, batch, features]")
-        or require_kernel(unit, target, unit.op_type)
+        or _build(unit, target)
     )
+
+
+def _build(unit: Unit, target: Target) -> Refusal | None:
+    """These ops are claimed without validation. A quantised GRU is computed in float between conversions."""
+    data = unit.input(0)
+    if data is None or data.quant is None or target.is_gpu:
+        return require_kernel(unit, target, unit.op_type)
+    if any(granularity(operand) not in ("", PER_TENSOR) for operand in unit.inputs if operand is not None):
+        reason = f"{unit.op_type} with per-channel weights is claimed, and then cannot be built"
+        return Refusal("quantisation", reason, "quantise its weights per tensor (per_channel=False)", effect="fails")
+    if unit.output() is None:
+        reason = f"quantised {unit.op_type} without its first output, Y, crashes the provider"
+        return Refusal("output", reason, "keep the output Y, even if nothing reads it", effect="crashes")
+    real = Operand(replace(data.tensor, dtype="float32"))
+    return require_operands(unit, target, unit.op_type, real, {OUTPUT: real})

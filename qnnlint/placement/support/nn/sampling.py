@@ -3,6 +3,7 @@
 from qnnlint.placement.support.nn.kernels import after_layout, require_kernel
 from qnnlint.placement.support.nn.operands import dims, number, values
 from qnnlint.placement.support.refusals import (
+    fatal,
     require_attribute,
     require_constant,
     require_rank,
@@ -65,8 +66,18 @@ def _require_box_limit(unit: Unit) -> Refusal | None:
 
 @checks("STFT")
 def stft(unit: Unit, target: Target) -> Refusal | None:
-    return (
-        require_constant(unit, "frame_step", unit.input(1))
-        or require_constant(unit, "frame_length", unit.input(3))
-        or require_kernel(unit, target, "STFT")
-    )
+    signal, window = unit.input(0), unit.input(2)
+    # The provider tells the window from the frame length by its being float32, and reads lengths without looking.
+    mistaken = window if window is not None and window.dtype != "float32" and unit.input(3) is None else None
+    lengths = {"frame_step": unit.input(1), "frame_length": unit.input(3), "float16 window": mistaken}
+    for role, operand in lengths.items():
+        if refusal := require_constant(unit, role, operand):
+            return fatal(refusal, "crashes")
+    if mistaken is not None:
+        return Refusal("operand", "STFT has a window that is not float32, and no frame_length", "give it frame_length")
+    if dims(signal)[2:] == (2,):
+        return Refusal("shape", "STFT's signal is complex; accepted: real", "transform each part on its own")
+    refusal = require_kernel(unit, target, "STFT")
+    if refusal is None and target.is_htp and window is not None and window.dtype == "float32":
+        return fatal(computed) if (computed := require_constant(unit, "window", window)) else None
+    return refusal

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from qnnlint.model.dtypes import DTYPE_BITS
-from qnnlint.placement.support.nn.forms import SYMMETRIC, zero_point_kind
+from qnnlint.placement.support.nn.forms import BLOCKED, PER_TENSOR, SYMMETRIC, granularity, zero_point_kind
+from qnnlint.placement.support.refusals import not_constant
 from qnnlint.placement.unit import Operand, Quantisation, Unit
 from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
@@ -15,7 +16,7 @@ BLOCK_MULTIPLES = {2: 16, 4: 8, 8: 4}
 def quantised_axis(weight: Operand) -> int | None:
     """The axis of a weight's channels or blocks, counted from the front."""
     quant = weight.quant
-    return None if quant is None or quant.per_tensor else quant.axis % max(weight.rank, 1)
+    return None if quant is None or granularity(weight) == PER_TENSOR else quant.axis % max(weight.rank, 1)
 
 
 def is_blocked(weight: Operand | None, axis: int) -> bool:
@@ -29,7 +30,7 @@ def is_blocked(weight: Operand | None, axis: int) -> bool:
 
 
 def require_channel_axis(unit: Unit, weight: Operand | None, axis: int) -> Refusal | None:
-    if weight is None or weight.quant is None or not weight.quant.per_channel or quantised_axis(weight) == axis:
+    if weight is None or weight.quant is None or granularity(weight) == PER_TENSOR or quantised_axis(weight) == axis:
         return None
     reason = f"{unit.op_type}'s weight is quantised per channel along axis {quantised_axis(weight)}; accepted: {axis}"
     return Refusal("quantisation", reason, f"quantise it along axis {axis}, the output channels, or per tensor")
@@ -57,11 +58,27 @@ def as_channels(weight: Operand, axis: int) -> Operand:
     return replace(weight, quant=Quantisation(node, quant.scale, quant.zero_point, quant.constant))
 
 
+def is_optimised(weight: Operand, target: Target) -> bool:
+    """An option turns symmetric int4 blocks into a per-channel integer form, which needs no floating point."""
+    wanted = target.flag("enable_block_quant_weight_optimization")
+    return wanted and weight.dtype == "int4" and zero_point_kind(weight) == SYMMETRIC
+
+
 def kernel_weight(weight: Operand | None, target: Target, *, blocked: bool) -> Operand | None:
-    """The weight as its kernel gets it: an option turns symmetric int4 blocks into a per-channel integer form."""
-    if weight is None or weight.quant is None or not weight.quant.block_size:
+    """The weight as its kernel gets it."""
+    if weight is None or weight.quant is None or granularity(weight) != BLOCKED:
         return weight
-    optimised = target.flag("enable_block_quant_weight_optimization") and weight.dtype == "int4"
-    if not blocked or (optimised and zero_point_kind(weight) == SYMMETRIC):
-        return as_channels(weight, 0)
-    return weight
+    return weight if blocked and not is_optimised(weight, target) else as_channels(weight, 0)
+
+
+def require_matching_bias(unit: Unit, weight: Operand, *, requantised: bool = False) -> Refusal | None:
+    """Forms of weight and bias that each work, but not together. `requantised`: the provider redoes the bias."""
+    bias = unit.input(2)
+    if bias is None or weight.quant is None:
+        return None
+    if not bias.constant and granularity(weight) != PER_TENSOR:
+        return not_constant(unit, "bias, beside a per-channel weight,", "store the bias as an initializer")
+    if requantised and bias.constant and granularity(weight) == PER_TENSOR and weight.dtype.endswith("int4"):
+        reason = f"{unit.op_type} has a bias and a 4-bit weight with one scale; accepted: a scale for each channel"
+        return Refusal("quantisation", reason, "quantise the weight with per_channel=True")
+    return None

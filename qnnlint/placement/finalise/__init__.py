@@ -9,6 +9,7 @@ from qnnlint.placement.finalise.partition import Partition
 from qnnlint.placement.finalise.prelu import has_inner_slope, inner_slopes
 from qnnlint.placement.finalise.rms_norm import gamma_first
 from qnnlint.placement.finalise.scales import unusable_scales
+from qnnlint.placement.finalise.transposes import wide_transposes
 from qnnlint.placement.finalise.vtcm import long_rows
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import Failure, Refusal
@@ -28,6 +29,7 @@ def failures(graph: Graph, partitions: list[list[Unit]], target: Target) -> list
         found += gamma_first(partition)
         found += unusable_scales(partition)
         found += inner_slopes(partition)
+        found += wide_transposes(partition, target)
     return found
 
 

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qnnlint.placement.grouping.fusions.pool import Fusion, Pool, reshaped
+from qnnlint.placement.grouping.fusions.pool import Fusion, Pool, made_up, reshaped
 from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
 
 _SPACE_TO_DEPTH = ((0, 3, 5, 1, 2, 4), (0, 1, 3, 5, 2, 4))
 _DEPTH_TO_SPACE = (0, 5, 1, 3, 2, 4)
-_MOST_AXES = 5
 
 
 def _permutation(transpose: Unit) -> tuple[int, ...] | None:
@@ -19,13 +18,15 @@ def _permutation(transpose: Unit) -> tuple[int, ...] | None:
     return perm if isinstance(perm, tuple) and len(perm) == 6 and set(perm) == set(range(6)) else None
 
 
-def _moved(pool: Pool, parts: Sequence[Unit], shape: tuple[int, ...]) -> Refusal | None:
-    """The verdict on carrying a pattern's input to its output through a Transpose of this shape."""
-    source, output = parts[0].input(0), parts[-1].output()
-    middle = reshaped(source, shape)
-    for end in (source, output):
-        if end is None or end.tensor.static_shape is None or end.rank > _MOST_AXES:
-            return Refusal("rank", "its input and output must be static, of rank 5 or less")
+def _reshapes(pool: Pool, parts: Sequence[Unit], shape: tuple[int, ...]) -> Refusal | None:
+    """The verdict on reshaping a pattern's input to this shape, and that to its output."""
+    source, output, sizes = parts[0].input(0), parts[-1].output(), made_up("int64", (len(shape),))
+    first = pool.validate("Reshape", [source, sizes], reshaped(source, shape))
+    return first or pool.validate("Reshape", [reshaped(output, shape), sizes], output)
+
+
+def _transpose(pool: Pool, first: Unit, shape: tuple[int, ...]) -> Refusal | None:
+    middle = reshaped(first.input(0), shape)
     return pool.validate("Transpose", [middle], middle, perm=tuple(range(len(shape))))
 
 
@@ -47,7 +48,11 @@ def reshape_transpose_reshape(pool: Pool, first: Unit) -> Fusion | None:
         remedy = "use a batch of 1, or merge axes that stay side by side so that the rank is 5 or less"
         pool.explain(Refusal("rank", reason, remedy), *parts)
         return None
-    why = _moved(pool, parts, split.dims[:axis] + split.dims[axis + 1 :])
+    shape = split.dims[:axis] + split.dims[axis + 1 :]
+    why = _reshapes(pool, parts, shape)
+    if why is None and (why := _transpose(pool, first, shape)) is not None and why.effect == "cpu":
+        reason = f"the provider cuts this pattern down to rank 5 without checking the Transpose, and {why.reason}"
+        why = why._replace(reason=reason, effect="fails")
     return Fusion("Rank6ToRank5Fusion", parts, first.input(0), why)
 
 
@@ -96,7 +101,7 @@ def unpatchify(pool: Pool, einsum: Unit) -> Fusion | None:
     if output is None or output.dims != (batch, channels, rows * height, columns * width):
         return None
     parts, packed = [first, einsum, last], (batch, channels * height * width, rows, columns)
-    why = _moved(pool, parts, packed) or pool.validate(
+    why = _reshapes(pool, parts, packed) or pool.validate(
         "DepthToSpace", [reshaped(source, packed)], output, blocksize=height
     )
     return Fusion("ReshapeEinsumReshapeNodeGroup", parts, source, why)
@@ -115,5 +120,6 @@ def gather_transpose_reshape(pool: Pool, gather: Unit) -> Fusion | None:
         return None
     if not any(np.array_equal(values.ravel(order), np.arange(values.size)) for order in ("C", "F")):
         return None
-    why = _moved(pool, parts, (math.prod(source.dims[:3]), source.dims[3], *indices.dims))
+    shape = (math.prod(source.dims[:3]), source.dims[3], *indices.dims)
+    why = _reshapes(pool, parts, shape) or _transpose(pool, gather, shape)
     return pool.checked("GatherTransposeReshapeFusion", parts, source, why)

@@ -4,8 +4,16 @@ from qnnlint.model.graph import Node, Tensor
 from qnnlint.placement.simplify.editor import Editor
 from qnnlint.placement.simplify.qdq.encoding import DQ, Q, is_dq, is_per_tensor, is_q
 from qnnlint.placement.simplify.values import is_initializer
+from qnnlint.placement.verdict import Failure, Refusal
 
 _MOVERS = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
+
+_CAPTURED = Refusal(
+    "quantised-capture",
+    "the runtime aborts while it extends quantisation past this op, because a subgraph reads the result",
+    "put a QuantizeLinear and a DequantizeLinear after the op",
+    effect="crashes",
+)
 
 
 def propagate(editor: Editor) -> None:
@@ -44,6 +52,9 @@ def _forward(editor: Editor, dq: Node) -> None:
         readers = list(dict.fromkeys(editor.consumers(result)))
         if any(map(is_q, readers)) or not editor.is_used(result):
             continue
+        for reader in readers:
+            if result in reader.captures:
+                editor.failures.append(Failure(_CAPTURED, (*mover.origins, *reader.origins)))
         plain = editor.tensor(result)
         editor.set_output(mover, 0, plain)
         # `duplicate_dq` then gives each reader its own.

@@ -12,6 +12,7 @@ from qnnlint.model.graph import Node, Tensor
 from qnnlint.placement.simplify.editor import Editor
 from qnnlint.placement.simplify.qdq.encoding import DQ, is_dq, is_q, is_scalar
 from qnnlint.placement.simplify.values import int_attribute, is_initializer
+from qnnlint.placement.verdict import Failure, Refusal
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
@@ -80,6 +81,10 @@ def _quantise_bias(editor: Editor, node: Node, bias: Tensor, data_dq: Node, weig
     data_scale, weight_scale = data_dq.input(1), weight_dq.input(1)
     if data_scale is None or weight_scale is None:
         return
+    if needed := _opset_needed(weight_scale, node.opset):
+        reason = f"the runtime quantises this float bias with nodes that need opset {needed}, and breaks the model"
+        remedy = f"convert the model to opset {needed} or later, or quantise the bias to int32"
+        editor.failures.append(Failure(Refusal("bias-opset", reason, remedy, effect="fails"), node.origins))
 
     def product() -> Array | None:
         first, second = data_scale.value(), weight_scale.value()
@@ -102,6 +107,12 @@ def _quantise_bias(editor: Editor, node: Node, bias: Tensor, data_dq: Node, weig
         editor.add("Cast", [rounded], [quantised], {"to": DTYPE_CODES["int32"]})
     dq = editor.add(DQ, (quantised, scale), [editor.tensor(bias)], {} if is_scalar(weight_scale) else {"axis": 0})
     editor.set_input(node, 2, dq.output())
+
+
+def _opset_needed(weight_scale: Tensor, opset: int) -> int | None:
+    """Round came with opset 11, a DQ's axis with 13 and its float16 scale with 19."""
+    needed = 19 if weight_scale.dtype != "float32" else 11 if is_scalar(weight_scale) else 13
+    return needed if opset < needed else None
 
 
 def _rounded(values: Array, dtype: str) -> Array:

@@ -1,0 +1,99 @@
+// Pan and zoom, by pointer, wheel and keys.
+
+const ZOOM_STEP = 1.25;
+const ZOOM_LIMITS = [0.02, 3];
+const LEAST_READABLE_ZOOM = 0.75;
+const KEY_STEP = 80;
+const LEAST_DRAG = 4;
+
+class Viewport {
+  x = 0;
+  y = 0;
+  scale = 1;
+
+  constructor(canvas, scene, overlay) {
+    Object.assign(this, { canvas, scene, overlay });
+    canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
+    canvas.addEventListener("pointerdown", (event) => this.#drag(event));
+    canvas.addEventListener("keydown", (event) => this.#key(event));
+  }
+
+  /** The part of the canvas that the inspector leaves free. */
+  get room() {
+    const { clientWidth: width, clientHeight: height } = this.canvas;
+    const covered = this.overlay.offsetWidth;
+    return { width: covered < width / 2 ? width - covered : width, height };
+  }
+
+  pan(dx, dy) {
+    this.x += dx;
+    this.y += dy;
+    this.scene.setAttribute("transform", `translate(${this.x} ${this.y}) scale(${this.scale})`);
+  }
+
+  zoom(factor, x = this.room.width / 2, y = this.room.height / 2) {
+    const before = this.scale;
+    this.scale = Math.min(ZOOM_LIMITS[1], Math.max(ZOOM_LIMITS[0], before * factor));
+    const growth = this.scale / before - 1;
+    this.pan((this.x - x) * growth, (this.y - y) * growth);
+  }
+
+  fit(frame) {
+    this.scale = Math.min(1, this.room.width / frame.width, this.room.height / frame.height);
+    this.#centre(frame);
+  }
+
+  /** Brings a frame to the middle at a readable size; one that is too tall is shown from its top. */
+  show(frame) {
+    const fitting = Math.min(this.room.width / frame.width, this.room.height / frame.height);
+    this.scale = Math.max(LEAST_READABLE_ZOOM, Math.min(1, fitting));
+    this.#centre({ ...frame, height: Math.min(frame.height, (this.room.height - 24) / this.scale) });
+  }
+
+  /** Moves only if the frame's top is out of sight. */
+  keepInSight(frame) {
+    const [x, y] = [this.x + (frame.x + frame.width / 2) * this.scale, this.y + frame.y * this.scale];
+    if (x < 0 || y < 0 || x > this.room.width || y > this.room.height - 40) this.#centre({ ...frame, height: 0 });
+  }
+
+  /** After a new layout, puts a box back where the eye left it. */
+  follow(before, after) {
+    const shift = before.x + before.width / 2 - after.x - after.width / 2;
+    this.pan(shift * this.scale, (before.y - after.y) * this.scale);
+  }
+
+  #centre({ x, y, width, height }) {
+    this.x = this.room.width / 2 - (x + width / 2) * this.scale;
+    this.y = this.room.height / 2 - (y + height / 2) * this.scale;
+    this.pan(0, 0);
+  }
+
+  #wheel(event) {
+    event.preventDefault();
+    const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 20;
+    if (!event.ctrlKey && !event.metaKey) return this.pan(-event.deltaX * unit, -event.deltaY * unit);
+    const corner = this.canvas.getBoundingClientRect();
+    const notches = Math.max(-1, Math.min(1, (event.deltaY * unit) / 25));
+    this.zoom(ZOOM_STEP ** -notches, event.clientX - corner.left, event.clientY - corner.top);
+  }
+
+  #drag(start) {
+    if (start.button !== 0) return;
+    let last = start;
+    this.canvas.onpointermove = (event) => {
+      const [dx, dy] = [event.clientX - last.clientX, event.clientY - last.clientY];
+      if (!event.buttons || (last === start && Math.hypot(dx, dy) < LEAST_DRAG)) return;
+      this.canvas.setPointerCapture(event.pointerId); // which also keeps the release from being a click on a box
+      this.pan(dx, dy);
+      last = event;
+    };
+    this.canvas.onpointerup = () => (this.canvas.onpointermove = null);
+  }
+
+  #key(event) {
+    const direction = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] }[event.key];
+    if (!direction) return;
+    event.preventDefault();
+    this.pan(direction[0] * KEY_STEP, direction[1] * KEY_STEP);
+  }
+}

@@ -11,7 +11,8 @@ DIMS = ["--dim=batch_size=1", "--dim=sequence_length=128"]
 
 
 def test_as_downloaded_it_gets_one_finding(minilm):
-    (finding,) = run_cli(minilm, "--format=json").results[0]["findings"]
+    finding, *others = run_cli(minilm, "--format=json").results[0]["findings"]
+    assert [other["rule"] for other in others if other["severity"] != "note"] == []
     assert finding["rule"] == "dynamic-shape"
     assert "batch_size and sequence_length" in finding["message"]
     assert "the whole model runs on the NPU in 1 partition" in finding["help"]

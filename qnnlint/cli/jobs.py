@@ -38,7 +38,8 @@ def plan(args: argparse.Namespace, *, keep_detail: bool) -> list[Job]:
         found = _search(given) if os.path.isdir(given) else [(given, "")]  # noqa: PTH112 - never raises
         for path, problem in found:
             config = config_for(Path(path))
-            if config.excludes(Path(path)):
+            earlier_output = args.fix and path != given and path.lower().endswith(".qnn.onnx")
+            if earlier_output or config.excludes(Path(path)):
                 continue
             choices = config.choices_for(Path(path)).then(flags)
             settings = choices.make_settings(runtime, keep_detail=keep_detail)

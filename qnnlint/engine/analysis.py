@@ -73,9 +73,10 @@ def run_rules(source: ModelSource, target: Target, settings: Settings, progress:
 
 def _apply(rule: Rule, analysis: Analysis) -> None:
     try:
-        for diagnostic in rule.check(analysis.context):
+        said = list(rule.check(analysis.context))
+        analysis.said.extend((rule.info, diagnostic) for diagnostic in said)
+        for diagnostic in said:
             diagnostic.fix = diagnostic.fix or fix_for(rule.info.id, diagnostic, analysis.context)
-            analysis.said.append((rule.info, diagnostic))
     except Exception as error:
         analysis.problems.append(internal_error(f"rule {rule.info.id}", error))
 

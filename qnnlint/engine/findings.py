@@ -88,7 +88,7 @@ class FindingMaker:
             details=tuple(_unique(detail for diagnostic in group for detail in diagnostic.details)),
             occurrences=occurrences,
             line=self._context.graph.info.lines.get(nodes[0]) if nodes else None,
-            cost=self._cost(nodes),
+            cost=self._cost(nodes) if first.is_fallback else None,
             key=first.key,
             places=tuple(places),
         )

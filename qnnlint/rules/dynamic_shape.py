@@ -93,6 +93,7 @@ def _symbolic_inputs(ctx: Context, blamed: Blame) -> Diagnostic:
         key="inputs",
         severity=None if blamed.by_inputs else "note",
         details=[*_shapes(inputs), *_unused_dims(ctx, names)],
+        is_fallback=True,
         whole_model=True,
     )
 
@@ -170,6 +171,7 @@ def _data_dependent(ctx: Context, blamed: Blame, region: Region) -> Diagnostic:
         affected=region.dragged,
         tensors=[tensor for tensor in region.start.writes() if tensor.static_shape is None],
         key="data-dependent",
+        is_fallback=True,
         stands_alone=True,
     )
 

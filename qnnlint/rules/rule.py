@@ -56,6 +56,7 @@ class Diagnostic:
     evidence: Evidence | None = None
     details: Sequence[str] = ()
     fix: Fix | None = None
+    is_fallback: bool = False  # says why its nodes are on the CPU, and so is charged with their cost
     stands_alone: bool = False  # merged only with its counterparts in other layers, whatever its text
     whole_model: bool = False  # about no one place: it gets no module or source line, and is never split by them
 

@@ -18,7 +18,7 @@ from qnnlint.rules.rule import Context, Diagnostic
 from qnnlint.runtime_check.observations import OBSERVED
 
 # Causes that have a rule of their own, or that the user asked for.
-REPORTED_ELSEWHERE = frozenset({AFFINITY, BACKEND_DOWN, CONTEXT, EXTERNAL_DATA, GPU_QDQ, IO_OFFLOAD, OBSERVED, OPTION})
+REPORTED_ELSEWHERE = frozenset({AFFINITY, BACKEND_DOWN, CONTEXT, EXTERNAL_DATA, GPU_QDQ, IO_OFFLOAD, OPTION})
 
 
 def diagnostic(message: str, refusal: Refusal, nodes: Sequence[Node], fallback_help: str) -> Diagnostic:
@@ -28,12 +28,13 @@ def diagnostic(message: str, refusal: Refusal, nodes: Sequence[Node], fallback_h
         nodes=nodes,
         key=refusal.cause,
         evidence=refusal.evidence,
+        is_fallback=refusal.effect == "cpu",
     )
 
 
 def failures(ctx: Context, outcomes: dict[Effect, str]) -> Iterator[Diagnostic]:
     """A diagnostic for each failure whose effect is among `outcomes`, which says it in words."""
     for refusal, nodes in ctx.placement.failures:
-        if refusal.effect in outcomes and refusal.cause not in REPORTED_ELSEWHERE:
+        if refusal.effect in outcomes and refusal.cause not in (*REPORTED_ELSEWHERE, OBSERVED):
             where = f" at {nodes[0].qualified_type}" if nodes else ""
             yield diagnostic(outcomes[refusal.effect] + where, refusal, nodes, "replace the node with an accepted form")

@@ -4,12 +4,14 @@ from collections.abc import Callable
 
 from qnnlint.model.graph import Graph, Node
 from qnnlint.model.inference.refine import Refiner
-from qnnlint.placement.control_flow import settle_control_flow
+from qnnlint.placement.control_flow import TANGLED, settle_control_flow
+from qnnlint.placement.finalise import depends_on_layout
 from qnnlint.placement.grouping import group
 from qnnlint.placement.grouping.qdq import single
 from qnnlint.placement.kernels import has_kernel
 from qnnlint.placement.partitions import form_partitions, is_lone_qdq
 from qnnlint.placement.simplify.editor import Editor
+from qnnlint.placement.simplify.layout import LAYOUT_SENSITIVE, NHWC_DOMAIN, to_channels_last
 from qnnlint.placement.startup import Startup
 from qnnlint.placement.support import judge
 from qnnlint.placement.unit import Unit
@@ -18,6 +20,7 @@ from qnnlint.target import Target
 
 _OLDEST_OPSET = 7  # the layout rewrite knows no older one, and without it the provider is not asked
 _MOST_EXPANSIONS = 8
+_CHANGES_TYPE_OR_RANK = ("Cast", "CastLike", "ArgMax", "ArgMin", "Unsqueeze")
 
 _TOO_OLD = Refusal(
     "opset",
@@ -79,10 +82,12 @@ class Assignment:
                 break
 
     def _layout_matters(self) -> bool:
-        """Moved Transposes change nothing unless they can meet a fallback, or end up on an int64 output."""
+        """Moved Transposes change nothing unless they meet a fallback or another type, or spoil a partition."""
         if any(why.effect == "cpu" and why.cause != IO_OFFLOAD for why in self.refusals.values()):
             return True
-        return any(tensor.dtype == "int64" and not tensor.stored for tensor in self._graph.outputs)
+        if self._graph.nodes_of(*LAYOUT_SENSITIVE) and self._graph.nodes_of(*_CHANGES_TYPE_OR_RANK):
+            return True
+        return depends_on_layout(self._graph, self.units, self.refusals)
 
     def _on_cpu(self, unit: Unit) -> bool:
         refusal = self.refusals.get(unit)
@@ -93,12 +98,14 @@ class Assignment:
     ) -> list[list[Unit]]:
         taken = {unit for unit in (units if new is None else new) if not self._on_cpu(unit)}
         partitions = form_partitions(units, taken, settled)
+        if partitions is None:
+            owners = [unit for unit in units if unit.node.captures]
+            self.refusals.update(dict.fromkeys([*owners, *(unit for unit in units if unit in taken)], TANGLED))
+            return []
         self.refusals.update((partition[0], _LONE_QDQ) for partition in partitions if is_lone_qdq(partition))
         return [partition for partition in partitions if not is_lone_qdq(partition)]
 
     def _rewrite_layout(self) -> None:
-        from qnnlint.placement.simplify.layout import NHWC_DOMAIN, to_channels_last
-
         editor = Editor(self._graph)
         taken = {node for partition in self.partitions for unit in partition for node in unit.nodes}
         to_channels_last(editor, {node for node in editor.unordered() if editor.source(node) in taken})
@@ -119,9 +126,14 @@ class Assignment:
         self.units, self.refusals = group(graph, self._target, judge=judge_again, after_layout=True)
         settle_control_flow(self.units, self.refusals, graph, self._target)
         self.partitions = self._partition(self.units, [])
-        self._before_layout = {
-            unit: first for unit in self.units if (first := first_units.get(editor.source(unit.node))) is not None
-        }
+        for unit in self.units:
+            first = first_units.get(editor.source(unit.node))
+            if first is not None and (first.fusion, len(first.nodes)) == (unit.fusion, len(unit.nodes)):
+                self._before_layout[unit] = first
+            why = self.refusals.get(unit)
+            if unit.node.domain == NHWC_DOMAIN and why is not None and why.effect == "cpu":
+                self.refusals[unit] = why._replace(effect="fails")  # the CPU has no kernels for this layout
+                self.partitions.append([unit])
 
     def _expand_functions(self) -> bool:
         """Ops that neither side runs give way to their function bodies, which are offered to the provider."""

@@ -10,6 +10,12 @@ from qnnlint.target import Target
 CONTROL_FLOW = "control-flow"
 _AS_WHERE = "compute both branches and choose with Where, or make the condition a constant"
 _LOOP_REMEDY = "unroll the loop when exporting, or run the loop in the application and make its body a model"
+TANGLED = Refusal(
+    CONTROL_FLOW,
+    "an If, Loop or Scan reads a computed tensor from outside its body, which makes the provider propose a partition "
+    "that cannot run as one piece; the runtime then gives it nothing",
+    "pass the tensor to a Loop or Scan as an operand, replace an If with Where, or cut the model at that node",
+)
 
 
 def _refuse_if(reason: str) -> Refusal:

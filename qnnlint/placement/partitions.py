@@ -9,53 +9,86 @@ from qnnlint.placement.unit import Unit
 
 def form_partitions(
     units: Sequence[Unit], taken: Container[Unit], settled: Sequence[list[Unit]] = ()
-) -> list[list[Unit]]:
+) -> list[list[Unit]] | None:
     """The provider sweeps the graph in waves, one partition to a wave, whose nodes need not be connected.
 
-    A wave runs on through any node that it does not take, unless that node reads the wave's own results. `settled`
-    are partitions made earlier, each now one node that is not taken.
+    `settled` are partitions made earlier, each now one node that is not taken. None if the runtime rejects the result.
     """
-    pieces = [[unit] for unit in units] + list(settled)
     supported = [unit in taken for unit in units] + [False] * len(settled)
-    if len(units) == sum(supported) and not settled:
+    if all(supported):
         return [list(units)] if units else []
-    waves: dict[int, list[Unit]] = {}
-    for unit, is_taken, wave in zip(units, supported, _waves(pieces, supported), strict=False):
+    sweep = _Sweep([[unit] for unit in units] + list(settled), supported)
+    if sweep.is_tangled():
+        return None
+    partitions: dict[int, list[Unit]] = {}
+    for unit, is_taken, wave in zip(units, supported, sweep.waves, strict=False):
         if is_taken:
-            waves.setdefault(wave, []).append(unit)
-    return [waves[wave] for wave in sorted(waves)]
+            partitions.setdefault(wave, []).append(unit)
+    return [partitions[wave] for wave in sorted(partitions)]
 
 
-def _waves(pieces: list[list[Unit]], supported: list[bool]) -> list[int]:
-    writer = {
-        tensor: number
-        for number, piece in enumerate(pieces)
-        for unit in piece
-        for node in unit.nodes
-        for tensor in node.outputs
-        if tensor is not None
-    }
-    children: list[list[int]] = [[] for _ in pieces]
-    waiting = [0] * len(pieces)
-    for number, piece in enumerate(pieces):
-        for unit in piece:
-            for node in unit.nodes:
-                for tensor in node.inputs + node.captures:
+class _Sweep:
+    """A wave runs on through any piece that is not taken, unless that piece reads the wave's own results."""
+
+    def __init__(self, pieces: list[list[Unit]], supported: list[bool]) -> None:
+        self._supported = supported
+        self._children: list[list[int]] = [[] for _ in pieces]
+        self._operands = [0] * len(pieces)
+        self._captures = [0] * len(pieces)
+        members = [(number, node) for number, piece in enumerate(pieces) for unit in piece for node in unit.nodes]
+        writer = {tensor: number for number, node in members for tensor in node.outputs if tensor is not None}
+        for number, node in members:
+            for tensors, counts in ((node.inputs, self._operands), (node.captures, self._captures)):
+                for tensor in tensors:
                     parent = writer.get(tensor, number)  # type: ignore[arg-type]
                     if parent != number:
-                        children[parent].append(number)
-                        waiting[number] += 1
-    waves = [0] * len(pieces)
-    ready = [number for number, count in enumerate(waiting) if not count]
-    for parent in ready:
-        for child in children[parent]:
-            wave = waves[parent] + (supported[parent] and not supported[child])
-            if wave > waves[child]:
-                waves[child] = wave
-            waiting[child] -= 1
-            if not waiting[child]:
-                ready.append(child)
-    return waves
+                        self._children[parent].append(number)
+                        counts[number] += 1
+        self.waves = self._run()
+
+    def _run(self) -> list[int]:
+        """The provider waits only for as many parents as a node has operands, so a subgraph's owner can go too early."""
+        supported, waiting = self._supported, list(self._operands)
+        waves, borders = [0] * len(waiting), [-1] * len(waiting)
+        ready = [number for number, count in enumerate(waiting) if not count]
+        wave = 0
+        while ready:
+            deferred = []
+            for piece in ready:
+                if borders[piece] == wave and not supported[piece]:
+                    deferred.append(piece)
+                    continue
+                waves[piece] = wave
+                for child in self._children[piece]:
+                    if supported[piece]:
+                        borders[child] = wave
+                    waiting[child] -= 1
+                    if not waiting[child]:
+                        ready.append(child)
+            ready, wave = deferred, wave + 1
+        return waves
+
+    def is_tangled(self) -> bool:
+        """Whether some path leaves a partition and comes back to it."""
+        if not any(self._captures):
+            return False
+
+        def bit(piece: int) -> int:
+            return self._supported[piece] << self.waves[piece]
+
+        waiting = [operands + captures for operands, captures in zip(self._operands, self._captures, strict=True)]
+        ready = [number for number, count in enumerate(waiting) if not count]
+        left: dict[int, int] = {}  # for each piece, the partitions that a path to it has left
+        for piece in ready:
+            behind = left.pop(piece, 0)
+            if behind & bit(piece):
+                return True
+            for child in self._children[piece]:
+                left[child] = left.get(child, 0) | behind | (bit(piece) & ~bit(child))
+                waiting[child] -= 1
+                if not waiting[child]:
+                    ready.append(child)
+        return False
 
 
 def is_lone_qdq(partition: list[Unit]) -> bool:

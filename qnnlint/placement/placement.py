@@ -35,6 +35,7 @@ class Placement:
     refusals: dict[Unit, Refusal]  # every unit that is not plainly accepted, whatever the effect
     partitions: list[list[Unit]]
     crossings: list[Crossing]
+    wiring: dict[Unit, Unit]  # each of `units` as it finally runs; only in this form do their tensors connect
 
     # In terms of the model's own nodes that still execute.
     qnn_nodes: dict[Node, int] = field(default_factory=dict)  # with its partition; includes the unknown nodes

@@ -21,7 +21,7 @@ from qnnlint.target import Target
 def place(graph: Graph, target: Target) -> Placement:
     """Predict what the runtime does with the graph."""
     startup = start(graph, target)
-    simple = simplify(graph, target)
+    simple, botched = simplify(graph, target)
     assignment = Assignment(simple, target, startup)
     as_written = assignment.as_written
     partitions = [[as_written(unit) for unit in partition] for partition in assignment.partitions]
@@ -31,8 +31,9 @@ def place(graph: Graph, target: Target) -> Placement:
         refusals={as_written(unit): refusal for unit, refusal in assignment.refusals.items()},
         partitions=partitions,
         crossings=crossings(assignment.units, assignment.partitions),
+        wiring={as_written(unit): unit for unit in assignment.units},
         startup=startup,
-        failures=[*load_failures(graph, target), *startup.failures],
+        failures=[*load_failures(graph, target), *startup.failures, *botched],
     )
     _map_to_own_nodes(assignment, placement)
     placement.compute = _compute(graph, placement)

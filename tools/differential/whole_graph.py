@@ -39,6 +39,9 @@ def cpu_nodes(placement: Placement, verdict: oracle.Verdict) -> tuple[object, ob
         written = name if name in own else name.partition("_token_")[0]  # the layout rewrite renames nodes
         return written if own.get(written) == op_type else op_type
 
+    # What the runtime lifts out of a constant If loses its name.
+    lifted = {op_type for name, op_type in verdict.cpu if name.startswith("_if_")}
+    own = {name: op_type for name, op_type in own.items() if op_type not in lifted}
     predicted = (node.name if node.name in own else node.op_type for node in nodes)
     return _difference(predicted, (real_label(*node) for node in verdict.cpu_compute))
 

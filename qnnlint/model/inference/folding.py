@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 NOT_DETERMINISTIC = frozenset(
     {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
 )
+_ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Floor", "Ceil", "Pow", "Sqrt", "Reciprocal"})
 
 
 class Folder:
@@ -35,10 +36,20 @@ class Folder:
                 return
         if not node.inputs or node.subgraphs or node.op_type in NOT_DETERMINISTIC:
             return
+        by_runtime = _runtime_folds(node)
         for tensor in node.writes():
-            tensor.source = Folded(self, node)
-        if node.op_type in ("NonZero", "Compress"):  # their size is in their value
+            tensor.source = Folded(self, node, by_runtime)
+        if by_runtime and node.op_type in ("NonZero", "Compress"):  # their size is in their value
             _size_by_value(node)
+
+
+def _runtime_folds(node: Node) -> bool:
+    """It keeps DQ nodes, and its CPU provider does no float16 arithmetic."""
+    if node.op_type == "DequantizeLinear" or (
+        node.op_type in _ARITHMETIC and any(t.dtype == "float16" for t in node.reads())
+    ):
+        return False
+    return all(tensor.stored or getattr(tensor.source, "by_runtime", True) for tensor in node.reads())
 
 
 def _attach_shape(node: Node) -> None:
@@ -59,9 +70,10 @@ def _size_by_value(node: Node) -> None:
 
 
 class Folded:
-    __slots__ = ("array", "done", "folder", "node")
+    __slots__ = ("array", "by_runtime", "done", "folder", "node")
 
-    def __init__(self, folder: Folder, node: Node) -> None:
+    def __init__(self, folder: Folder, node: Node, by_runtime: bool) -> None:
+        self.by_runtime = by_runtime  # whether the runtime folds it too, and so may infer shapes from it
         self.folder = folder
         self.node = node
         self.done = False

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import cache, lru_cache
+from typing import TYPE_CHECKING
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -11,6 +13,9 @@ from google.protobuf.message import DecodeError
 from qnnlint.model.declared import declared_tensor
 from qnnlint.model.dtypes import DTYPE_CODES
 from qnnlint.model.graph import ModelInfo, Node, Shape, Tensor
+
+if TYPE_CHECKING:
+    from qnnlint.model.graph import Array
 
 # The operands whose values decide an output's shape.
 SHAPE_OPERANDS: dict[str, tuple[int, ...]] = {
@@ -35,6 +40,13 @@ class InvalidNodeError(Exception):
     """The node breaks its op's definition."""
 
 
+def runtime_value(tensor: Tensor | None) -> Array | None:
+    """A short constant that the runtime knows before it runs. It does not fold all that could be folded."""
+    if tensor is None or not (tensor.stored or getattr(tensor.source, "by_runtime", True)):
+        return None
+    return tensor.value(_MOST_SHAPE_ELEMENTS)
+
+
 @cache
 def find_schema(op_type: str, domain: str, opset: int) -> onnx.defs.OpSchema | None:
     try:
@@ -55,10 +67,12 @@ class StandardOps:
             return False
         if not all(tensor.dtype for tensor in node.inputs if tensor is not None):
             return True
+        if node.op_type in ("GroupNormalization", "STFT") and self._infer_as_runtime(node):
+            return True
         values = {
             place: value
             for place in SHAPE_OPERANDS.get(node.op_type, ())
-            if (tensor := node.input(place)) is not None and (value := tensor.value(_MOST_SHAPE_ELEMENTS)) is not None
+            if (value := runtime_value(node.input(place))) is not None
         }
         signature = (
             schema,
@@ -77,6 +91,19 @@ class StandardOps:
             if tensor is not None and result is not None:
                 tensor.dtype, tensor.shape, tensor.container = result.dtype, result.shape, result.container
         return True
+
+    def _infer_as_runtime(self, node: Node) -> bool:
+        """Forms that ONNX rejects and the runtime loads: the first GroupNormalization, an STFT of a plain signal."""
+        first, output = node.input(0), node.output()
+        if first is None or output is None:
+            return False
+        if node.op_type == "GroupNormalization":
+            output.dtype, output.shape = first.dtype, first.shape
+            return True
+        if first.shape is None or len(first.shape) != 2:
+            return False
+        signal = Tensor(first.name, first.dtype, (*first.shape, 1))
+        return self.infer(replace(node, inputs=(signal, *node.inputs[1:])))
 
     def _ask_onnx(self, schema: onnx.defs.OpSchema, node: Node, data: dict[str, onnx.TensorProto]) -> _Inferred:
         types = {f"i{place}": type_proto(t.dtype, t.shape, t.container) for place, t in enumerate(node.inputs) if t}

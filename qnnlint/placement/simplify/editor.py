@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from qnnlint.model.graph import Graph, Node, Shape, Tensor
 from qnnlint.placement.simplify.values import Computed
+from qnnlint.placement.verdict import Failure
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
@@ -24,6 +25,7 @@ class Editor:
         self.opset = graph.info.opsets.get("", 0)
         self.inputs = graph.inputs
         self.edits = 0  # grows with every change
+        self.failures: list[Failure] = []  # rewrites that the runtime botches, which stops the session
         self.stale: set[Node] = set()  # nodes whose outputs may now be inferred better
         self._outputs = list(graph.outputs)
         self._output_set = set(graph.outputs)
@@ -258,6 +260,7 @@ class Editor:
         for subgraph in node.subgraphs:
             inner = self.open(node, subgraph)
             rewrite(inner)
+            self.failures += inner.failures
             rewritten[subgraph] = inner.freeze() if inner.edits else subgraph
         self._recaptured.pop(node, None)
         if any(new is not old for old, new in rewritten.items()):

@@ -9,15 +9,16 @@ from qnnlint.placement.simplify.transposes.operands import transpose_input, tran
 from qnnlint.placement.simplify.transposes.perms import channels_first, channels_last
 
 NHWC_DOMAIN = "com.ms.internal.nhwc"
-_LAYOUT_SENSITIVE = (
-    "AveragePool BatchNormalization Conv ConvTranspose DepthToSpace GlobalAveragePool GlobalMaxPool GridSample "
-    "GroupNormalization InstanceNormalization LRN LpPool MaxPool QLinearConv Resize RoiAlign SpaceToDepth Upsample"
+LAYOUT_SENSITIVE = (
+    *("Conv", "ConvTranspose", "QLinearConv", "AveragePool", "LpPool", "MaxPool", "GlobalAveragePool", "GlobalMaxPool"),
+    *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LRN"),
+    *("DepthToSpace", "SpaceToDepth", "GridSample", "Resize", "RoiAlign", "Upsample"),
 )
 
 
 def to_channels_last(editor: Editor, on_provider: Collection[Node]) -> None:
     """Put Transposes around the provider's layout-sensitive nodes, and push them as far as they go."""
-    sensitive = {node for node in editor.nodes_of(*_LAYOUT_SENSITIVE.split()) if node in on_provider}
+    sensitive = {node for node in editor.nodes_of(*LAYOUT_SENSITIVE) if node in on_provider}
     for node in editor.nodes() if sensitive else ():
         rank = operand.rank if node in sensitive and (operand := node.input(0)) is not None else None
         if rank is None or rank < 2:

@@ -1,6 +1,7 @@
 """The runtime's basic optimisation level, in its own order. Higher levels run after the provider has chosen."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from qnnlint.model.graph import Graph, Node
 from qnnlint.model.inference.refine import Refiner
@@ -11,6 +12,7 @@ from qnnlint.placement.simplify.folding import fold_constants
 from qnnlint.placement.simplify.function_fusions import fuse_gelu, fuse_layer_norm
 from qnnlint.placement.simplify.reshape_fusions import fuse_reshapes, fuse_space_to_depth
 from qnnlint.placement.simplify.transposes import push_transposes
+from qnnlint.placement.verdict import Failure
 from qnnlint.target import Target
 
 _MOST_ROUNDS = 10
@@ -35,11 +37,15 @@ _RULES: dict[str, tuple[_Rule, ...]] = {
 }
 
 
-def simplify(graph: Graph, target: Target) -> Graph:
-    """The graph that the provider is first shown."""
+class Simplified(NamedTuple):
+    graph: Graph  # what the provider is first shown
+    failures: list[Failure]
+
+
+def simplify(graph: Graph, target: Target) -> Simplified:
     editor = Editor(graph)
     _Optimiser(graph, target).run(editor)
-    return editor.freeze()
+    return Simplified(editor.freeze(), editor.failures)
 
 
 class _Optimiser:

@@ -107,6 +107,8 @@ def _join_chain(editor: Editor, reshape: Node) -> None:
         editor.remove(*chain)
         target = editor.constant(np.array(shape, np.int64), "shape")
         editor.add("Reshape", [reshape.input(0), target], chain[-1].outputs, replaces=chain)
+        for member in chain:
+            editor.remove_unused(editor.producer(member.input(1)))
 
 
 def fuse_space_to_depth(editor: Editor) -> None:

@@ -79,7 +79,7 @@ def model_of(body, shape="1,2,4,4", opset=21):
 
 
 def simplified(model):
-    return simplify(load_graph(model), make_target())
+    return simplify(load_graph(model), make_target()).graph
 
 
 def op_types(nodes):
@@ -138,7 +138,7 @@ def test_an_overridable_initializer_is_not_folded():
 def test_the_loaded_graph_is_untouched_and_unchanged_nodes_are_shared():
     graph = load_graph(model_of("a = Sin(x) b = Identity(a) d = MatMul(b, m) y = Add(d, v)"))
     before = [(node.inputs, node.outputs, dict(node.attributes)) for node in graph.nodes]
-    result = simplify(graph, make_target())
+    result = simplify(graph, make_target()).graph
     assert [(node.inputs, node.outputs, dict(node.attributes)) for node in graph.nodes] == before
     assert result.nodes[0] is graph.nodes[0]
     assert result.nodes_of("Gemm")[0].origins == graph.nodes[2:]

@@ -6,11 +6,15 @@ from qnnlint.model.graph import Node, Tensor
 from qnnlint.placement.simplify.editor import Editor
 from qnnlint.placement.simplify.transposes.handlers import HANDLERS, Handler, Push, through_spatial_reshape
 from qnnlint.placement.simplify.transposes.operands import weight_dq
-from qnnlint.placement.simplify.transposes.perms import Perm, channels_first, channels_last, perm_of
+from qnnlint.placement.simplify.transposes.perms import Perm, channels_first, channels_last, inverse, perm_of
 from qnnlint.placement.simplify.transposes.qdq_repair import repair_groups
 from qnnlint.placement.simplify.values import is_initializer, is_op
 
 _UNKNOWN_RANK = 5
+_MOST_PERMS = 8
+
+# For each tensor, the Transposes that another would meet if it were pushed on from there.
+_Leading = dict[Tensor | None, set[Perm | None]]
 
 
 def push_transposes(editor: Editor, on_provider: Container[Node] | None = None) -> None:
@@ -26,18 +30,18 @@ def push_transposes(editor: Editor, on_provider: Container[Node] | None = None) 
     repair_groups(editor)
 
 
-def _leading_to_transposes(editor: Editor) -> set[Tensor | None]:
-    """The tensors from which a Transpose could be pushed on until it meets another."""
-    leading: set[Tensor | None] = set()
-    pending = [node.input(0) for node in editor.nodes_of("Transpose")]
+def _leading_to_transposes(editor: Editor) -> _Leading:
+    leading: _Leading = {}
+    pending = [(node.input(0), perm_of(node)) for node in editor.nodes_of("Transpose")]
     while pending:
-        tensor = pending.pop()
-        if tensor is not None and tensor not in leading and not editor.is_output(tensor):
-            leading.add(tensor)
+        tensor, perm = pending.pop()
+        perms = leading.setdefault(tensor, set())
+        if perm not in perms and len(perms) < _MOST_PERMS:
+            perms.add(perm)
             node = editor.producer(tensor)
             handler = node and HANDLERS.get(node.qualified_type)
             if node is not None and handler is not None and handler.transposes_outputs:
-                pending += map(node.input, handler.positions(node))
+                pending += [(node.input(position), perm) for position in handler.positions(node)]
     return leading
 
 
@@ -46,7 +50,7 @@ def _try_push(
     transpose: Node,
     node: Node,
     position: int,
-    leading: set[Tensor | None],
+    leading: _Leading,
     on_provider: Container[Node] | None,
 ) -> bool:
     handler, perm = HANDLERS.get(node.qualified_type), perm_of(transpose)
@@ -62,12 +66,19 @@ def _try_push(
 
 
 def _saves_work(
-    editor: Editor, node: Node, handler: Handler, perm: Perm, positions: Sequence[int], leading: set[Tensor | None]
+    editor: Editor, node: Node, handler: Handler, perm: Perm, positions: Sequence[int], leading: _Leading
 ) -> bool:
     cost = sum(_operand_cost(editor, operand, perm) for place in positions if (operand := node.input(place)))
-    if cost < 0 and handler.transposes_outputs and leading.isdisjoint(node.outputs):
+    if cost < 0 and handler.transposes_outputs and not any(_is_free(editor, t, perm, leading) for t in node.writes()):
         cost += max(map(_weight, node.writes()), default=0)
     return cost < 0
+
+
+def _is_free(editor: Editor, result: Tensor, perm: Perm, leading: _Leading) -> bool:
+    """A Transpose here will merge with a later one; where the graph forks, it has to cancel it."""
+    if editor.is_output(result) or result not in leading:
+        return False
+    return editor.reader_count(result) == 1 or inverse(perm) in leading[result]
 
 
 def _weight(tensor: Tensor) -> int:

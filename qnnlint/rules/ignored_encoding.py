@@ -40,14 +40,15 @@ INFO = RuleInfo(
     targets=(HTP,),
     summary="HTP writes a quantised tensor with another scale or zero point than the one it is read with",
     what="Finds these cases:\n\n"
-    "- a 16-bit Sigmoid or Tanh whose result leaves the NPU, and lacks the fixed encoding that HTP gives it;\n"
+    "- a 16-bit Sigmoid, HardSigmoid or Tanh whose result leaves the NPU, and lacks the fixed encoding that HTP gives "
+    "it;\n"
     "- an 8-bit Softmax whose output range does not start at zero, as with symmetric int8;\n"
     "- a DepthToSpace or SpaceToDepth that changes the encoding, or a Reshape or nearest Resize that changes the zero "
     "point alone;\n"
     "- a DequantizeLinear on the NPU with other parameters than the QuantizeLinear before it.",
     why="In QNN the encoding belongs to the tensor, and some ops dictate it. The integers are then read on the wrong "
     "scale, and the result is shifted or stretched with no message.",
-    remedy=f"Quantise with `{QNN_CONFIG}`, which sets the encodings that HTP needs, or set them through "
+    remedy=f"Quantise with `{QNN_CONFIG}`, which sets the encodings of Sigmoid and Tanh, or set them through "
     "`extra_options={'TensorQuantOverrides': ...}`.",
     proof=f"{SIMULATOR} Each case was tried with signed and unsigned types, at the model's edge and inside it.",
     bad=(
@@ -66,6 +67,7 @@ INFO = RuleInfo(
 _FIXED = {
     ("Sigmoid", "uint16"): Encoding("uint16", 2**-16, 0),
     ("Sigmoid", "int16"): Encoding("int16", 2**-15, 0),
+    ("HardSigmoid", "uint16"): Encoding("uint16", 2**-16, 0),
     ("Tanh", "uint16"): Encoding("uint16", 2**-15, 32768),
     ("Tanh", "int16"): Encoding("int16", 2**-15, 0),
 }
@@ -122,12 +124,15 @@ def _really_written(ctx: Context, unit: Unit, stated: Encoding, *, leaves: bool)
     if not unit.is_qdq_group:
         return None
     if leaves and (fixed := _FIXED.get((op, stated.dtype))):
-        return _Written(fixed, "activation", f"quantise with {QNN_CONFIG}, which gives it HTP's encoding")
+        return _Written(fixed, "activation", f"give its output {fixed}, through {_OVERRIDE}")
     if op == "Softmax" and stated.bits == 8 and (stated.dtype, stated.zero_point) != ("uint8", 128):
         from_zero = stated._replace(zero_point=INTEGER_LIMITS[stated.dtype][0])
         return _Written(from_zero, "softmax", "quantise with extra_options={'ActivationSymmetric': False}")
     copies = op in _COPIES_INTEGERS or (op == "Resize" and unit.attribute("mode", "nearest") == "nearest")
-    if copies and (source := _encoding(ctx, unit.input(0))) and source.dtype == stated.dtype:
+    data, result = unit.input(0), unit.output()
+    if op in ("Slice", "Split") and data and result:
+        copies = data.dims == result.dims  # one that takes everything is dropped
+    if copies and (source := _encoding(ctx, data)) and source.dtype == stated.dtype:
         return _Written(source, "move", f"give its input and output one scale and zero point, through {_OVERRIDE}")
     return None
 

@@ -72,8 +72,11 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
         else:
             continue
         if severity is not None:
-            message = f"the scale of {'a weight' if source.constant else 'an activation'} is {fault}"
-            yield Diagnostic(message, _REMEDIES[fault], [node], [scale], key=fault, severity=severity)
+            message = f"a quantisation scale is {fault}"
+            details = []
+            if source.constant and (values := ctx.shared(Numbers).ranges.of(source)).likely and values.bound == inf:
+                details = [f"the constant {source.name} holds {'-inf' if values.low == -inf else 'inf'}"]
+            yield Diagnostic(message, _REMEDIES[fault], [node], [scale], key=fault, severity=severity, details=details)
 
 
 def _feeds_quantised_op(ctx: Context, node: Node) -> bool:

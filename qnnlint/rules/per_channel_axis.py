@@ -25,7 +25,8 @@ INFO = RuleInfo(
     evidence="measured",
     targets=(HTP,),
     summary="a MatMul or Gemm weight has per-channel scales along its input axis",
-    what="Finds a quantised MatMul or Gemm whose weight has one scale for each input feature, not for each output.",
+    what="Finds a quantised MatMul or Gemm whose weight has one scale for each input feature, not for each output, "
+    "or whose blocks run along the outputs.",
     why="HTP applies per-channel scales to the outputs. It refuses a Conv whose scales lie along another axis, but "
     "takes a MatMul or Gemm and gives wrong numbers.",
     remedy="Quantise along the output axis: the last one for MatMul and Gemm, and the first for Gemm with `transB=1`. "
@@ -39,17 +40,28 @@ INFO = RuleInfo(
 def check(ctx: Context) -> Iterator[Diagnostic]:
     for unit in qdq_groups(ctx, "MatMul", "Gemm"):
         weight = unit.input(1)
-        if weight is None or weight.quant is None or not weight.quant.per_channel or weight.rank != 2:
+        if weight is None or weight.quant is None or weight.quant.per_tensor or weight.rank < 2:
             continue
-        wanted = 0 if number(unit.node, "transB", 0) else 1
-        axis = int(number(weight.quant.node, "axis", 1)) % 2
-        if axis != wanted and (scales := floats(weight.quant.scale)) is not None and scales.max() > 1.02 * scales.min():
+        wanted = 0 if number(unit.node, "transB", 0) else weight.rank - 1
+        axis = int(number(weight.quant.node, "axis", 1)) % weight.rank
+        nodes = (*unit.node.origins, *weight.quant.node.origins)
+        if weight.quant.block_size:
+            if axis == wanted:
+                message = (
+                    f"the weight of this {unit.op_type} is cut into blocks along its output axis, and HTP misreads them"
+                )
+                yield Diagnostic(
+                    message, "quantise it in blocks along the input axis", nodes, [weight.tensor], key="blocks"
+                )
+        elif (
+            axis != wanted and (scales := floats(weight.quant.scale)) is not None and scales.max() > 1.02 * scales.min()
+        ):
             yield Diagnostic(
                 f"the weight of this {unit.op_type} has its scales along the input axis, "
                 "and HTP applies them to the outputs",
                 f"quantise it along axis {wanted}: "
                 f"extra_options={{'QDQOpTypePerChannelSupportToAxis': {{'{unit.op_type}': {wanted}}}}}",
-                (*unit.node.origins, *weight.quant.node.origins),
+                nodes,
                 [weight.tensor],
             )
 

@@ -24,6 +24,7 @@ AGAINST_THE_CPU = [
     "inexact-resize-scale",
     "int32-overflow",
     "invalid-scale",
+    "miscomputed-op",
     "mistaken-fusion",
     "non-finite-weight",
     "norm-gain-shape",

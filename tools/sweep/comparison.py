@@ -33,7 +33,7 @@ def relative_error(reference: Any, actual: Any, noise: float = 0.0) -> float:
     if reference.shape != actual.shape or not (np.isfinite(reference).all() and np.isfinite(actual).all()):
         return float("inf")
     difference = np.maximum(abs(reference - actual) - noise, 0.0)
-    return float(np.linalg.norm(difference) / max(np.linalg.norm(reference), 1e-30))
+    return float(np.linalg.norm(difference) / max(np.linalg.norm(reference), 10 * noise, 1e-30))
 
 
 def rounding_noise(model: onnx.ModelProto, output: str) -> float:
@@ -53,6 +53,7 @@ def without_quantisation(model: onnx.ModelProto) -> onnx.ModelProto:
     """The float model behind a QDQ one: each Q, and each DQ that follows one, becomes an Identity."""
     plain = onnx.ModelProto()
     plain.CopyFrom(model)
+    del plain.graph.value_info[:]
     quantised = {node.output[0] for node in plain.graph.node if node.op_type == "QuantizeLinear"}
     for node in plain.graph.node:
         if node.op_type == "QuantizeLinear" or (node.op_type == "DequantizeLinear" and node.input[0] in quantised):

@@ -62,13 +62,12 @@ def resamplings(ctx: Context) -> list[Resampling]:
     """Of each Resize and Upsample on the target. Get them with `ctx.shared`."""
     found = []
     for node in ctx.graph.nodes_of("Resize", "Upsample"):
-        legacy = node.op_type == "Upsample" or node.opset < 11
+        legacy = node.op_type == "Upsample"
         transform = "asymmetric" if legacy else node.attributes.get("coordinate_transformation_mode", "half_pixel")
         rounding = "floor" if legacy else str(node.attributes.get("nearest_mode", "round_prefer_floor"))
-        if node in ctx.placement.qnn_nodes and transform in _TRANSFORMS:
+        # A Resize of opset 10 is wrong for another reason, which `miscomputed-op` gives.
+        if node in ctx.placement.qnn_nodes and transform in _TRANSFORMS and (legacy or node.opset > 10):
             axes = _axes(node, legacy=legacy)
-            if legacy and node.attributes.get("mode", "nearest") == "nearest":
-                axes = [axis for axis in axes if axis.scale >= 1]  # the old op left rounding open when shrinking
             found.append(Resampling(node, str(node.attributes.get("mode", "nearest")), transform, rounding, axes))
     return found
 

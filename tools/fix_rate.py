@@ -16,6 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import onnx
 
 from qnnlint.config.settings import Settings
@@ -31,6 +32,7 @@ from tools.differential.runner import Sample, ask
 
 LEAST_COSINE = 0.999
 MENDED = "mended"
+_NOISE = 2e-3  # two steps of fp16 at unit size
 _FRESH_INPUTS = 1  # a seed other than the one that --fix verifies with
 
 
@@ -67,7 +69,9 @@ def confirm(original: Path, model: Path, target: Target, feeds: Mapping[str, Any
         found = compare(name, want, got.reshape(want.shape) if got.size == want.size else got)
         if found.problem or found.nan or found.inf:
             return Verdict("inexact", f"{name}: {found.problem or 'NaN or Inf'}")
-        cosines.append(1.0 if found.cosine is None else found.cosine)
+        # A result that is zero throughout has no direction, and so no cosine.
+        vanishes = np.abs(want.astype(float)).max(initial=0) < _NOISE and (found.max_error or 0) < _NOISE
+        cosines.append(1.0 if found.cosine is None or vanishes else found.cosine)
     return Verdict(MENDED if min(cosines) >= LEAST_COSINE else "inexact", f"cosine {min(cosines):.6f}")
 
 

@@ -64,11 +64,21 @@ class Fixer:
         self.current = Standing(first, target, self._settings)
         ctx = self.current.context
         self._verifier = Verifier(ctx.graph, ctx.placement.total_compute, settings, run)
+        self._count_partitions = False
         self._references = [original, first]
         self._complaints = checker_complaints(first)
         self._built: dict[tuple[int, ...], Path] = {}
 
     def fix(self, *, unsafe: bool) -> None:
+        """A round may add partitions that a later one joins again. Only if some remain is each round held to that."""
+        start, complaints = self.current, self._complaints
+        self._rounds(unsafe)
+        if self.current.partitions > start.partitions and self.current.failures == start.failures:
+            self.current, self._complaints, self.applied, self.rolled_back = start, complaints, [], []
+            self._count_partitions = True
+            self._rounds(unsafe)
+
+    def _rounds(self, unsafe: bool) -> None:
         request = Request(unsafe)
         for _ in range(_MOST_ROUNDS):
             changes = plan(self.current, request)
@@ -161,7 +171,7 @@ class Fixer:
     def _check_whole(self, changes: list[Change]) -> None:
         draft = self._build(changes)
         standing = Standing(draft, self._target, self._settings)
-        if worse := standing.worse_than(self.current):
+        if worse := standing.worse_than(self.current, partitions=self._count_partitions):
             raise RejectedError(worse)
         enables_others = changes[0].remedy == whole_model.INLINE_FUNCTIONS
         if not enables_others and not standing.better_than(self.current, {change.rule for change in changes}):

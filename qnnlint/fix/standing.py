@@ -36,7 +36,7 @@ class Standing:
             if severity != "note" and rule not in _PLACEMENT_RULES:
                 self.serious[severity, rule] += 1
 
-    def worse_than(self, old: Standing) -> str:
+    def worse_than(self, old: Standing, *, partitions: bool = True) -> str:
         """How, in words; empty when it is not. A session that now starts outweighs a fallback or a warning."""
         if self.failures > old.failures:
             known = {failure.refusal for failure in old.context.placement.failures}
@@ -48,12 +48,12 @@ class Standing:
                 return f"it brings a new {rule} {severity}"
         if self.cpu_nodes > old.cpu_nodes and not mended:
             return f"it leaves {count(self.cpu_nodes, 'node')} on the CPU instead of {old.cpu_nodes:,}"
-        if self.partitions > old.partitions and not mended:
+        if partitions and self.partitions > old.partitions and not mended:
             return f"it makes {self.partitions:,} partitions instead of {old.partitions:,}"
         return ""
 
     def better_than(self, old: Standing, rules: Iterable[str]) -> bool:
-        if (self.failures, self.cpu_nodes) < (old.failures, old.cpu_nodes):
+        if (self.failures, self.cpu_nodes, self.partitions) < (old.failures, old.cpu_nodes, old.partitions):
             return True
         return any(self.causes[rule] < old.causes[rule] for rule in rules if rule not in REFUSAL_RULES)
 

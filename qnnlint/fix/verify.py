@@ -14,7 +14,8 @@ import onnx
 from qnnlint.config.settings import Settings
 from qnnlint.model.graph import Graph
 from qnnlint.model.model_file import open_model
-from qnnlint.runtime_check.inputs import generate_inputs
+from qnnlint.runtime_check.input_files import read_inputs
+from qnnlint.runtime_check.inputs import generate_input
 from qnnlint.runtime_check.numbers import Judge
 from qnnlint.runtime_check.observations import Comparison
 from qnnlint.target import Target
@@ -73,7 +74,13 @@ class Verifier:
     def _feeds(self) -> Mapping[str, Array]:
         runtime = self._settings.runtime
         ranges = {"" if name == "*" else name: bounds for name, bounds in self._settings.input_ranges.items()}
-        return generate_inputs(self._graph, runtime.seed if runtime else 0, ranges)
+        sizes: dict[str, int] = {}
+        given = read_inputs(self._graph, runtime.inputs if runtime else (), sizes)
+        seed = runtime.seed if runtime else 0
+        return {
+            x.name: given[x.name][0] if x.name in given else generate_input(self._graph, x, seed, ranges, sizes)
+            for x in self._graph.inputs
+        }
 
     @cached_property
     def _judge(self) -> Judge:

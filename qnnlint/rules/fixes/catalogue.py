@@ -2,22 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from qnnlint.finding import Fix
+from qnnlint.model.graph import Node
 from qnnlint.rules.fixes import whole_model
-from qnnlint.rules.fixes.edit import Change, Request, change_of
+from qnnlint.rules.fixes.edit import SAMPLE, Change, Edit, Request, change_of
 from qnnlint.rules.fixes.fallbacks import mend_data_dependence, mend_refusals
 from qnnlint.rules.fixes.recipe import Recipe
-from qnnlint.rules.fixes.recipes import arithmetic, convolution, numbers, quantised, windows
+from qnnlint.rules.fixes.recipes import (
+    activations,
+    arithmetic,
+    convolution,
+    indexing,
+    numbers,
+    quantised,
+    rank,
+    types,
+    windows,
+)
 from qnnlint.rules.fixes.site import Site
 from qnnlint.rules.rule import Context, Diagnostic
 
 # Rules whose findings name nodes that the target refuses, or fails on.
-REFUSAL_RULES = ("unsupported-op", "session-failure", "run-failure", "control-flow")
+REFUSAL_RULES = ("unsupported-op", "session-failure", "run-failure", "control-flow", "expanded-op")
 # Rules with a cure of their own, for each node of the finding that it fits.
 CURES: dict[str, tuple[Recipe, ...]] = {
-    "qdq-on-gpu": (quantised.strip_qdq,),
+    "ignored-encoding": (quantised.run_in_float,),
+    "mistaken-fusion": (activations.approximate_erf,),
+    "miscomputed-op": (
+        types.cast_in_steps,
+        indexing.lower_pad,
+        windows.lower_pool,
+        windows.lower_resize,
+        convolution.pad_outside,
+        convolution.lower_conv_transpose,
+        rank.fold_around_axis,
+        rank.fold_broadcast,
+    ),
     "float-min-mask": (numbers.clamp_mask,),
     "vanishing-floor": (numbers.lift_floor,),
     "operand-out-of-range": (numbers.multiply_by_reciprocal, numbers.clip_operand, arithmetic.lower_mod),
@@ -38,19 +60,48 @@ def changes_for(rule: str, diagnostic: Diagnostic, ctx: Context, request: Reques
         yield from mend_refusals(rule, diagnostic, ctx, request)
     elif diagnostic.key == "data-dependent":
         yield from mend_data_dependence(rule, diagnostic, ctx, request)
+    elif rule == "qdq-on-gpu":
+        yield from _to_float(rule, ctx, request)
     elif rule in CURES:
         yield from _cures(rule, diagnostic, ctx, request)
+
+
+def _to_float(rule: str, ctx: Context, request: Request) -> Iterator[Change]:
+    """All of the quantisation goes, the weights' too: the GPU would only dequantise those on every run."""
+    site = Site(ctx.graph)
+    converters = [node for node in ctx.graph.nodes if node.is_qdq]
+    if request.sample:
+        converters = [node for node in converters if not node.writes()[0].constant][:SAMPLE]
+    recipes = (quantised.dequantise_weights, quantised.strip_qdq, quantised.lower_quantiser)
+    edits = [edit for node in converters if (edit := _first_edit(recipes, node, site, request))]
+    # A Q needs no edit of its own when it goes with the DQ nodes that read it.
+    edits = [edit for edit in edits if edit.node.op_type != "QuantizeLinear" or not _only_dequantised(edit.node, site)]
+    if edits and request.unsafe:
+        yield change_of(rule, edits)
+
+
+def _only_dequantised(quantiser: Node, site: Site) -> bool:
+    codes = quantiser.output()
+    return not site.graph.is_output(codes) and all(reader.is_qdq for reader in site.consumers(codes))
+
+
+def _first_edit(recipes: Sequence[Recipe], node: Node, site: Site, request: Request) -> Edit | None:
+    return next(filter(None, (each.edit(node, site) for each in recipes if request.allows(each.remedy, node))), None)
 
 
 def _cures(rule: str, diagnostic: Diagnostic, ctx: Context, request: Request) -> Iterator[Change]:
     site = Site(ctx.graph)
     # The finding names a norm's square, and the cure replaces its root.
     named = [*diagnostic.nodes, *diagnostic.affected][-1:] if rule == "fp16-norm-overflow" else diagnostic.nodes
-    nodes = [node for node in named if site.holds(node)]
-    recipes = [recipe for recipe in CURES[rule] if request.unsafe or recipe.remedy.safe]
-    attempts = ((recipe.edit(n, site) for recipe in recipes if request.allows(recipe.remedy, n)) for n in nodes)
-    edits = filter(None, (next(filter(None, attempt), None) for attempt in attempts))
-    yield from (change_of(rule, [edit]) for edit in edits)
+    for node in named:
+        edit = _first_edit(CURES[rule], node, site, request) if site.holds(node) else None
+        if edit is not None and _is_taken(edit, site, ctx):
+            yield change_of(rule, [edit])
+
+
+def _is_taken(edit: Edit, site: Site, ctx: Context) -> bool:
+    """A cure must not cost a fallback, as float ops would on a chip without float."""
+    return edit.node not in ctx.placement.qnn_nodes or not site.refused(edit.replacement, ctx.target)
 
 
 def offer(rule: str, diagnostic: Diagnostic, ctx: Context) -> Fix | None:

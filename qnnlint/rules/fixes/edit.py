@@ -9,6 +9,8 @@ from qnnlint.model.graph import Node, Tensor
 
 T = TypeVar("T")
 
+SAMPLE = 6  # nodes that are tried when a lint merely asks whether there is a fix
+
 
 class Remedy(NamedTuple):
     """A kind of fix, as users see it."""
@@ -65,7 +67,7 @@ class Request(NamedTuple):
     barred: frozenset[tuple[str, str]] = frozenset()  # what was rolled back: remedy ids, each with a node's name or ""
 
     def allows(self, remedy: Remedy, node: Node) -> bool:
-        return (remedy.id, node.name) not in self.barred
+        return (self.unsafe or remedy.safe) and (remedy.id, node.name) not in self.barred
 
 
 def change_of(rule: str, edits: Sequence[Edit]) -> Change:

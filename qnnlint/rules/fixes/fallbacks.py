@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.placement.verdict import AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD
 from qnnlint.rules.fixes.carriers import CARRIER_TYPES, carrier_shape, foreign_regions, is_foreign
-from qnnlint.rules.fixes.edit import Change, Edit, Remedy, Request, change_of
+from qnnlint.rules.fixes.edit import SAMPLE, Change, Edit, Remedy, Request, change_of
 from qnnlint.rules.fixes.legalise import legalise
 from qnnlint.rules.fixes.recipes import numbers, quantised, rank, reductions
 from qnnlint.rules.fixes.site import Site
@@ -18,7 +19,6 @@ NARROW_INTERFACE = Remedy(
 )
 _NOT_THE_NODES_FAULT = (AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD)
 _NEAR = 12  # nodes after the cause of a dynamic shape among which it may end
-_SAMPLE = 6  # nodes that are tried when a lint merely asks whether there is a fix
 # Cures for failures that come from a node's neighbours, so that a trial of the node alone shows nothing.
 _IN_CONTEXT = {
     "rmsnorm-gamma-first": (numbers.gain_last,),
@@ -31,7 +31,7 @@ def mend_refusals(rule: str, diagnostic: Diagnostic, ctx: Context, request: Requ
         return
     site, regions = Site(ctx.graph), ctx.shared(_regions)
     planned = ctx.shared(_no_plans_yet).setdefault(request, {})
-    for node in _culprits(diagnostic, site)[: _SAMPLE if request.sample else None]:
+    for node in _culprits(diagnostic, ctx)[: SAMPLE if request.sample else None]:
         region = regions.get(node, [node])
         if region[0] not in planned:
             cures = (each for each in _IN_CONTEXT.get(diagnostic.key, ()) if request.allows(each.remedy, node))
@@ -69,16 +69,39 @@ def _refused(ctx: Context) -> set[Node]:
     return nodes.union(*(failure.nodes for failure in placement.failures))
 
 
-def _culprits(diagnostic: Diagnostic, site: Site) -> list[Node]:
+def _culprits(diagnostic: Diagnostic, ctx: Context) -> list[Node]:
     """The nodes to replace. Q and DQ nodes that were refused along with an op are left to a later round."""
-    nodes = [node for node in diagnostic.nodes if site.holds(node)]
+    owners = ctx.shared(_owners)
+    nodes = list(dict.fromkeys(owners.get(node, node) for node in diagnostic.nodes))
     return [node for node in nodes if not node.is_qdq] or nodes
 
 
+def _owners(ctx: Context) -> dict[Node, Node]:
+    """For each node in a branch or a loop, the node of the main graph that holds it."""
+    return {inner: node for node in ctx.graph.nodes for body in node.subgraphs for inner in body.walk()}
+
+
+def _likeness(node: Node) -> Hashable:
+    return node.qualified_type, *(x.describe() for x in node.reads() + node.writes())
+
+
+def _merged_away(ctx: Context) -> dict[Hashable, list[Node]]:
+    """Nodes that do not run, by likeness. One that the runtime merged with a twin runs once the twin is replaced."""
+    placement, found = ctx.placement, defaultdict(list)
+    for node in ctx.graph.nodes:
+        idle = node not in placement.qnn_nodes and node not in placement.cpu_nodes
+        if idle and not node.is_qdq and not all(x.constant for x in node.writes()):
+            found[_likeness(node)].append(node)
+    return found
+
+
 def _mend_node(rule: str, node: Node, ctx: Context, request: Request) -> Change | None:
-    site = Site(ctx.graph)
-    edits = _unsigned_surroundings(node, site, request) or [_legalise(node, ctx, request)]
-    return None if edits[0] is None else change_of(rule, [edit for edit in edits if edit is not None])
+    edits = _unsigned_surroundings(node, Site(ctx.graph), request) or [_legalise(node, ctx, request)]
+    if edits[0] is None:
+        return None
+    twins = () if request.sample else ctx.shared(_merged_away).get(_likeness(node), ())
+    edits += [_legalise(twin, ctx, request) for twin in twins if twin is not node]
+    return change_of(rule, [edit for edit in edits if edit is not None])
 
 
 def _legalise(node: Node, ctx: Context, request: Request) -> Edit | None:
@@ -102,7 +125,7 @@ def _unsigned_surroundings(node: Node, site: Site, request: Request) -> list[Edi
 def _move_region(rule: str, region: Sequence[Node], ctx: Context, request: Request) -> Change | None:
     """Replace every node of a region. Casts and Reshapes stay on the CPU where it ends, so it must gain more."""
     graph, refused = ctx.graph, ctx.shared(_refused)
-    tried = region[:_SAMPLE] if request.sample else region
+    tried = region[:SAMPLE] if request.sample else region
     edits = [edit for node in tried if (edit := _legalise(node, ctx, request)) is not None]
     if not edits:
         return None

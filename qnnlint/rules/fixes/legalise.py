@@ -56,7 +56,7 @@ class _Search:
         for refused in reversed(site.refused(nodes, self._target)):
             if refused not in nodes:
                 continue
-            edit = self.run(refused, inner, Request()) if deep else None
+            edit = self.run(refused, inner, Request(unsafe=True)) if deep else None
             if edit is None:
                 return None
             at = nodes.index(refused)

@@ -32,6 +32,7 @@ _SPECIAL = (
     quantised.run_in_float,
     quantised.strip_qdq,
     convolution.pad_unevenly,
+    convolution.pad_outside,
     rank.end_in_reshape,
 )
 # These keep the op, in another rank, type or encoding.

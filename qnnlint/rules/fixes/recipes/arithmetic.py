@@ -39,8 +39,8 @@ def lower_sign(s: Sketch, node: Node) -> Tensor:
 @recipe("write Pow with a whole exponent as multiplications", "Pow")
 def lower_pow(s: Sketch, node: Node) -> Tensor:
     x = operand(node)
-    exponents = np.unique(value(node.input(1)))
-    require(len(exponents) == 1 and exponents[0] in range(1, _MOST_MULTIPLICATIONS))
+    exponents = value(node.input(1)).ravel()
+    require((exponents == exponents[0]).all() and exponents[0] in range(1, _MOST_MULTIPLICATIONS))
     power = x
     for _ in range(int(exponents[0]) - 1):
         power = s.Mul(power, x)

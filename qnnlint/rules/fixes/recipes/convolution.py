@@ -88,6 +88,14 @@ def lower_conv(s: Sketch, node: Node) -> Tensor:
     return y if node.input(2) is None else s.Add(y, s.reshape(operand(node, 2), (channels, 1)))
 
 
+@recipe("pad the input ahead of the Conv", "Conv")
+def pad_outside(s: Sketch, node: Node) -> list[Tensor]:
+    x = operand(node)
+    for axis, window in enumerate(windows(node, dims(node.input(1))[2:]), start=2):
+        x = _spaced(s, x, axis, np.arange(-window.before, window.length + window.after))
+    return s.like(node, x, *node.inputs[1:], pads=None, auto_pad=None)
+
+
 @recipe("pad one more column and slice it off, which HTP computes rightly", "Conv")
 def pad_unevenly(s: Sketch, node: Node) -> Tensor:
     slides = windows(node, dims(node.input(1))[2:])

@@ -38,8 +38,8 @@ def gather_as_slice(s: Sketch, node: Node) -> Tensor:
         lengths = dims(x)[: indices.shape[-1]]
         view = (1, math.prod(lengths), size(x) // math.prod(lengths))
         rows = np.ravel_multi_index(tuple(indices.reshape(-1, len(lengths)).T), lengths, mode="wrap")
-    steps = np.unique(np.diff(rows))
-    require(len(steps) <= 1 and (steps > 0).all())
+    steps = np.diff(rows)
+    require((steps == steps[:1]).all() and (steps > 0).all())
     return x if len(rows) == view[1] else s.take(s.reshape(x, view), 1, rows)
 
 

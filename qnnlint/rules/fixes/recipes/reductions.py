@@ -95,8 +95,8 @@ def fold_reduction(s: Sketch, node: Node) -> Tensor:
 def reduce_under_mask(s: Sketch, node: Node) -> Tensor:
     """Unsafe because an empty mask gives other extremes than the type's own, which HTP could not hold."""
     source, turned = present(s.site.producer(node.input(0))), False
-    while source.op_type in ("Cast", "Identity", "Transpose"):
-        require(result(source).dtype in ("int32", "int64", *FLOATS))
+    while source.op_type in ("Cast", "Identity", "Transpose") or source.is_qdq:
+        require(source.is_qdq or result(source).dtype in ("int32", "int64", *FLOATS))
         turned ^= source.op_type == "Transpose" and source.attributes.get("perm") != (0, 1)
         source = present(s.site.producer(source.input(0)))
     require(source.op_type == "NonZero")

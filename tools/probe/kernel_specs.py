@@ -16,6 +16,7 @@ class Role(NamedTuple):
     axis: int | None = None  # of its channels
     blocked_axis: int | None = None
     optional: bool = False
+    narrow: bool = False  # a bias that may have 8 bits
 
 
 class Fixed(NamedTuple):
@@ -99,7 +100,7 @@ KERNELS = {
     ),
     **{f"MatMulNBits {bits}-bit": _nbits(bits) for bits in (2, 4, 8)},
     "BatchNormalization": Kernel(
-        "BatchNormalization", [_input(1, 4, 2, 2), _GAIN, _SHIFT, _ONES, _ONES], float_output=True
+        "BatchNormalization", [_input(1, 4, 2, 2), _GAIN, _SHIFT._replace(narrow=True), _ONES, _ONES], float_output=True
     ),
     "InstanceNormalization": Kernel("InstanceNormalization", [_input(1, 4, 2, 2), _GAIN, _SHIFT]),
     "GroupNormalization": Kernel(

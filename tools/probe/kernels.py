@@ -70,6 +70,9 @@ def _role_forms(role: Role, data: Form) -> list[Form]:
     if role.name == "bias":
         exact = Form("int32", True, PER_CHANNEL, SYMMETRIC)
         forms = [*_quantised(["int32"], True), exact, Form("int32", False, PER_TENSOR, SYMMETRIC)]
+        if role.narrow:
+            narrow = [form for form in _role_forms(role._replace(name=""), data) if form.constant]
+            forms = sorted(forms + narrow, key=lambda form: not form.dtype == data.dtype == "int8")
         return [*forms, Form("float32", True), Form("float32")]
     stored = _STORED if role.axis is not None else [data.dtype]
     forms = _quantised(stored, True) + _quantised([dtype for dtype in stored if dtype in _ACTIVATIONS], False)

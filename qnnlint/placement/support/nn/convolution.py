@@ -2,7 +2,7 @@
 
 from qnnlint.placement.support.gpu import known_broken
 from qnnlint.placement.support.nn.kernels import after_layout, require_operands, require_stored_scales
-from qnnlint.placement.support.nn.operands import dims, integer
+from qnnlint.placement.support.nn.operands import dims, integer, integers
 from qnnlint.placement.support.nn.weights import (
     is_blocked,
     kernel_weight,
@@ -54,7 +54,7 @@ def validate_conv(unit: Unit, target: Target, *, blocked: bool = False) -> Refus
         return None
     if forward and (refusal := _require_computable_padding(unit, window)):
         return refusal
-    depthwise = forward and len(window.sizes) < 3 and group > 1 and data.dims[1] == group == filters[0]
+    depthwise = forward and len(window.sizes) < 3 and data.dims[1] == group == filters[0]
     kernel = ("Conv depthwise" if depthwise else "Conv" if forward else "ConvTranspose") + _AXES[len(window.sizes)]
     operands = {"weight": kernel_weight(weight, target, blocked=blocked), "bias": unit.input(2)}
     refusal = require_operands(unit, target, kernel, data, operands)
@@ -64,7 +64,8 @@ def validate_conv(unit: Unit, target: Target, *, blocked: bool = False) -> Refus
     return (
         refusal
         or require_matching_bias(unit, weight, requantised=data.rank > 3 and unit.op_type != "QLinearConv")
-        or (_require_depthwise_window(unit, data, window) if depthwise else None)
+        or (_require_depthwise_window if depthwise else _require_plane_window)(unit, data, window)
+        or (None if forward else _require_computed_end(unit, data, window))
         or (_require_volume_window(unit, window) if len(window.sizes) == 3 else None)
     )
 
@@ -91,6 +92,28 @@ def _require_depthwise_window(unit: Unit, data: Operand, window: Window) -> Refu
         reason = f"quantised depthwise {unit.op_type} with strides={list(strides)} validates and then fails to compile"
         accepted = "strides up to 2, [3, 3] or [4, 4]"
         return Refusal("attribute", f"{reason}; accepted: {accepted}", _SLICE_AFTER, effect="fails")
+    return None
+
+
+def _require_plane_window(unit: Unit, data: Operand, window: Window) -> Refusal | None:
+    wide = data.quant is not None and data.dtype.endswith("16") and len(window.sizes) == 2
+    if not (wide and window.dilated and window.strided) or window.strides == window.dilations == (4, 4):
+        return None
+    reason = f"16-bit {unit.op_type} with {_steps(window)} validates and then fails to compile"
+    remedy = f"quantise it to 8 bits, or {_SLICE_AFTER}"
+    return Refusal("attribute", f"{reason}; accepted: either, but not both", remedy, effect="fails")
+
+
+def _require_computed_end(unit: Unit, data: Operand, window: Window) -> Refusal | None:
+    """At 16 bits, HTP computes a strided ConvTranspose in whole strides, and cannot extend it past the last."""
+    axes = len(window.sizes)
+    if data.quant is None or not data.dtype.endswith("16") or axes > 2 or window.same:
+        return None
+    extras, ends = integers(unit, "output_padding", axes, 0), integers(unit, "pads", 2 * axes, 0)[axes:]
+    for width, stride, extra, end in zip(window.kernel, window.strides, extras, ends, strict=True):
+        if 2 <= stride <= 4 and width > 2 and extra - end > max(-width % stride, int(width == 3)):
+            reason = f"16-bit ConvTranspose with output_padding={list(extras)} beyond its pads fails to compile"
+            return Refusal("attribute", reason, "quantise it to 8 bits, or pad the output with a Pad", effect="fails")
     return None
 
 

@@ -102,7 +102,7 @@ def batch_norm(unit: Unit, target: Target) -> Refusal | None:
     computed = (require_constant(unit, role, unit.input(n)) for n, role in enumerate(_STATISTICS, 1))
     validated = require_kernel(unit, target, "BatchNormalization", "scale", "bias")
     return (
-        (validated if target.is_htp and not _has_batch_norm_types(unit) else None)
+        (validated if validated and target.is_htp and _no_chip_takes(unit) else None)
         or require_rank(unit, "input", unit.input(0), 0, 4)
         or next(filter(None, computed), None)
         or _require_channel_vectors(unit)
@@ -111,12 +111,9 @@ def batch_norm(unit: Unit, target: Target) -> Refusal | None:
     )
 
 
-def _has_batch_norm_types(unit: Unit) -> bool:
-    """The provider's own look at the types, which comes in time to fall back."""
-    data, scale = unit.input(0), unit.input(1)
-    if data is None or data.quant is None:
-        return data is not None and data.dtype in ("float32", "float16")
-    return data.dtype != "int16" and scale is not None and scale.quant is not None
+def _no_chip_takes(unit: Unit) -> bool:
+    """The provider has its own list of types, and checks that in time to fall back."""
+    return require_kernel(unit, Target(), "BatchNormalization", "scale", "bias") is not None
 
 
 @checks("LpNormalization")

@@ -88,7 +88,7 @@ def upsample(unit: Unit, target: Target) -> Refusal | None:
     mode = unit.attribute("mode", "nearest")
     return (
         require_attribute(unit, "mode", "nearest", ("nearest", "linear", "cubic"))
-        or require_constant(unit, "scales", unit.input(1))
         or _require_spatial(unit, target)
+        or after_layout(require_constant(unit, "scales", unit.input(1)))
         or after_layout(require_kernel(unit, target, _kernel(mode, len(dims(unit.input(0))))))
     )

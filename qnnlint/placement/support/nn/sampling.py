@@ -1,5 +1,7 @@
 """Ops that rearrange or sample an image or a signal, and NonMaxSuppression."""
 
+import math
+
 from qnnlint.placement.support.nn.kernels import after_layout, require_kernel
 from qnnlint.placement.support.nn.operands import dims, number, values
 from qnnlint.placement.support.refusals import (
@@ -53,7 +55,15 @@ def non_max_suppression(unit: Unit, target: Target) -> Refusal | None:
         or _require_box_limit(unit)
         or require_attribute(unit, "center_point_box", 0, (0,), "convert the boxes to corners first")
         or require_kernel(unit, target, "NonMaxSuppression", "scores")
+        or _require_one_list(unit, target)
     )
+
+
+def _require_one_list(unit: Unit, target: Target) -> Refusal | None:
+    if target.chip.arch > 68 or math.prod(dims(unit.input(1))[:2]) == 1:
+        return None
+    reason = "on HTP v68, NonMaxSuppression of several images or classes validates and then fails to compile"
+    return Refusal("chip", reason, "run it after the model, or target a newer chip", effect="fails")
 
 
 def _require_box_limit(unit: Unit) -> Refusal | None:

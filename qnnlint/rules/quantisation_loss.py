@@ -64,7 +64,7 @@ RULE = Rule(
             "and unlike ranges out of the calibration."
         ),
         proof="The finding is itself an observation, on the CPU provider with its graph optimisations off.",
-        bad=(Example("A step far larger than the values", _QUANTISED.replace("{0.03}", "{8.0}"), _FLAGS, _FILES),),
+        bad=(Example("A step as large as the values", _QUANTISED.replace("0.00390625", "1.0"), _FLAGS, _FILES),),
         good=(Example("A step that suits them", _QUANTISED, _FLAGS, _FILES),),
     ),
     check,

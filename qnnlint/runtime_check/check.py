@@ -150,6 +150,8 @@ class _Check:
             seen.predicted_partitions = None if predicted.unknown_nodes else len(predicted.partitions)
             if not seen.placement.partitions:
                 seen.notes.append(f"no node ran on the {target.device}, so all the figures are the CPU's")
+        elif run.created and seen.device:
+            seen.problems.append("runtime check: the placement cannot be read, as a node's name is not UTF-8")
         seen.refuted = [failure for failure in predicted.failures if is_refuted(failure, seen)]
         if (release := seen.versions.get("onnxruntime-qnn", target.runtime)) != target.runtime:
             seen.notes.append(f"the check ran with onnxruntime-qnn {release}, and the target has {target.runtime}")
@@ -181,6 +183,8 @@ class _Check:
         seen.outputs = check_outputs(judge, run.outputs, expected, reference)
         if random := [name for name in run.outputs if judge.is_random(name)]:
             seen.notes.append(f"outputs that depend on random numbers were not compared: {listing(random)}")
+        if blank := [name for name, values in expected.items() if values.size > 1 and (values == values.flat[0]).all()]:
+            seen.notes.append(f"these inputs make {listing(blank)} one value throughout, so agreement proves little")
         faults = {check.backend.name: check.fault for check in seen.outputs}
         wrong = next((tensor for tensor in graph.outputs if faults.get(tensor.name)), None)
         if wrong is not None and self._settings.search_budget and not job.model.compiled:
@@ -217,14 +221,15 @@ class _Check:
             if cpu.stop is not None and cpu.stop.message == stop.message:
                 seen.notes.append("the CPU provider alone fails in the same way")
         nodes = NodeMap(self._graph, self._predicted, run.facts)
-        if named := [node for name in named_nodes(stop.message) for node in nodes.origins(name)]:
+        names = run.facts.get("reasons", ()) if "fallback" in stop.message else named_nodes(stop.message)
+        if named := [node for name in names for node in nodes.origins(name)]:
             seen.culprit = Culprit(tuple(dict.fromkeys(named)), "runtime")
         if job.model.compiled or stop.phase == TIMED_RUNS or not settings.search_budget:
             return
         if not named or settings.save_repro is not None:
             seen.searched = True
             trials = Trials(runner, self._progress, "finding the nodes at fault")
-            found = find_culprit(self._graph, self._target, stop, self._feeds or {}, trials)
+            found = find_culprit(self._graph, self._target, stop, self._feeds or {}, trials, named)
             if isinstance(found, str):
                 seen.notes.append(found)
             else:

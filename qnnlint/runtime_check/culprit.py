@@ -19,16 +19,22 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _FIRST_WINDOW = 4
+_PATIENCE = 3  # how many deadlines a part must outlast to be called hung
 
 
-def find_culprit(graph: Graph, target: Target, stop: Stop, feeds: Mapping[str, Array], trials: Trials) -> Culprit | str:
-    """The smallest failing set of nodes that the budget allows, or why there is none."""
+def find_culprit(
+    graph: Graph, target: Target, stop: Stop, feeds: Mapping[str, Array], trials: Trials, named: Sequence[Node]
+) -> Culprit | str:
+    """The smallest failing set of nodes that the budget allows, or why there is none.
+
+    If the runtime has `named` nodes, the set holds one of them.
+    """
     verdicts: dict[frozenset[Node], bool] = {}
 
-    def fails(part: Graph) -> bool:
+    def fails(part: Graph, patience: float = 1.0) -> bool:
         # A failed run is blamed on the nodes only if the CPU provider can run them with the same inputs.
         only_create = stop.phase == CREATE
-        runs = trials.run(part, [target], None if only_create else feeds)
+        runs = trials.run(part, [target], None if only_create else feeds, patience)
         if not (runs and runs[0].stop and _signature(runs[0].stop) == _signature(stop)):
             return False
         return only_create or all(run.stop is None for run in trials.run(part, [None], feeds))
@@ -36,10 +42,11 @@ def find_culprit(graph: Graph, target: Target, stop: Stop, feeds: Mapping[str, A
     def nodes_fail(nodes: Sequence[Node]) -> bool:
         key = frozenset(nodes)
         if key not in verdicts:
-            verdicts[key] = bool(nodes) and fails(part_of(graph, nodes))
+            part = part_of(graph, nodes)
+            verdicts[key] = not set(named or nodes).isdisjoint(part.nodes) and fails(part)
         return verdicts[key]
 
-    computing = [node for node in graph.nodes if not all(tensor.constant for tensor in node.writes())]
+    computing = [node for node in graph.nodes if _stands_alone(graph, node)]
     smallest: Sequence[Node] = ()
     minimal = False
     try:
@@ -48,12 +55,24 @@ def find_culprit(graph: Graph, target: Target, stop: Stop, feeds: Mapping[str, A
         for smallest in shrink(computing or graph.nodes, nodes_fail):  # noqa: B007 (the last one counts)
             pass
         minimal = True
+        if smallest and stop.outcome == "timeout" and not fails(part_of(graph, smallest), _PATIENCE):
+            return "the model seems slow rather than hung: the fewest nodes that miss the deadline finish when given longer"
     except OutOfTimeError:
         if not smallest:
             return f"the search for the nodes at fault ran out of time after {trials.seconds:.0f} s"
     if not smallest:
         return "no part of the graph stops in the same way, so the cause lies in the file rather than in a node"
     return Culprit(tuple(smallest), "bisection", minimal, trials.count, trials.seconds)
+
+
+def _stands_alone(graph: Graph, node: Node) -> bool:
+    """Constants, and the Q and DQ around an op, come and go with the nodes that they serve."""
+    if node.op_type == "QuantizeLinear":
+        served = [graph.producer(node.input(0))]
+    else:
+        served = list(graph.consumers(node.output())) if node.is_qdq else []
+    constant = all(tensor.constant for tensor in node.writes())
+    return not constant and not any(other is not None and not other.is_qdq for other in served)
 
 
 def _signature(stop: Stop) -> tuple[str | None, ...]:

@@ -17,17 +17,20 @@ _SHAPE_ELEMENTS = 64
 
 
 def part_of(graph: Graph, chosen: Iterable[Node], outputs: Sequence[Tensor] = ()) -> Graph:
-    """The chosen nodes, with what makes their constants. Whatever else they read becomes an input.
+    """The chosen nodes, with their Q and DQ and what makes their constants.
 
-    The outputs are by default the tensors that the rest of the graph reads, or that nothing reads.
+    Whatever else they read becomes an input. The outputs are by default what the rest of the graph reads.
     """
     principals = set(chosen)
+    if not outputs:
+        results = [tensor for node in principals if not node.is_qdq for tensor in node.writes()]
+        principals |= {q for tensor in results for q in graph.consumers(tensor) if q.op_type == "QuantizeLinear"}
     kept = set(principals)
     edge: dict[Tensor, None] = {}
     for node in reversed(graph.nodes):
         for tensor in reversed(node.reads()) if node in kept else ():
             producer = graph.producer(tensor)
-            if producer is not None and _needs_producer(tensor, producer):
+            if producer is not None and _needs_producer(tensor, producer, node):
                 kept.add(producer)
             edge[tensor] = None
     nodes = [node for node in graph.nodes if node in kept]
@@ -59,10 +62,11 @@ def leading_to(graph: Graph, outputs: Sequence[Tensor]) -> Graph:
     return part_of(graph, ancestors(graph, outputs), outputs)
 
 
-def _needs_producer(tensor: Tensor, producer: Node) -> bool:
+def _needs_producer(tensor: Tensor, producer: Node, reader: Node) -> bool:
     """Shape arithmetic is replaced by its result. A weight keeps its DequantizeLinear, which the provider sees."""
     if not tensor.constant:
-        return not tensor.dtype  # an input must have a type
+        in_group = producer.op_type == "DequantizeLinear" and not reader.is_qdq
+        return in_group or not tensor.dtype  # an input must have a type
     is_shape = tensor.dtype not in FLOATS and (tensor.size or 0) <= _SHAPE_ELEMENTS and not producer.is_qdq
     from_constants = all(operand.constant for operand in producer.reads())
     return from_constants and not (is_shape and tensor.value() is not None)

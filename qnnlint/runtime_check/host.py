@@ -28,11 +28,7 @@ _SSH_FAILED = 255
 
 
 class HostError(QnnlintError):
-    """The supervisor cannot be reached, or has gone."""
-
-
-class SilenceError(HostError):
-    """The supervisor did not answer in time."""
+    """The supervisor cannot be reached, has gone, or does not answer."""
 
 
 def _script(name: str) -> bytes:
@@ -115,13 +111,15 @@ class Host:
 
     def close(self) -> None:
         """The end of its input tells the supervisor to kill its worker and remove its folder."""
+        if self._silent:
+            self._process.terminate()  # first, since Windows cannot close a pipe while a thread waits on it
         self._requests.close()
         self._replies.close()
         try:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(0 if self._silent else self._patience)
+                self._process.wait(_KILL_SECONDS if self._silent else self._patience)
         finally:
-            if self.remote or self._silent:
+            if self.remote:  # a local supervisor is left to finish cleaning up
                 self._process.kill()
                 self._process.wait()
             self._complaints.close()
@@ -140,7 +138,7 @@ class Host:
         while thread.is_alive():
             if time.monotonic() > deadline:
                 self._silent = True
-                raise SilenceError(f"no answer from {self.remote or 'the child process'} in {seconds:g} s")
+                raise HostError(f"no answer from {self.remote or 'the child process'} in {seconds:g} s")
             thread.join(0.1)  # in slices, for Ctrl-C on Windows
         if not results:
             raise HostError(self._last_words())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
 import statistics
 from collections.abc import Callable, Iterable, Mapping
@@ -55,6 +54,7 @@ class Job(NamedTuple):
     optimise: bool = True
     trace: bool = False
     runs: int = 0  # the most timed runs, after the first
+    patience: float = 1.0  # multiplies the deadline
 
 
 @dataclass
@@ -136,10 +136,13 @@ class Runner:
         run = Run(self.host.new_folder())
         if on_phase:
             on_phase(LOAD)
-        for event in self.host.run(run.folder, self._describe(job), self.settings.timeout, limit):
-            run.facts.update(event)
-            if on_phase and "phase" in event:
-                on_phase(event["phase"])
+        try:
+            for event in self.host.run(run.folder, self._describe(job), self.settings.timeout * job.patience, limit):
+                run.facts.update(event)
+                if on_phase and "phase" in event:
+                    on_phase(event["phase"])
+        except HostError as error:  # a model can take the whole device down
+            raise HostError(f"{error} (in phase {run.facts.get('phase', LOAD)})") from error
         run.files = run.facts["files"]
         run.stop = self._stop(run.facts)
         if run.ran:
@@ -210,13 +213,13 @@ def run_model(
     `data_folder` holds the external data of a model in memory.
     """
     settings = RuntimeSettings(timeout=timeout)
-    with contextlib.ExitStack() as stack:
-        try:
-            runner = Runner(stack.enter_context(connect(settings)), settings)
+    try:
+        with connect(settings) as host:
+            runner = Runner(host, settings)
             if isinstance(model, Path):
                 staged = StagedModel(str(model.absolute()))
             else:
                 staged = StagedModel(runner.stage_proto(model), str(data_folder.absolute()) if data_folder else None)
             return runner.run(Job(staged, target, runner.stage_feeds(feeds), optimise=target is not None))
-        except HostError as error:
-            return Run(stop=Stop("unavailable", LOAD, str(error)))
+    except HostError as error:
+        return Run(stop=Stop("unavailable", LOAD, str(error)))

@@ -13,6 +13,9 @@ from qnnlint.errors import UsageError
 PROFILE_LEVELS = ("basic", "detailed", "optrace")
 SEARCH_SECONDS = 180.0
 _LONGEST_SECONDS = 1_000_000  # every system's timers take this
+# Neither can be taken for an option, or mean anything to a shell.
+_DESTINATION = r"(?!-)([\w.+@:/\\-]+@)?(?!-)[\w.:/%\[\]-]+"
+_PLAIN_PATH = r"(?!-)[\w ./\\:~+@-]*\w"
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,9 @@ class RuntimeSettings:
             _require(self.remote_python is None, "--remote-python needs --remote")
             _require(not self.ssh_options, "--ssh-option needs --remote")
         else:
-            plain = self.remote.isprintable() and " " not in self.remote and not self.remote.startswith("-")
-            _require(plain and bool(self.remote.rpartition("@")[2]), f"--remote takes [user@]host, not {self.remote!r}")
+            _require(bool(re.fullmatch(_DESTINATION, self.remote)), f"--remote takes [user@]host, not {self.remote!r}")
             _require(
-                self.remote_python is None or bool(re.fullmatch(r"(?!-)[\w ./\\:~+@-]*\w", self.remote_python)),
+                self.remote_python is None or bool(re.fullmatch(_PLAIN_PATH, self.remote_python)),
                 f"--remote-python takes a plain path, without arguments or shell syntax, not {self.remote_python!r}",
             )
 

@@ -20,6 +20,10 @@ from qnnlint.runtime_check.running import Runner, StagedModel
 
 
 def stage(runner: Runner, model: Path | onnx.ModelProto, graph: Graph, dims: Mapping[str, int]) -> StagedModel:
+    if graph.info.path is None and graph.info.external_files:
+        raise QnnlintError(
+            "the weights lie in other files, which a model in memory or on a pipe cannot locate; give its path"
+        )
     compiled = bool(graph.nodes_of("EPContext"))
     home = graph.info.path.parent if graph.info.path else Path()
     companions = [name for name in companion_files(graph) if graph.info.path and beside(graph.info.path, name)]

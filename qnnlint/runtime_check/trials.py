@@ -33,7 +33,9 @@ class Trials:
     def seconds(self) -> float:
         return round(time.monotonic() - self._started, 2)
 
-    def run(self, part: Graph, targets: list[Target | None], feeds: Mapping[str, Array] | None) -> list[Run]:
+    def run(
+        self, part: Graph, targets: list[Target | None], feeds: Mapping[str, Array] | None, patience: float = 1.0
+    ) -> list[Run]:
         """Try a part on each target in turn; no runs at all if it cannot be made into a model.
 
         Without `feeds` only the session is created. Inputs that `feeds` lacks are generated.
@@ -52,7 +54,8 @@ class Trials:
             return []
         runs = []
         for target in targets:
-            run = runner.run(Job(model, target, staged, optimise=target is not None), limit=self._time_left())
+            job = Job(model, target, staged, optimise=target is not None, patience=patience)
+            run = runner.run(job, limit=self._time_left())
             runner.host.remove(run.folder)
             if run.facts["ending"]["expired"] == "limit":
                 raise OutOfTimeError

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from qnnlint.report.runtime_lines import runtime_lines
-from tests.helpers import GOOD, findings_of, parse, save
+from tests.helpers import GOOD, ISLAND, findings_of, parse, save
 from tests.runtime_check.support import check, conv, save_with_external_data, with_weights
 from tools.oracle import ask
 
@@ -59,7 +59,7 @@ def test_placement_is_traced_through_fusions_functions_and_missing_names(workdir
     placement = result.runtime["placement"]
     assert [node["name"] for node in placement["cpu_nodes"]] == ["first/hardmax", "second/hardmax"]
     assert "Hardmax" in placement["cpu_nodes"][0]["reason"]
-    assert (placement["partitions"], placement["qnn_nodes"]) == (3, 4)
+    assert (placement["partitions"], placement["qnn_nodes"]) == (3, 3)  # the Conv has absorbed its neighbour
 
 
 def test_the_runtime_wins_over_the_prediction():
@@ -107,6 +107,11 @@ def test_a_refused_conv_is_named_without_a_search():
     result = check(conv(), {"soc": "QCS6490"})
     assert (result.runtime["culprit"]["nodes"], result.runtime["culprit"]["found_by"]) == (["conv"], "runtime")
     assert any("3110" in line for line in result.runtime["log"])
+
+
+def test_a_forbidden_fallback_is_named_from_the_op_trace():
+    result = check(ISLAND, {"session_options": {"session.disable_cpu_ep_fallback": "1"}})
+    assert (result.runtime["culprit"]["nodes"], result.runtime["culprit"]["trials"]) == (["island"], 0)
 
 
 def test_wrong_numbers_are_followed_to_the_first_wrong_node():

@@ -51,3 +51,18 @@ def test_a_part_keeps_its_weights_and_subgraphs_and_folds_its_shapes():
     assert [node.name for node in model.graph.node] == ["dq", "reshape", "matmul", "if"]
     assert {value.name for value in model.graph.input} == {"a", "c"}
     assert [value.name for value in model.graph.output] == ["d"]
+
+
+def test_a_part_never_splits_a_qdq_group():
+    graph = load_graph(
+        parse("""net (float[4] x) => (float[4] y) <float s = {0.5}> {
+            [q1] a = QuantizeLinear(x, s)
+            [dq1] b = DequantizeLinear(a, s)
+            [tanh] c = Tanh(b)
+            [q2] d = QuantizeLinear(c, s)
+            [dq2] y = DequantizeLinear(d, s)
+        }""")
+    )
+    part = part_of(graph, graph.nodes_of("Tanh"))
+    assert [node.name for node in part.nodes] == ["dq1", "tanh", "q2"]
+    assert [tensor.dtype for tensor in (*part.inputs, *part.outputs)] == ["uint8", "uint8"]

@@ -64,6 +64,13 @@ def test_a_hang_is_cut_down_when_asked(fake_runtime):
     assert findings_of(result, "runtime-timeout")[0].nodes == ("tanh",)
 
 
+def test_slow_nodes_are_not_blamed_for_a_hang(fake_runtime, monkeypatch):
+    monkeypatch.setenv("FAKE_RUNTIME_SECONDS", "3.5")
+    result = check(GOOD.replace("Relu", "Tanh"), timeout=3, search_seconds=90)
+    assert (result.runtime["outcome"], result.runtime["culprit"]) == ("timeout", None)
+    assert "slow rather than hung" in result.runtime["notes"][0]
+
+
 def test_a_known_hang_is_skipped_unless_forced(fake_runtime):
     skipped = check(QUANTISED, {"target": "qnn-gpu"})
     assert (skipped.runtime["outcome"], skipped.errors) == ("skipped", ())

@@ -58,14 +58,9 @@ def test_a_silent_server_is_given_up_on(sshd):
 @pytest.mark.compiler
 @pytest.mark.network
 @pytest.mark.parametrize("over_ssh", [False, True])
-def test_static_minilm_passes(request, over_ssh):
-    hub = pytest.importorskip("huggingface_hub")
-    try:
-        path = Path(hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    except Exception as error:
-        pytest.skip(f"cannot download MiniLM: {error}")
+def test_static_minilm_passes(request, minilm, over_ssh):
     settings = request.getfixturevalue("sshd").settings if over_ssh else {}
-    result = check(path, {"dims": {"batch_size": 1, "sequence_length": 16}}, runs=1, **settings)
+    result = check(minilm, {"dims": {"batch_size": 1, "sequence_length": 16}}, runs=1, **settings)
     runtime = result.runtime
     assert (runtime["outcome"], result.errors) == ("ok", ())
     assert (runtime["placement"]["partitions"], runtime["placement"]["cpu_nodes"]) == (1, [])

@@ -130,8 +130,9 @@ class Worker:
             self._tell_trace()
         self.tell(create_seconds=seconds, peak_memory=_peak_memory())
         if self._job["trace"]:
-            parts = session.get_provider_graph_assignment_info()
-            self.tell(assignment=[[part.ep_name == _PROVIDER, _named_nodes(part)] for part in parts])
+            with contextlib.suppress(UnicodeDecodeError):  # the runtime takes names that Python cannot read
+                parts = session.get_provider_graph_assignment_info()
+                self.tell(assignment=[[part.ep_name == _PROVIDER, _named_nodes(part)] for part in parts])
         return session
 
     def _require_backend(self) -> None:

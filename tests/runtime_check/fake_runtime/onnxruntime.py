@@ -70,4 +70,4 @@ def _hang():
     Path("litter").touch()
     (RECORDS / "draft").write_text(json.dumps([os.getppid(), os.getpid(), *(child.pid for child in children)]))
     (RECORDS / "draft").replace(RECORDS / "pids.json")
-    time.sleep(120)
+    time.sleep(float(os.environ.get("FAKE_RUNTIME_SECONDS", 120)))

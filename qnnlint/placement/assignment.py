@@ -1,6 +1,7 @@
 """The runtime's rounds with the provider: a first look, a second after the layout rewrite, then function bodies."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 from qnnlint.model.graph import Graph, Node
 from qnnlint.model.inference.refine import Refiner
@@ -57,6 +58,7 @@ class Assignment:
         """The unit as it was before the layout rewrite, unless that made it."""
         return self._before_layout.get(unit, unit)
 
+    @cached_property
     def final_graph(self) -> Graph:
         """The nodes that really run."""
         graph = self._rewritten or self._graph

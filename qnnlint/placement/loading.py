@@ -69,7 +69,10 @@ def kernel_failures(on_cpu: Iterable[tuple[Node, Refusal]]) -> list[Failure]:
     failures = []
     for node, why in on_cpu:
         if not has_kernel(node, widen_float16=True) and version(node) and node.op_type != "EPContext":
-            failures.append(Failure(_no_kernel(node, why), node.origins))
+            from qnnlint.placement.simplify.functions import has_function
+
+            if not has_function(node):  # within a subgraph, or with one, it is still to be expanded
+                failures.append(Failure(_no_kernel(node, why), node.origins))
         elif needed := unmet_limit(node):
             reason = f"{why.reason}, and the CPU kernel for {node.op_type} that it falls back on needs {needed}"
             failures.append(Failure(Refusal("cpu-kernel-limit", reason, why.remedy, effect="fails"), node.origins))

@@ -47,7 +47,7 @@ class _Sweep:
         self.waves = self._run()
 
     def _run(self) -> list[int]:
-        """The provider waits only for as many parents as a node has operands, so a subgraph's owner can go too early."""
+        """The provider awaits only as many parents as a node has operands, so an If or Loop can go too early."""
         supported, waiting = self._supported, list(self._operands)
         waves, borders = [0] * len(waiting), [-1] * len(waiting)
         ready = [number for number, count in enumerate(waiting) if not count]

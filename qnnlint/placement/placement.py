@@ -41,6 +41,8 @@ class Placement:
     qnn_nodes: dict[Node, int] = field(default_factory=dict)  # with its partition; includes the unknown nodes
     cpu_nodes: dict[Node, Refusal] = field(default_factory=dict)
     unknown_nodes: dict[Node, Refusal] = field(default_factory=dict)
+    # Nodes on the target beside which the runtime adds a Transpose or Reshape that falls back.
+    helped_by_cpu: dict[Node, Refusal] = field(default_factory=dict)
     compute: dict[Node, float] = field(default_factory=dict)  # estimated arithmetic operations
 
     @property

@@ -14,8 +14,10 @@ from qnnlint.placement.placement import Placement
 from qnnlint.placement.simplify.pipeline import simplify
 from qnnlint.placement.startup import late_failures, start
 from qnnlint.placement.unit import Unit
-from qnnlint.placement.verdict import IO_OFFLOAD, Failure
+from qnnlint.placement.verdict import DYNAMIC_SHAPE, IO_OFFLOAD, Failure, Refusal
 from qnnlint.target import Target
+
+_ADDED = "the runtime adds a {} beside it, which falls back"
 
 
 def place(graph: Graph, target: Target) -> Placement:
@@ -36,11 +38,12 @@ def place(graph: Graph, target: Target) -> Placement:
         failures=[*load_failures(graph, target), *startup.failures, *botched],
     )
     _map_to_own_nodes(assignment, placement)
+    placement.helped_by_cpu = _helped_by_cpu(assignment, placement)
     placement.compute = _compute(graph, placement)
     if not startup.decides:
         placement.failures += gpu_qdq_failures(graph) if target.is_gpu else []
         placement.failures += _provider_failures(assignment)
-        placement.failures += finalise.failures(assignment.final_graph(), assignment.partitions, target)
+        placement.failures += finalise.failures(assignment.final_graph, assignment.partitions, target)
     on_cpu = [
         (node, why) for unit, why in assignment.refusals.items() if why.effect == "cpu" for node in _members(unit)
     ]
@@ -63,7 +66,8 @@ def _map_to_own_nodes(assignment: Assignment, placement: Placement) -> None:
     numbers = {unit: number for number, partition in enumerate(assignment.partitions) for unit in partition}
     for unit in assignment.units:
         refusal = assignment.refusals.get(unit)
-        for node in _members(unit) if unit.node.subgraphs else unit.nodes:
+        # The subgraphs of an expanded function hold none of the model's own nodes.
+        for node in _members(unit) if unit.node.subgraphs and unit.node.proto is not None else unit.nodes:
             for origin in node.origins:
                 if refusal is not None and refusal.effect == "cpu":
                     cpu.setdefault(origin, refusal)
@@ -74,6 +78,29 @@ def _map_to_own_nodes(assignment: Assignment, placement: Placement) -> None:
     for node in cpu:
         qnn.pop(node, None)
         unknown.pop(node, None)
+
+
+def _helped_by_cpu(assignment: Assignment, placement: Placement) -> dict[Node, Refusal]:
+    """Added nodes that fall back, each put down to the model's nearest node, unless that falls back itself."""
+    added = {unit: why for unit, why in assignment.refusals.items() if why.effect == "cpu" and not unit.node.origins}
+    helped: dict[Node, Refusal] = {}
+    for unit, why in added.items():
+        if not unit.node.is_qdq and why.cause != DYNAMIC_SHAPE:
+            neighbours = _own_neighbours(assignment.final_graph, unit.node)
+            if neighbours and not any(node in placement.cpu_nodes for node in neighbours):
+                helped.setdefault(neighbours[0], why._replace(reason=f"{_ADDED.format(unit.op_type)}: {why.reason}"))
+    return helped
+
+
+def _own_neighbours(graph: Graph, node: Node) -> list[Node]:
+    """The nearest of the model's own ops before and after a node."""
+    found: list[Node] = []
+    for step in (lambda n: graph.producer(n.input(0)), lambda n: next(iter(graph.consumers(n.output())), None)):
+        near = step(node)
+        while near is not None and (near.is_qdq or not near.origins):
+            near = step(near)
+        found += near.origins[:1] if near is not None else ()
+    return found
 
 
 def _compute(graph: Graph, placement: Placement) -> dict[Node, float]:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import onnx
 
 from qnnlint.model.declared import declared_tensor, with_dims
+from qnnlint.model.dtypes import DTYPE_NAMES
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.model.inference.contrib import infer_contrib
 from qnnlint.model.inference.control_flow import infer_control_flow
@@ -35,8 +36,13 @@ class _Propagation:
             except InvalidNodeError as error:
                 graph.info.invalid_nodes[node] = str(error)
             for tensor in node.outputs:
-                if tensor is not None and tensor in self.declared and (not tensor.dtype or tensor.static_shape is None):
+                if tensor is None or (claim := self.declared.get(tensor)) is None:
+                    continue
+                if not tensor.dtype or tensor.static_shape is None:
                     self.complete(tensor)
+                said = DTYPE_NAMES.get(claim.tensor_type.elem_type, tensor.dtype)
+                if said != tensor.dtype:
+                    graph.info.invalid_nodes.setdefault(node, f"its result is {tensor.dtype}, but declared as {said}")
             self.folder.attach(node)
 
     def node(self, node: Node) -> None:

@@ -65,7 +65,8 @@ class StandardOps:
         schema = find_schema(node.op_type, node.domain, node.opset)
         if schema is None:
             return False
-        if not all(tensor.dtype for tensor in node.inputs if tensor is not None):
+        # An optional may hold a sequence, which a Tensor cannot tell.
+        if not all(tensor.dtype and tensor.container != "optional" for tensor in node.inputs if tensor is not None):
             return True
         if node.op_type in ("GroupNormalization", "STFT") and self._infer_as_runtime(node):
             return True
@@ -89,7 +90,8 @@ class StandardOps:
             raise InvalidNodeError(inferred)
         for tensor, result in zip(node.outputs, inferred, strict=True):
             if tensor is not None and result is not None:
-                tensor.dtype, tensor.shape, tensor.container = result.dtype, result.shape, result.container
+                tensor.dtype, tensor.container = result.dtype, result.container
+                tensor.shape = None if result.container == "sequence" else result.shape  # the runtime forgets it
         return True
 
     def _infer_as_runtime(self, node: Node) -> bool:

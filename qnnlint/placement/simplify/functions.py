@@ -1,5 +1,6 @@
 """Expands an op that no provider runs into the function that ONNX defines it by. Nothing is folded afterwards."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +11,8 @@ from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.model.inference.refine import Refiner
 from qnnlint.model.inference.standard import anonymous_proto, find_schema, type_proto
 from qnnlint.model.load import load_graph
-from qnnlint.placement.kernels import version
+from qnnlint.placement.kernels import has_kernel, version
+from qnnlint.placement.simplify.editor import Editor
 
 _DOMAIN = "qnnlint"
 # The runtime still follows sizes from a Shape through these, if their other operands are constant...
@@ -47,6 +49,17 @@ def expand(call: Node, refiner: Refiner) -> list[Node] | None:
     return nodes
 
 
+def expand_ahead(editor: Editor, refiner: Refiner, is_taken: Callable[[Node], bool]) -> None:
+    """In a model with functions of its own, the runtime expands ONNX's as well, before it optimises."""
+    pending = editor.unordered()
+    for node in pending:
+        if version(node) and not has_kernel(node) and not is_taken(node) and (body := expand(node, refiner)):
+            editor.remove(node)
+            members = [editor.adopt(member) for member in body]
+            editor.stale.update(members)
+            pending += members
+
+
 def _infer(node: Node, refiner: Refiner, call: Node) -> None:
     sizes = [tensor.source is not None and not tensor.stored for tensor in node.reads()]
     followed = node.op_type == "Shape" or (
@@ -58,9 +71,18 @@ def _infer(node: Node, refiner: Refiner, call: Node) -> None:
             blank.source = found.source if followed else None
 
 
+def _defining_schema(node: Node) -> Any:
+    schema: Any = find_schema(node.op_type, node.domain, node.opset)
+    return schema if schema is not None and (schema.has_function or schema.has_context_dependent_function) else None
+
+
+def has_function(node: Node) -> bool:
+    return _defining_schema(node) is not None if node.subgraphs else _body_of(node) is not None
+
+
 def _body_of(call: Node) -> Graph | None:
-    schema: Any = find_schema(call.op_type, call.domain, call.opset) if not call.subgraphs else None
-    if schema is None or not (schema.has_function or schema.has_context_dependent_function):
+    schema = _defining_schema(call)
+    if schema is None or call.subgraphs:
         return None
     if not all(tensor.dtype for tensor in call.reads()):
         return None

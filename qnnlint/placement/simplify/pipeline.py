@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from qnnlint.model.graph import Graph, Node
 from qnnlint.model.inference.refine import Refiner
+from qnnlint.placement.grouping.qdq import single
 from qnnlint.placement.simplify import conv_fusions, gemm_fusions, qdq, removals
 from qnnlint.placement.simplify.duplicates import DuplicateMerger
 from qnnlint.placement.simplify.editor import Editor
@@ -12,6 +13,7 @@ from qnnlint.placement.simplify.folding import fold_constants
 from qnnlint.placement.simplify.function_fusions import fuse_gelu, fuse_layer_norm
 from qnnlint.placement.simplify.reshape_fusions import fuse_reshapes, fuse_space_to_depth
 from qnnlint.placement.simplify.transposes import push_transposes
+from qnnlint.placement.support import judge
 from qnnlint.placement.verdict import Failure
 from qnnlint.target import Target
 
@@ -44,13 +46,18 @@ class Simplified(NamedTuple):
 
 def simplify(graph: Graph, target: Target) -> Simplified:
     editor = Editor(graph)
-    _Optimiser(graph, target).run(editor)
+    refiner = Refiner(graph.info)
+    if any(node.caller is not None for node in graph.nodes):
+        from qnnlint.placement.simplify.functions import expand_ahead
+
+        expand_ahead(editor, refiner, lambda node: judge(single(graph, node), target) is None)
+    _Optimiser(refiner, target).run(editor)
     return Simplified(editor.freeze(), editor.failures)
 
 
 class _Optimiser:
-    def __init__(self, graph: Graph, target: Target) -> None:
-        self._refiner = Refiner(graph.info)
+    def __init__(self, refiner: Refiner, target: Target) -> None:
+        self._refiner = refiner
         self._keeps_qdq = not target.session_flag("session.disable_quant_qdq")
         self._removes_pairs = not target.session_flag("session.disable_double_qdq_remover")
 

@@ -57,6 +57,7 @@ def data_dependent(net: Network, x: Value) -> Value:
 @block(0.7, ranks=(4,), falls_back=True)
 def rare_window(net: Network, x: Value) -> Value:
     kind = net.pick("LRN", "LpPool", "GlobalLpPool", "MeanVarianceNormalization")
+    kind = "LRN" if kind == "GlobalLpPool" and net.opset >= 22 else kind  # that version has no CPU kernel
     return net.op(kind, x, **{"LRN": {"size": 3}, "LpPool": {"kernel_shape": [1, 1]}}.get(kind, {}))
 
 

@@ -5,6 +5,7 @@ import io
 import logging
 import random
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def quantise(model: onnx.ModelProto, rng: random.Random) -> onnx.ModelProto:
         with (
             tempfile.TemporaryDirectory() as folder,
             contextlib.redirect_stdout(io.StringIO()),
-            np.errstate(all="ignore"),
+            warnings.catch_warnings(action="ignore"),
         ):
             source, result = Path(folder, "float.onnx"), Path(folder, "qdq.onnx")
             onnx.save(model, source)

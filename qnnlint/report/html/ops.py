@@ -78,7 +78,7 @@ class OpGraph:
 
     def _edges(self) -> Iterator[Edge]:
         placement, graph = self._placement, self._placement.graph
-        wired = [getattr(placement, "wiring", {}).get(unit, unit) for unit in placement.units]
+        wired = [placement.wiring.get(unit, unit) for unit in placement.units]
         reads = [[tensor for node in unit.nodes for tensor in node.reads()] for unit in wired]
         reads += [[tensor] for tensor in graph.outputs]
         writer = {tensor: number for number, tensor in enumerate(graph.inputs)}

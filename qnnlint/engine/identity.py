@@ -46,11 +46,10 @@ def fingerprint(*parts: object) -> str:
 
 
 def common_module(modules: Sequence[str]) -> tuple[str | None, int]:
-    """`layer.*.attn` and 12, for twelve modules that differ only in their numbers; else the first and 1."""
+    """`layer.*.attn` and 12, when twelve modules, the first among them, differ only in their numbers."""
     distinct = list(dict.fromkeys(modules))
     if not distinct or not distinct[0]:
         return None, 1
     pieces = [re.split(r"(\d+)", module) for module in distinct]
-    if len({tuple(split[::2]) for split in pieces}) > 1:
-        return distinct[0], 1
-    return "".join(column[0] if len(set(column)) == 1 else "*" for column in zip(*pieces, strict=True)), len(distinct)
+    alike = [split for split in pieces if split[::2] == pieces[0][::2]]
+    return "".join(column[0] if len(set(column)) == 1 else "*" for column in zip(*alike, strict=True)), len(alike)

@@ -50,7 +50,7 @@ class SourceFinder:
         if frame.code:  # the file may have been edited since the export
             numbers = [number for number, line in enumerate(lines, 1) if line == frame.code]
         else:
-            numbers = [frame.line] if 0 < frame.line <= len(lines) else []
+            numbers = [frame.line] if _could_be_at(lines, frame) else []
         if not numbers:
             return None
         number = min(numbers, key=lambda number: abs(number - frame.line))
@@ -70,6 +70,14 @@ class SourceFinder:
             is_environment = "pyvenv.cfg" in names
             children[:] = sorted(c for c in children if not (is_environment or c[0] == "." or c in _NOT_THE_USERS))
             yield Path(folder), names
+
+
+def _could_be_at(lines: list[str], frame: Frame) -> bool:
+    """With no code to compare, a file of the same name must at least have a statement there, below that `def`."""
+    if not 0 < frame.line <= len(lines) or lines[frame.line - 1][:1] in ("", "#"):
+        return False
+    opening = f"def {frame.function}("
+    return frame.function.startswith("<") or any(line.startswith(opening) for line in lines[: frame.line - 1])
 
 
 def _shared_ending(left: tuple[str, ...], right: list[str]) -> int:

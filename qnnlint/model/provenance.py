@@ -15,6 +15,7 @@ _MOST_BORROWING_STEPS = 3
 class Frame(NamedTuple):
     path: str  # on the exporting machine: never opened or shown as it is
     line: int
+    function: str
     code: str = ""
 
 
@@ -31,10 +32,10 @@ def _own_module(node: Node) -> str | None:
         return names[-2] if len(names) > 1 else ""
     if node.caller is not None:
         return _own_module(node.caller)
-    if "/" not in node.name:
-        return None
-    name = text(node.proto.name) if node.proto is not None else node.name
-    if not name.startswith("/"):
+    # An optimiser names a fused node anew, but its output keeps the exporter's name.
+    names = [text(node.proto.name) if node.proto is not None else node.name, *(out.name for out in node.writes())]
+    name = next((name for name in names if name.startswith("/")), None)
+    if name is None:
         return None
     # The TorchScript exporter writes /encoder/layer.3/attn/MatMul, and /blocks/blocks.0/Conv for a Sequential.
     parts = name.split("/")[1:-1]
@@ -45,10 +46,12 @@ def _own_module(node: Node) -> str | None:
 def _own_frames(node: Node) -> list[Frame]:
     trace = _metadata(node, "pkg.torch.onnx.stack_trace")
     if trace:
-        frames = re.findall(r'(?m)^ *File "([^"\n]+)", line (\d{1,9}), in .*(?:\n(?! *File ")(.*))?', trace)
-        return [Frame(path, int(line), code.strip()) for path, line, code in reversed(frames)]
+        frames = re.findall(r'(?m)^ *File "([^"\n]+)", line (\d{1,9}), in (.*)(?:\n(?! *File ")(.*))?', trace)
+        return [Frame(path, int(line), function, code.strip()) for path, line, function, code in reversed(frames)]
     notes = text(node.proto.doc_string)[:_MOST_TRACE_CHARACTERS] if node.proto is not None else ""
-    found = [Frame(path, int(line)) for path, line in re.findall(r"(?m)^(.+\.py)\((\d{1,9})\): ", notes)]
+    inside_model = re.split(r"torch[\\/]jit[\\/]_trace\.py", notes, maxsplit=1)[0]  # the rest is the export call
+    frames = re.findall(r"(?m)^(.+\.py)\((\d{1,9})\): (\S*)", inside_model)
+    found = [Frame(path, int(line), function) for path, line, function in frames]
     return found or (_own_frames(node.caller) if node.caller is not None else [])
 
 

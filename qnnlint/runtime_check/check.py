@@ -16,7 +16,7 @@ from qnnlint.runtime_check.export import leading_to, part_of
 from qnnlint.runtime_check.far_side.worker import CREATE, FIRST_RUN, LOAD, TIMED_RUNS
 from qnnlint.runtime_check.host import HostError, connect
 from qnnlint.runtime_check.input_files import read_inputs
-from qnnlint.runtime_check.inputs import generate_input
+from qnnlint.runtime_check.inputs import NUMPY_TYPES, generate_input
 from qnnlint.runtime_check.native_log import named_nodes
 from qnnlint.runtime_check.node_map import NodeMap
 from qnnlint.runtime_check.numbers import Judge
@@ -101,6 +101,10 @@ class _Check:
             return None
         fixed = set(sizes)
         try:
+            for tensor in graph.outputs:
+                _require(
+                    tensor.dtype in ("", *NUMPY_TYPES), f"numpy cannot hold the {tensor.dtype} output '{tensor.name}'"
+                )
             for tensor in graph.inputs:
                 if tensor.name not in given:
                     given[tensor.name] = (
@@ -120,7 +124,11 @@ class _Check:
         staged = stage(runner, model, self._graph, self._target.dims)
         feeds = None if self._feeds is None else runner.stage_feeds(self._feeds)
         job = Job(staged, self._target, feeds, trace=True, runs=self._settings.runs)
-        run = runner.run(job, lambda phase: self._progress(f"{self._target.name}: {_DOING[phase]}"))
+        run = self._on_target(runner, job)
+        if run.stop is not None and run.stop[:2] == ("crashed", CREATE):
+            # The provider's dumps crash on some models that it can otherwise take, such as those with sequences.
+            job = job._replace(dump=False)
+            run = self._on_target(runner, job)
         seen.stop, seen.versions = run.stop, run.facts.get("versions", {})
         if run.stop is not None and run.stop.outcome == "unavailable":
             seen.problems.append(f"runtime check unavailable: {run.stop.message}{self._installation_hint(run)}")
@@ -145,7 +153,7 @@ class _Check:
         if seen.device == "gpu" and compile_only_option(target):
             seen.device = None  # the session was made without starting the GPU
         if "assignment" in run.facts and seen.device:
-            seen.placement = NodeMap(self._graph, predicted, run.facts).placement(predicted)
+            seen.placement = NodeMap(self._graph, predicted, run.facts).placement()
             seen.differences = differences(predicted, seen.placement)
             seen.predicted_partitions = None if predicted.unknown_nodes else len(predicted.partitions)
             if not seen.placement.partitions:
@@ -159,6 +167,9 @@ class _Check:
             seen.notes.append(f"the check ran on the machine's own chip, which may not be {target.chip.part}")
         if options := redirected(target):
             seen.notes.append(f"the files of {listing(options)} were not kept; the --save flags keep such files")
+
+    def _on_target(self, runner: Runner, job: Job) -> Run:
+        return runner.run(job, lambda phase: self._progress(f"{self._target.name}: {_DOING[phase]}"))
 
     def _on_cpu(self, runner: Runner, job: Job, *, timed: bool) -> Run:
         """A timed session is optimised as an application's would be; the other runs the graph as written."""

@@ -56,7 +56,7 @@ def find_culprit(
             pass
         minimal = True
         if smallest and stop.outcome == "timeout" and not fails(part_of(graph, smallest), _PATIENCE):
-            return "the model seems slow rather than hung: the fewest nodes that miss the deadline finish when given longer"
+            return "the model seems slow rather than hung: the nodes that miss the deadline finish when given longer"
     except OutOfTimeError:
         if not smallest:
             return f"the search for the nodes at fault ran out of time after {trials.seconds:.0f} s"

@@ -20,6 +20,7 @@ Ranges = Mapping[str, tuple[float, float]]
 
 _FLOATS = ("float16", "float32", "float64")
 _INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+NUMPY_TYPES = (*_FLOATS, *_INTEGERS, "bool", "string")
 _MOST_ELEMENTS = 1 << 28
 _OPEN_SIZE, _OPEN_IMAGE_SIZE = 16, 64  # for dimensions that nothing fixes; the batch gets 1
 # Ops whose output holds values of their first input.
@@ -35,6 +36,9 @@ _POSITIVE = {("Log", 0), ("Sqrt", 0), ("Reciprocal", 0), ("Div", 1), ("Mod", 1),
 _POSITIVE |= {("QuantizeLinear", 1), ("DequantizeLinear", 1), ("ReduceLogSum", 0), ("Range", 2)}
 _DOMAINS = {"Asin": (-0.95, 0.95), "Acos": (-0.95, 0.95), "Atanh": (-0.95, 0.95), "Acosh": (1.0, 3.0)}
 _SHAPES = {("Reshape", 1), ("Expand", 1), ("ConstantOfShape", 0), ("Resize", 3)}
+_AXES = {("Squeeze", 1), ("Unsqueeze", 1), ("CumSum", 1), ("Slice", 3), ("Pad", 3)}
+_SAFE_VALUES = {("Slice", 1): 0, ("TensorScatter", 2): 0} | dict.fromkeys([*_SHAPES, ("Slice", 4), ("Tile", 1)], 1)
+_CLASS_READERS = ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", "ArrayFeatureExtractor")
 _TABLE_OF_IDS = {("EmbedLayerNormalization", 0): 2, ("EmbedLayerNormalization", 1): 4, ("RotaryEmbedding", 3): 1}
 
 
@@ -77,7 +81,7 @@ def generate_input(graph: Graph, tensor: Tensor, seed: int, ranges: Ranges, size
 
 
 def _shape(tensor: Tensor, sizes: dict[str, int]) -> tuple[int, ...]:
-    if tensor.container != "tensor" or tensor.dtype not in (*_FLOATS, *_INTEGERS, "bool", "string"):
+    if tensor.container != "tensor" or tensor.dtype not in NUMPY_TYPES:
         kind = tensor.dtype or "untyped" if tensor.container == "tensor" else tensor.container
         raise QnnlintError(f"cannot generate values for the {kind} input '{tensor.name}'")
     if tensor.shape is None:
@@ -182,6 +186,8 @@ def _choices(node: Node, position: int) -> int | None:
         return 1 if depth is None else int(depth.max())
     if node.op_type == "RotaryEmbedding" and node.domain and position == 1:
         return _axis_size(node.input(2), 0) - _axis_size(node.input(0), -2) + 1
+    if node.op_type in _CLASS_READERS and position == 1:
+        return _axis_size(node.input(0), -1 if node.domain else 1)
     if node.op_type == "RoiAlign" and position == 2:
         return _axis_size(node.input(0), 0)
     table = _TABLE_OF_IDS.get((node.op_type, position))
@@ -194,17 +200,21 @@ def _index_limit(uses: list[Use]) -> int | None:
 
 
 def _demanded(graph: Graph, tensor: Tensor, uses: list[Use]) -> Array | int | None:
-    """The one value that suits a shape or a length."""
+    """The one value that suits a shape, an axis or a length."""
     for node, position, _ in uses:
         result = node.output()
-        if (node.op_type, position) in _SHAPES and result is not None and len(result.static_shape or ()) == tensor.size:
-            return np.array(result.static_shape)
+        if (node.op_type, position) in _SHAPES and result and result.static_shape and result.rank == tensor.size:
+            return np.array(result.static_shape).reshape(tensor.static_shape or ())
         if node.op_type in ("LSTM", "GRU", "RNN") and position == 4:
             return _axis_size(node.input(0), node.attributes.get("layout", 0))
         if node.op_type == "GroupQueryAttention" and position in (5, 6):
             return _axis_size(node.input(0), 1) - (position == 5)
-        if (node.op_type, position) in _SHAPES or (node.op_type, position) in (("TopK", 1), ("Tile", 1)):
-            return _axis_size(result, node.attributes.get("axis", -1)) if node.op_type == "TopK" else 1
+        if node.op_type == "TopK" and position == 1:
+            return _axis_size(result, node.attributes.get("axis", -1))
+        if (node.op_type, position) in _AXES or (node.op_type.startswith("Reduce") and position == 1):
+            return np.arange(tensor.size).reshape(tensor.static_shape or ()) if tensor.size else 0
+        if (node.op_type, position) in _SAFE_VALUES:
+            return _SAFE_VALUES[node.op_type, position]
     if re.search(r"len(gths?|s)?$", tensor.name, re.IGNORECASE) and (tensor.rank or 0) <= 1:
         sequence = next((other for other in graph.inputs if (other.rank or 0) > 1), None)
         return _shape(sequence, {})[1] if sequence is not None else None

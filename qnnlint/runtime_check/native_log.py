@@ -4,7 +4,7 @@ import re
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _PREFIX = re.compile(r"\d{4}-\d\d-\d\d [\d:.]+ \[([A-Z]):onnxruntime:[^\]]*\] ?")
-_STATUS = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : ")
+_STATUS = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : (Load model from .*? failed:)?")
 _SOURCE_LOCATION = re.compile(r"(?<!\S)\S+\.(?:cc|cpp|h):\d+ [^()]*\([^\n]*?\)(?: const)? ")
 _PARTITION = re.compile(r"Non-zero status code returned while running QNNExecutionProvider\S* node\..*?Message: ")
 # Said of healthy sessions too.

@@ -21,10 +21,13 @@ class NodeMap:
 
     def __init__(self, graph: Graph, predicted: Placement, facts: Mapping[str, Any]) -> None:
         self._facts = facts
+        self._predicted = predicted
         self._nodes = {node.name: node for node in graph.walk()}
         self._producers = {tensor.name: node for node in graph.walk() for tensor in node.writes()}
         self._executing = {*predicted.qnn_nodes, *predicted.cpu_nodes}
-        self._types = {name: op_type for _, nodes in facts.get("assignment", ()) for name, op_type in nodes}
+        assigned = [(on_qnn, *node) for on_qnn, nodes in facts.get("assignment", ()) for node in nodes]
+        self._types = {name: op_type for _, name, op_type in assigned}
+        self._nameless = {(on_qnn, op_type) for on_qnn, name, op_type in assigned if not name}
         self._shown: dict[str, tuple[str, list[str], list[str]]] = facts.get("shown", {})
         self._tensors = {name for _, inputs, outputs in self._shown.values() for name in (*inputs, *outputs)}
         self._readers = {tensor: name for name, (_, inputs, _) in reversed(self._shown.items()) for tensor in inputs}
@@ -77,18 +80,39 @@ class NodeMap:
             visited.update(fresh)
         return list(found)
 
-    def placement(self, predicted: Placement) -> SeenPlacement:
+    def _behind_nameless(self, op_type: str, *, on_qnn: bool) -> list[Node]:
+        """The nodes that may be behind a nameless one, which the runtime makes when it expands an op such as Mish.
+
+        Only its type is on record. Where that type is on both sides, the prediction decides.
+        """
+        pieces = [name for name in self._shown if name.startswith(f"unnamed_{op_type}_")]
+        nodes = [node for name in pieces for node in self.origins(name)]
+        if (not on_qnn, op_type) in self._nameless:
+            return [node for node in nodes if (node in self._predicted.qnn_nodes) == on_qnn]
+        return nodes
+
+    def placement(self) -> SeenPlacement:
+        predicted, reasons = self._predicted, self._facts.get("reasons", {})
         qnn: dict[Node, int] = {}
         cpu: dict[Node, str] = {}
         partitions = 0
         for on_qnn, members in self._facts["assignment"]:
             for name, _ in members:
-                for node in self.origins(name):
-                    if on_qnn:
-                        qnn.setdefault(node, partitions)
-                    else:
-                        cpu.setdefault(node, _reason(self._facts.get("reasons", {}).get(name, "")))
+                origins = self.origins(name) if name else []
+                if on_qnn:
+                    qnn |= {node: partitions for node in origins if node not in qnn}
+                else:
+                    cpu |= {node: _reason(reasons.get(name, "")) for node in origins if node not in cpu}
             partitions += on_qnn
+        for on_qnn, op_type in sorted(self._nameless):
+            for node in self._behind_nameless(op_type, on_qnn=on_qnn):
+                if on_qnn:
+                    qnn.setdefault(node, min(predicted.qnn_nodes.get(node, 0), partitions - 1))
+                else:
+                    cpu.setdefault(node, _reason(reasons.get("", "")))
+        if not self._shown:
+            # Without the dumps there are no reasons, and a fused node cannot be traced, which refutes nothing.
+            cpu |= {node: why.reason for node, why in predicted.cpu_nodes.items() if node in cpu or node not in qnn}
         for node in qnn.keys() & cpu.keys():
             # The runtime copies Q and DQ nodes freely, so one that is on both sides contradicts no prediction.
             del (cpu if node.is_qdq and node in predicted.qnn_nodes else qnn)[node]

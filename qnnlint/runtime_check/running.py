@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import statistics
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -52,7 +53,8 @@ class Job(NamedTuple):
     feeds: StagedFeeds | None = None  # None to create the session and no more
     extra: Options = Options({}, {})
     optimise: bool = True
-    trace: bool = False
+    trace: bool = False  # record the placement
+    dump: bool = True  # and with it, the provider's op trace and the graph that it is shown
     runs: int = 0  # the most timed runs, after the first
     patience: float = 1.0  # multiplies the deadline
 
@@ -182,6 +184,7 @@ class Runner:
             "run_options": dict(target.run_options) if target else {},
             "optimise": job.optimise,
             "trace": job.trace,
+            "dump": job.dump,
             "feeds": job.feeds and job.feeds._asdict(),
             "runs": job.runs,
             "run_seconds": min(self.settings.run_seconds, self.settings.timeout / 2),
@@ -190,7 +193,7 @@ class Runner:
     def _stop(self, facts: Mapping[str, Any]) -> Stop | None:
         ending, phase = facts["ending"], facts.get("phase", LOAD)
         outcome: Outcome | None = facts.get("outcome")
-        message, signal = tidy(facts.get("message", "")), None
+        message, signal = tidy(self._without_scratch(facts.get("message", ""))), None
         if outcome == "ok":
             return None
         if outcome is None and ending["expired"]:
@@ -198,7 +201,11 @@ class Runner:
         elif outcome is None:
             outcome, signal = "crashed", ending["signal"] or _WINDOWS_CRASHES.get(ending["code"])
             message = f"the process died of {signal}" if signal else f"the process exited with code {ending['code']}"
-        return Stop(outcome, phase, message, signal, telling_lines(ending["log"], message))
+        return Stop(outcome, phase, message, signal, telling_lines(self._without_scratch(ending["log"]), message))
+
+    def _without_scratch(self, text: str) -> str:
+        """The scratch folder's name means nothing to the user, and changes on every run."""
+        return re.sub(re.escape(self.host.path("")) + r"\d+/?", "", text)
 
 
 def run_model(

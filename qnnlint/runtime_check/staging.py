@@ -77,7 +77,8 @@ def _fix_dims(proto: onnx.GraphProto, graph: Graph, dims: Mapping[str, int]) -> 
 def _name_nodes(proto: onnx.GraphProto, graph: Graph) -> None:
     for node in graph.nodes:
         written = proto.node[node.index]
-        written.name = written.name or node.name
+        if not written.name:
+            written.name = node.name
         for attribute in written.attribute:
             if isinstance(body := node.attributes.get(attribute.name), Graph):
                 _name_nodes(attribute.g, body)

@@ -62,6 +62,17 @@ def test_placement_is_traced_through_fusions_functions_and_missing_names(workdir
     assert (placement["partitions"], placement["qnn_nodes"]) == (3, 3)  # the Conv has absorbed its neighbour
 
 
+def test_an_expanded_op_is_traced():
+    result = check("net (float[2,4] x) => (float[2,4] y) { a = Mish(x) y = Hardmax(a) }")
+    assert [result.runtime["placement"][key] for key in ("qnn_nodes", "differences")] == [1, []]
+
+
+def test_a_crash_of_the_providers_graph_dump_is_not_the_models():
+    result = check("net (float[2,4] x) => (seq(float[1,4]) y) { a = Tanh(x) y = SplitToSequence(a) }")
+    assert result.runtime["outcome"] == "ok"
+    assert [output["name"] for output in result.runtime["outputs"]] == ["y[0]", "y[1]"]
+
+
 def test_the_runtime_wins_over_the_prediction():
     model = """net (float[1,4] x) => (float[1,4] y) <float[1,4] scores = {1, 3, 2, 0}> {
         [pick] best = Hardmax(scores)

@@ -18,7 +18,7 @@ from typing import Any
 LOAD, CREATE, FIRST_RUN, TIMED_RUNS = "load", "create", "first-run", "timed-runs"
 OUTPUTS = "outputs.npz"
 _PROVIDER = "QNNExecutionProvider"
-_TRACE_OPTIONS = {
+_DUMP_OPTIONS = {
     "enable_framework_op_trace": "1",
     "framework_op_trace_dir": "../trace",
     "dump_qnn_ep_input_graph": "1",
@@ -99,18 +99,17 @@ class Worker:
         options.log_severity_level = _WARNINGS
         if not job["optimise"]:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        entries = dict(chosen["session"])
+        entries, provider = dict(chosen["session"]), dict(chosen["provider"])
         if job["data_folder"]:
             entries["session.model_external_initializers_file_folder_path"] = job["data_folder"]
         if job["trace"]:
             entries["session.record_ep_graph_assignment_info"] = "1"
+            provider |= _DUMP_OPTIONS if job["dump"] else {}
             (self._folder / "trace").mkdir()
         for key, value in entries.items():
             options.add_session_config_entry(key, value)
         if self._devices:
-            options.add_provider_for_devices(
-                self._devices, chosen["provider"] | (_TRACE_OPTIONS if job["trace"] else {})
-            )
+            options.add_provider_for_devices(self._devices, provider)
         return options
 
     def _create(self) -> Any:

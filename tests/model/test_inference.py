@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from qnnlint.model.load import load_graph
 from tests.helpers import parse
@@ -33,6 +34,27 @@ def test_integer_division_rounds_towards_zero():
         3,
         -3,
     ]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "GatherElements<axis = 1>(k, picks)",
+        "CumSum(k, last)",
+        "CumSum<reverse = 1>(k, last)",
+        "ReduceProd<keepdims = 0>(k, axes)",
+        "ReduceMax(k)",
+        "ReduceSum<noop_with_empty_axes = 1>(k)",
+        "Tile(k, twice)",
+        "Trilu<upper = 0>(k, last)",
+        "Mod(k, last)",
+    ],
+)
+def test_constants_have_the_values_that_onnx_defines(call):
+    model = parse(f"""m () => (int64[] y) <int64[2,3] k = {{1, -2, 3, 4, 5, 6}}, int64[1,2] picks = {{2, -3}},
+        int64 last = {{-1}}, int64[1] axes = {{1}}, int64[2] twice = {{1, 2}}> {{ y = {call} }}""")
+    (expected,) = ReferenceEvaluator(model).run(None, {})
+    assert load_graph(model).outputs[0].value().tolist() == expected.tolist()
 
 
 def test_a_huge_constant_is_sized_but_not_computed():

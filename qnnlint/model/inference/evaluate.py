@@ -39,6 +39,8 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
     "Neg": np.negative,
     "Not": np.logical_not,
     "Or": np.logical_or,
+    "Round": np.rint,
+    "Sign": np.sign,
     "Sin": np.sin,
     "Sqrt": np.sqrt,
     "Sub": np.subtract,
@@ -126,11 +128,38 @@ def _range(node: Node, start: Array, limit: Array, delta: Array) -> Any:
     return start + np.arange(output.size or 0 if output else 0) * delta
 
 
+def _gather_elements(node: Node, data: Array, indices: Array) -> Any:
+    axis = node.attributes.get("axis", 0) % data.ndim
+    corner = tuple(slice(None if place == axis else size) for place, size in enumerate(indices.shape))
+    return np.take_along_axis(data[corner], indices, axis)
+
+
+def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
+    def compute(node: Node, data: Array, given: Array | None = None) -> Any:
+        axes = tuple(node.attributes.get("axes", ()) if given is None else given.reshape(-1).tolist())
+        if not axes and node.attributes.get("noop_with_empty_axes"):
+            return data
+        return function(data, axes or None, keepdims=bool(node.attributes.get("keepdims", 1)))
+
+    return compute
+
+
+def _triangle(node: Node, data: Array, diagonal: Array | None = None) -> Any:
+    return (np.triu if node.attributes.get("upper", 1) else np.tril)(data, 0 if diagonal is None else diagonal.item())
+
+
+def _cumulative_sum(node: Node, data: Array, axis: Array) -> Any:
+    is_plain = not node.attributes.get("exclusive") and not node.attributes.get("reverse")
+    return np.cumsum(data, axis.item()) if is_plain else None
+
+
 _OTHERS: dict[str, Any] = {
     "Concat": lambda node, *parts: np.concatenate(parts, node.attributes.get("axis", 1)),
+    "CumSum": _cumulative_sum,
     "DequantizeLinear": _dequantize,
     "Div": _divide,
     "Gather": lambda node, data, indices: np.take(data, indices, node.attributes.get("axis", 0)),
+    "GatherElements": _gather_elements,
     "Max": lambda node, *operands: reduce(np.maximum, operands),
     "Min": lambda node, *operands: reduce(np.minimum, operands),
     "Mod": lambda node, left, right: (np.fmod if node.attributes.get("fmod") else np.mod)(left, right),
@@ -139,8 +168,14 @@ _OTHERS: dict[str, Any] = {
     "QuantizeLinear": _quantize,
     "Range": _range,
     "Reciprocal": lambda node, data: 1 / data,
+    "ReduceMax": _reduction(np.max),
+    "ReduceMin": _reduction(np.min),
+    "ReduceProd": _reduction(np.prod),
+    "ReduceSum": _reduction(np.sum),
     "Slice": _slice,
+    "Tile": lambda node, data, repeats: np.tile(data, repeats.tolist()),
     "Transpose": lambda node, data: np.transpose(data, node.attributes.get("perm")),
+    "Trilu": _triangle,
 }
 
 

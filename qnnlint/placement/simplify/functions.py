@@ -77,7 +77,8 @@ def _defining_schema(node: Node) -> Any:
 
 
 def has_function(node: Node) -> bool:
-    return _defining_schema(node) is not None if node.subgraphs else _body_of(node) is not None
+    can_be_built = not node.subgraphs and all(tensor.dtype for tensor in node.reads())
+    return (_body_of(node) if can_be_built else _defining_schema(node)) is not None
 
 
 def _body_of(call: Node) -> Graph | None:

@@ -22,11 +22,15 @@ class Quantisation:
 
     @property
     def block_size(self) -> int:
-        return int(self.node.attributes.get("block_size", 0))
+        return self._integer("block_size", 0)
 
     @property
     def axis(self) -> int:
-        return int(self.node.attributes.get("axis", 1))
+        return self._integer("axis", 1)
+
+    def _integer(self, name: str, default: int) -> int:
+        value = self.node.attributes.get(name)
+        return value if isinstance(value, int) else default
 
     @property
     def per_tensor(self) -> bool:

@@ -3,17 +3,30 @@
 from collections.abc import Mapping
 
 from qnnlint.model.graph import Graph
+from qnnlint.placement.finalise.bindings import dropped_inputs, unbound_outputs
 from qnnlint.placement.finalise.context_size import oversized_context
 from qnnlint.placement.finalise.edges import missing_edges, wide_edges
 from qnnlint.placement.finalise.partition import Partition
 from qnnlint.placement.finalise.prelu import has_inner_slope, inner_slopes
 from qnnlint.placement.finalise.rms_norm import gamma_first
 from qnnlint.placement.finalise.scales import unusable_scales
-from qnnlint.placement.finalise.transposes import wide_transposes
 from qnnlint.placement.finalise.vtcm import long_rows
+from qnnlint.placement.finalise.without_fp16 import wide_transposes
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import Failure, Refusal
 from qnnlint.target import Target
+
+_CHECKS = (
+    missing_edges,
+    wide_edges,
+    dropped_inputs,
+    unbound_outputs,
+    long_rows,
+    gamma_first,
+    unusable_scales,
+    inner_slopes,
+    wide_transposes,
+)
 
 
 def failures(graph: Graph, partitions: list[list[Unit]], target: Target) -> list[Failure]:
@@ -22,14 +35,9 @@ def failures(graph: Graph, partitions: list[list[Unit]], target: Target) -> list
         return []
     found = list(oversized_context(partitions))
     for units in partitions:
-        partition = Partition(graph, units)
-        found += missing_edges(partition)
-        found += wide_edges(partition)
-        found += long_rows(partition, target)
-        found += gamma_first(partition)
-        found += unusable_scales(partition)
-        found += inner_slopes(partition)
-        found += wide_transposes(partition, target)
+        partition = Partition(graph, units, target)
+        for check in _CHECKS:
+            found += check(partition)
     return found
 
 

@@ -20,12 +20,6 @@ _NO_OUTPUTS = Refusal(
     "remove the unused nodes",
     effect="fails",
 )
-_EMPTY_FIRST = Refusal(
-    "empty-first-input",
-    "the partition's first input is an empty tensor, which Concat drops, and the provider then finds no inputs at all",
-    "take the empty tensor out of the Concat",
-    effect="fails",
-)
 _INT64_RANK_5 = Refusal(
     "int64-rank-5-at-boundary",
     "an int64 tensor of rank 5 passes between the CPU and the NPU, and the Cast that narrows it takes rank 4 at most",
@@ -47,17 +41,10 @@ _GATHER_ND = Refusal(
 
 
 def missing_edges(partition: Partition) -> Iterator[Failure]:
-    first = next(iter(partition.inputs.items()), None)
-    if first is not None and _is_dropped(*first):
-        yield Failure(_EMPTY_FIRST, partition.blame(first[1]))
     if not partition.inputs or not partition.outputs:
         units = sorted(partition.units, key=lambda unit: unit.node.is_qdq)
         nodes = tuple(dict.fromkeys(origin for unit in units for origin in unit.origins))
         yield Failure(_NO_OUTPUTS if partition.inputs else _NO_INPUTS, nodes)
-
-
-def _is_dropped(tensor: Tensor, reader: Node) -> bool:
-    return reader.op_type == "Concat" and tensor.size == 0
 
 
 def wide_edges(partition: Partition) -> Iterator[Failure]:

@@ -1,11 +1,13 @@
 """A partition as the compiler receives it: a graph of its own."""
 
 from qnnlint.model.graph import Graph, Node, Tensor
-from qnnlint.placement.unit import Unit
+from qnnlint.placement.unit import Operand, Unit
+from qnnlint.target import Target
 
 
 class Partition:
-    def __init__(self, graph: Graph, units: list[Unit]) -> None:
+    def __init__(self, graph: Graph, units: list[Unit], target: Target) -> None:
+        self.target = target
         self.graph = graph
         self.units = units
         self.unit_of = {node: unit for unit in units for node in unit.nodes}
@@ -25,6 +27,11 @@ class Partition:
         node = self.graph.producer(tensor)
         unit = self.unit_of.get(node) if node is not None and node.op_type == op_type else None
         return node if unit is not None and len(unit.nodes) == 1 else None
+
+    def maker(self, operand: Operand | None) -> Unit | None:
+        """The unit inside the partition that makes an operand."""
+        node = self.graph.producer(operand.tensor if operand else None)
+        return None if node is None else self.unit_of.get(node)
 
     def blame(self, node: Node) -> tuple[Node, ...]:
         """The model's own nodes behind one. For a node that the runtime inserted: those of its nearest neighbour."""

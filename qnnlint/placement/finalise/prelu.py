@@ -9,7 +9,7 @@ from qnnlint.placement.verdict import Failure, Refusal
 _INNER_SLOPE = Refusal(
     "prelu-slope-axis",
     "HTP cannot finalise a 16-bit PRelu whose slope varies along any axis but the last",
-    "put it straight after a Conv, which makes the channels last; or quantise it to 8 bits, or leave it in float",
+    "put it straight after a Conv or MatMul, quantise it to 8 bits, or leave it in float",
     effect="fails",
 )
 
@@ -19,5 +19,16 @@ def has_inner_slope(unit: Unit) -> bool:
     return slope is not None and slope.dtype.endswith("16") and any(size > 1 for size in slope.dims[:-1])
 
 
+def _joins_layer(partition: Partition, prelu: Unit) -> bool:
+    """HTP makes it the activation of a linear layer just before, past the Add of a bias."""
+    before = partition.maker(prelu.input(0))
+    if before is not None and before.op_type == "Add":
+        variable = [operand for operand in before.inputs if operand is not None and not operand.constant]
+        before = partition.maker(variable[0]) if len(variable) == 1 else None
+    return before is not None and before.op_type in ("Conv", "Gemm", "MatMul")
+
+
 def inner_slopes(partition: Partition) -> Iterator[Failure]:
-    return (Failure(_INNER_SLOPE, unit.origins) for unit in partition.units if has_inner_slope(unit))
+    for unit in partition.units:
+        if has_inner_slope(unit) and not _joins_layer(partition, unit):
+            yield Failure(_INNER_SLOPE, unit.origins)

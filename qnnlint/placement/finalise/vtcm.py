@@ -20,9 +20,9 @@ def _budget(target: Target) -> int:
     return min(asked if asked > 0 else target.chip.vtcm_mb, _MOST_USED_MB) * _MB
 
 
-def long_rows(partition: Partition, target: Target) -> Iterator[Failure]:
+def long_rows(partition: Partition) -> Iterator[Failure]:
     """Only inputs are bound so. A row of any length may be computed inside the partition, or leave it."""
-    budget = _budget(target)
+    budget = _budget(partition.target)
     for tensor, node in partition.inputs.items():
         shape = tensor.static_shape
         if not shape or (tensor.nbytes or 0) <= budget:

@@ -15,7 +15,8 @@ _DOMAINS = ("", "com.microsoft", "com.ms.internal.nhwc", "ai.onnx.ml")
 
 def node_units(graph: Graph) -> list[Unit]:
     """Every node in exactly one unit, in the order of the units' ops."""
-    if not graph.nodes_of(DQ):
+    dq_of = {dq.output(): dq for dq in graph.nodes_of(DQ) if _can_join(graph, dq)}
+    if not dq_of:
         return [single(graph, node) for node in graph.nodes]
     groups: dict[Node, Unit] = {}
     declined: dict[Node, str] = {}
@@ -23,7 +24,7 @@ def node_units(graph: Graph) -> list[Unit]:
     for node in graph.nodes:
         if node.op_type not in SELECTORS or node.domain not in _DOMAINS or node in grouped:
             continue
-        dqs = [dq for tensor in node.inputs if (dq := _dq_of(graph, node, tensor))]
+        dqs = [dq_of[tensor] for tensor in node.inputs if tensor in dq_of]
         if not dqs:
             continue
         tail = _absorbed(graph, node)
@@ -42,20 +43,22 @@ def node_units(graph: Graph) -> list[Unit]:
     ]
 
 
-def sole_reader(graph: Graph, tensor: Tensor | None, *op_types: str) -> Node | None:
+def _sole_reader(graph: Graph, tensor: Tensor | None, *op_types: str) -> Node | None:
     """The one node that reads a tensor, if it is of one of these types and the tensor is no graph output."""
     readers = graph.consumers(tensor)
     return readers[0] if len(readers) == 1 and readers[0].op_type in op_types and not graph.is_output(tensor) else None
 
 
-def _dq_of(graph: Graph, node: Node, tensor: Tensor | None) -> Node | None:
-    dq = graph.producer(tensor)
-    whole = dq is not None and dq.op_type == DQ and dq.input(0) is not None and dq.input(1) is not None
-    return dq if whole and sole_reader(graph, tensor, node.op_type) else None
+def _can_join(graph: Graph, dq: Node) -> bool:
+    """Whether a DQ is whole and serves one operand of one node."""
+    result = dq.output()
+    return (
+        len(dq.inputs) > 1 and all(dq.inputs[:2]) and len(graph.consumers(result)) == 1 and not graph.is_output(result)
+    )
 
 
 def _q_of(graph: Graph, tensor: Tensor | None) -> Node | None:
-    q = sole_reader(graph, tensor, Q)
+    q = _sole_reader(graph, tensor, Q)
     return q if q is not None and q.input(0) is tensor and q.output() is not None else None
 
 
@@ -65,10 +68,10 @@ def _absorbed(graph: Graph, node: Node) -> tuple[Node, ...]:
         return ()
     tail: tuple[Node, ...] = ()
     if node.op_type == "Gemm" and _is_plain_gemm(graph, node):
-        reshape = sole_reader(graph, node.output(), "Reshape")
+        reshape = _sole_reader(graph, node.output(), "Reshape")
         tail = (reshape,) if reshape else ()
     result = (tail[-1] if tail else node).output()
-    clip = sole_reader(graph, result, "Relu", "Clip")
+    clip = _sole_reader(graph, result, "Relu", "Clip")
     if clip is None:
         return tail if tail and _q_of(graph, result) else ()
     q = _q_of(graph, clip.output())

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 
+from qnnlint.placement.grouping.fusions import hard_swish
 from qnnlint.placement.placement import Placement
 from tools import oracle
 from tools.differential import whole_graph
@@ -23,7 +24,7 @@ def fusions(placement: Placement, verdict: oracle.Verdict) -> tuple[list[str], l
         return None
     real = {op["node_group_type"] for part in verdict.trace["subgraph_traces"] for op in part["op_mappings"]}
     predicted = {unit.fusion for partition in placement.partitions for unit in partition if unit.fusion}
-    return sorted(predicted), sorted(real - _WITHOUT_EFFECT)
+    return sorted(predicted - {hard_swish.NAME}), sorted(real - _WITHOUT_EFFECT)
 
 
 MEASURES: dict[str, Measure] = {"fusions": fusions, **whole_graph.MEASURES}

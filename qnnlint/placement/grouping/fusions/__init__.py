@@ -1,12 +1,11 @@
 """The provider's fusions: patterns that it builds, and so judges, as a whole.
 
 Channel shuffle, Reshape-Gemm and Reshape-Transpose are left out: the provider takes their parts one by one too.
-So is HardSigmoid-Mul, which it tries and never finds valid.
 """
 
 from collections.abc import Callable
 
-from qnnlint.placement.grouping.fusions import converts, dynamic, gelu, lpbq, norms, rank6, softmax
+from qnnlint.placement.grouping.fusions import converts, dynamic, gelu, hard_swish, lpbq, norms, rank6, softmax
 from qnnlint.placement.grouping.fusions.pool import Fusion, Pool
 from qnnlint.placement.grouping.qdq import DQ
 from qnnlint.placement.unit import Unit
@@ -29,6 +28,7 @@ _FROM_SINGLE_NODE: dict[str, Matcher] = {
     "ConvInteger": dynamic.integer_op,
     "Einsum": rank6.unpatchify,
     "Gather": rank6.gather_transpose_reshape,
+    "HardSigmoid": hard_swish.hard_swish,
     "MatMulInteger": dynamic.integer_op,
     "Mul": softmax.scaled_softmax,
     "ReduceL2": norms.l2_norm,

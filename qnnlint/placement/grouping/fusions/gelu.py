@@ -89,9 +89,11 @@ def _validated(pool: Pool, parts: list[Unit], root: Operand | None) -> Fusion | 
 
 def _beside(unit: Unit | None, constant: float) -> Operand | None:
     """The operand that a binary op combines with this constant."""
-    for position in (0, 1) if unit is not None else ():
-        value = number(unit and unit.input(position))
-        if unit is not None and value is not None and abs(value - constant) <= _TOLERANCE * constant:
+    if unit is None:
+        return None
+    for position in (0, 1):
+        value = number(unit.input(position))
+        if value is not None and abs(value - constant) <= _TOLERANCE * constant:
             return unit.input(1 - position)
     return None
 

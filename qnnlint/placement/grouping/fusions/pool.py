@@ -76,8 +76,8 @@ class Pool:
         self, op_type: str, inputs: Sequence[Operand | None], output: Operand | None, **attributes: Any
     ) -> Refusal | None:
         """The verdict on an op that a fusion would emit."""
-        tensors = tuple(operand and operand.tensor for operand in inputs)
-        node = Node(op_type, op_type, tensors, (output and output.tensor,), attributes, opset=_EMITTED_OPSET)
+        tensors = tuple(map(tensor_of, inputs))
+        node = Node(op_type, op_type, tensors, (tensor_of(output),), attributes, opset=_EMITTED_OPSET)
         why = judge(Unit(node, (node,), tuple(inputs), (output,)), self.target)
         if why is not None and why.effect != "unknown" and op_type in _CHANNELS_LAST:
             return why._replace(effect="cpu")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qnnlint.placement.grouping.fusions.pool import Fusion, Pool, made_up, reshaped
+from qnnlint.placement.grouping.fusions.pool import Fusion, Pool, made_up, reshaped, tensor_of
 from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
 
@@ -37,7 +37,7 @@ def reshape_transpose_reshape(pool: Pool, first: Unit) -> Fusion | None:
     if split is None or transpose is None or last is None:
         return None
     parts, perm = [first, transpose, last], _permutation(transpose)
-    if perm is None or not all((shape := unit.input(1)) and shape.constant for unit in (first, last)):
+    if perm is None or not all((sizes := unit.input(1)) and sizes.constant for unit in (first, last)):
         return None
     if perm in _SPACE_TO_DEPTH:
         return _space_to_depth(pool, parts, split)
@@ -78,8 +78,7 @@ def _space_to_depth(pool: Pool, parts: list[Unit], split: Operand) -> Fusion | N
 
 def _between_transposes(pool: Pool, parts: list[Unit]) -> bool:
     """Whether the pattern's input comes from channels-last layout, or its output goes there."""
-    source = parts[0].input(0)
-    producer = pool.graph.producer(source and source.tensor)
+    producer = pool.graph.producer(tensor_of(parts[0].input(0)))
     before = producer and pool.unit_of[producer]
     if before and before.attribute("perm") == (0, 3, 1, 2) and pool.child_past_qdq(before, "Reshape") is parts[0]:
         return True

@@ -16,10 +16,12 @@ Encoding = tuple[str, float, float]  # type, scale, zero point
 
 
 def remove_double_pairs(editor: Editor) -> None:
-    for first in editor.nodes_of(Q):
-        middle = editor.sole_consumer(first.output()) if first in editor else None
-        second = editor.sole_consumer(middle.output()) if is_dq(middle) else None
-        if middle is not None and is_q(second) and is_q(first) and not editor.is_output(second.output()):
+    for second in editor.nodes_of(Q):
+        middle = editor.producer(second.input(0))
+        if not is_dq(middle) or editor.sole_consumer(middle.output()) is not second or not is_q(second):
+            continue
+        first = editor.producer(middle.input(0))
+        if is_q(first) and editor.sole_consumer(first.output()) is middle and not editor.is_output(second.output()):
             _merge(editor, first, middle, second)
 
 

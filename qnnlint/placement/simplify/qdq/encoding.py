@@ -6,6 +6,7 @@ from qnnlint.model.graph import Node, Tensor
 from qnnlint.placement.simplify.values import is_initializer
 
 Q, DQ = "QuantizeLinear", "DequantizeLinear"
+_DOMAINS = ("", "com.microsoft")
 
 
 def is_q(node: Node | None) -> TypeGuard[Node]:
@@ -17,7 +18,8 @@ def is_dq(node: Node | None) -> TypeGuard[Node]:
 
 
 def _is_whole(node: Node) -> bool:
-    return node.is_qdq and None not in (node.input(0), node.input(1), node.output())
+    inputs = node.inputs
+    return len(inputs) > 1 and all((inputs[0], inputs[1], node.outputs and node.outputs[0])) and node.domain in _DOMAINS
 
 
 def is_scalar(tensor: Tensor | None) -> bool:

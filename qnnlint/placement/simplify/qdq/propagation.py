@@ -18,6 +18,8 @@ _CAPTURED = Refusal(
 
 def propagate(editor: Editor) -> None:
     movers = [node for node in editor.nodes_of(*_MOVERS) if _moves_data(node)]
+    # In a well-quantised model nearly every mover already lies between a DQ and a Q.
+    movers = [node for node in movers if not _is_enclosed(editor, node)]
     for q in [editor.sole_consumer(node.output()) for node in movers]:
         if is_q(q) and is_per_tensor(q):
             _backward(editor, q)
@@ -30,6 +32,11 @@ def _moves_data(node: Node) -> bool:
     if node.op_type not in _MOVERS or node.domain or node.input(0) is None or node.output() is None:
         return False
     return node.op_type != "MaxPool" or node.opset >= 12
+
+
+def _is_enclosed(editor: Editor, node: Node) -> bool:
+    before, after = editor.producer(node.inputs[0]), editor.sole_consumer(node.outputs[0])
+    return before is not None and after is not None and (before.op_type, after.op_type) == (DQ, Q)
 
 
 def _backward(editor: Editor, q: Node) -> None:

@@ -117,4 +117,4 @@ def _opset_needed(weight_scale: Tensor, opset: int) -> int | None:
 
 def _rounded(values: Array, dtype: str) -> Array:
     limits = np.iinfo(dtype)
-    return np.clip(np.rint(np.nan_to_num(values.astype("float64"))), limits.min, limits.max).astype(dtype)
+    return np.asarray(np.clip(np.rint(np.nan_to_num(values.astype("float64"))), limits.min, limits.max), dtype)

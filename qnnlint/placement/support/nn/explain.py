@@ -12,7 +12,14 @@ from qnnlint.placement.verdict import Effect, Refusal
 from qnnlint.target import Target
 
 _EFFECTS: dict[str, Effect] = {table.FAILS: "fails", table.CRASHES: "crashes"}
-_QUANT_TYPES = {"uint8": "QUInt8", "int8": "QInt8", "uint16": "QUInt16", "int16": "QInt16"}
+_QUANT_TYPES = {
+    "uint8": "QUInt8",
+    "int8": "QInt8",
+    "uint16": "QUInt16",
+    "int16": "QInt16",
+    "uint4": "QUInt4",
+    "int4": "QInt4",
+}
 _ARCHITECTURES = (69, 73, 75, 79, 81, 85)
 
 
@@ -44,7 +51,8 @@ def wrong_input(unit: Unit, target: Target, kernel: str, form: Form) -> Refusal:
     taken = [element for element in contents()["kernels"][kernel] if _works(kernel, element, here)]
     quantised = [element[1:] for element in taken if element.startswith("q")]
     setting = f"activation_type=QuantType.{_QUANT_TYPES[_nearest(form.dtype, quantised)]}" if quantised else ""
-    if not target.chip.has_float and _works(kernel, form.element, "v73") and not _works(kernel, form.element, "v73q"):
+    needs_float = _works(kernel, form.element, "v73") and not _works(kernel, form.element, "v73q")
+    if not target.chip.has_float and (needs_float or not taken):
         if quantised and not form.granularity:
             return no_float(target)
         reason = f"HTP computes {subject} only in floating point, which {target.chip.part} lacks"
@@ -55,9 +63,11 @@ def wrong_input(unit: Unit, target: Target, kernel: str, form: Form) -> Refusal:
     for arch, newer in _newer_classes(target).items():
         if _works(kernel, form.element, newer):
             reason = f"{subject} on {form.type_name} needs HTP v{arch} or later, and {_chip(target)}"
-            return Refusal("chip", reason, f"quantise it with {setting}" if setting else "target a newer chip")
+            return Refusal(
+                "chip", reason, f"quantise it with {setting}" if setting else f"target a chip with v{arch} or later"
+            )
     names = [f"quantised {element[1:]}" if element.startswith("q") else element for element in taken]
-    reason = f"{subject}'s input is {form.type_name}; accepted: {either(names) or 'no type, on this chip'}"
+    reason = f"{subject}'s input is {form.type_name}; accepted: {either(names) or 'none on this chip'}"
     if setting and (form.granularity or "float32" not in taken):
         return Refusal("dtype", reason, f"quantise it with {setting}")
     return Refusal("dtype", reason, "compute it in float32" if "float32" in taken else "keep it out of the model")
@@ -83,6 +93,12 @@ def _cure(role: str, form: Form, marks: Mapping[Form, str]) -> tuple[str, str]:
     if form._replace(zero_point=SYMMETRIC) in good:
         option = "WeightSymmetric" if form.constant else "ActivationSymmetric"
         return f"symmetric {form.dtype}", f"quantise the {role} symmetrically (extra_options={{'{option}': True}})"
+    signed = form._replace(dtype=form.dtype.removeprefix("u"), zero_point=SYMMETRIC)
+    if form.granularity == PER_CHANNEL and signed in good:
+        return (
+            f"symmetric {signed.dtype}",
+            f"quantise the {role} with weight_type=QuantType.{_QUANT_TYPES[signed.dtype]}",
+        )
     if form.granularity != PER_TENSOR and form._replace(granularity=PER_TENSOR, zero_point=SYMMETRIC) in good:
         if form.granularity == BLOCKED:
             remedy = "quantise the weight per channel, or the activations to 16 bits (QuantType.QUInt16)"
@@ -97,7 +113,7 @@ def _cure(role: str, form: Form, marks: Mapping[Form, str]) -> tuple[str, str]:
     if role in ("bias", OUTPUT):
         return f"quantised {types[0]}", f"quantise the {role} too, to {types[0]}"
     best = "int8" if form.granularity == PER_CHANNEL and "int8" in types else types[0]
-    setting = f"{'weight' if form.constant else 'activation'}_type=QuantType.{_QUANT_TYPES.get(best, 'QInt4')}"
+    setting = f"{'weight' if form.constant else 'activation'}_type=QuantType.{_QUANT_TYPES[best]}"
     return either(types), f"quantise the {role} to {best} ({setting}, or a TensorQuantOverrides entry for it alone)"
 
 
@@ -107,9 +123,9 @@ def wrong_operand(unit: Unit, target: Target, kernel: str, element: str, role: s
     if table.ACCEPTED not in marks.values() and not element.startswith("q"):
         refusal = wrong_input(unit, target, kernel, Form(element))
         return refusal._replace(effect=effect)
-    accepted, remedy = _cure(role, form, marks)
-    source = "" if form.constant or role == OUTPUT else "computed "
-    situation = f"{subject}'s {source}{role} is {_describe(form)} beside its {element.removeprefix('q')} input"
+    named = role if form.constant or role == OUTPUT else "second input" if role == "weight" else f"computed {role}"
+    accepted, remedy = _cure(named.removeprefix("computed "), form, marks)
+    situation = f"{subject}'s input is {element.removeprefix('q')} and its {named} is {_describe(form)}"
     for arch, newer in _newer_classes(target).items():
         if row(kernel, element, newer).get(role, {}).get(form) == table.ACCEPTED:
             reason = f"{situation}, which needs HTP v{arch} or later, and {_chip(target)}"

@@ -22,6 +22,8 @@ from qnnlint.target import Target
 
 # 4-bit activations run on the 8-bit kernels.
 _WIDENED = {"quint4": "quint8", "qint4": "qint8"}
+# The provider computes float64 as float32, except where it is an input or output of the model.
+_NARROWED = {"float64": "float32"}
 
 
 def _form(operand: Operand, marks: Mapping[Form, str]) -> Form:
@@ -32,6 +34,10 @@ def _form(operand: Operand, marks: Mapping[Form, str]) -> Form:
     if form.granularity != PER_CHANNEL and marks.get(form) == marks.get(form._replace(zero_point=ASYMMETRIC)):
         return form
     return form._replace(zero_point=zero_point_kind(operand))
+
+
+def _has_float64_edge(unit: Unit) -> bool:
+    return any(operand.at_edge and operand.dtype == "float64" for operand in unit.inputs + unit.outputs if operand)
 
 
 def require_kernel(unit: Unit, target: Target, kernel: str, *roles: str) -> Refusal | None:
@@ -52,8 +58,9 @@ def require_operands(
         return gpu_verdict(unit, kernel, data)
     if data.quant is not None and (refusal := require_stored_scales(unit)):
         return refusal
+    stand_ins = _WIDENED if data.dtype != "float64" or _has_float64_edge(unit) else _NARROWED
     from_input = symmetric_form(data)
-    element = _WIDENED.get(from_input.element, from_input.element)
+    element = stand_ins.get(from_input.element, from_input.element)
     taken = row(kernel, element, table.class_of(target))
     if not taken or from_input.granularity not in ("", PER_TENSOR):
         return wrong_input(unit, target, kernel, from_input)
@@ -63,8 +70,8 @@ def require_operands(
         if operand is None:
             continue
         form = symmetric_form(operand) if role == OUTPUT else _form(operand, marks)
-        if role == OUTPUT or (not form.constant and form.dtype == data.dtype):
-            form = form._replace(dtype=_WIDENED.get(form.element, form.element).removeprefix("q"))
+        if role == OUTPUT or not (form.constant and form.granularity):
+            form = form._replace(dtype=stand_ins.get(form.element, form.element).removeprefix("q"))
         mark = marks.get(form, table.REFUSED)
         if mark != table.ACCEPTED:
             refusal = wrong_operand(unit, target, kernel, element, role, form, mark)

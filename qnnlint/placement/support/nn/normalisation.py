@@ -4,7 +4,13 @@ import math
 
 from qnnlint.placement.support.nn.kernels import after_layout, require_kernel
 from qnnlint.placement.support.nn.operands import dims, integer, require_one_output, require_positive
-from qnnlint.placement.support.refusals import require_attribute, require_constant, require_rank, wrong_attribute
+from qnnlint.placement.support.refusals import (
+    require_attribute,
+    require_constant,
+    require_rank,
+    wrong_attribute,
+    wrong_dtype,
+)
 from qnnlint.placement.support.registry import checks
 from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
@@ -100,11 +106,13 @@ def group_norm(unit: Unit, target: Target) -> Refusal | None:
 @checks("BatchNormalization")
 def batch_norm(unit: Unit, target: Target) -> Refusal | None:
     computed = (require_constant(unit, role, unit.input(n)) for n, role in enumerate(_STATISTICS, 1))
-    validated = require_kernel(unit, target, "BatchNormalization", "scale", "bias")
+    data, validated = unit.input(0), require_kernel(unit, target, "BatchNormalization", "scale", "bias")
+    if target.is_htp and data is not None and data.dtype == "float64":
+        return wrong_dtype(unit, "input", data, ("float32", "float16"), "compute it in float32")
     return (
-        (validated if validated and target.is_htp and _no_chip_takes(unit) else None)
-        or require_rank(unit, "input", unit.input(0), 0, 4)
+        require_rank(unit, "input", unit.input(0), 0, 4)
         or next(filter(None, computed), None)
+        or (validated if validated and target.is_htp and _no_chip_takes(unit) else None)
         or _require_channel_vectors(unit)
         or require_one_output(unit, "training statistics")
         or after_layout(validated)

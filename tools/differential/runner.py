@@ -11,8 +11,8 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 import onnx
-from qnnlint.model.load import load_graph
 
+from qnnlint.model.load import load_graph
 from qnnlint.placement.placement import Placement
 from qnnlint.placement.predict import place
 from qnnlint.target import make_target

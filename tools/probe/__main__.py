@@ -47,7 +47,7 @@ def _measure_classes(form: str, cache: Path | None) -> dict[str, dict[Point, str
             by_class[name] = measure(form, bench, known)
             if saved:
                 saved.write_bytes(pickle.dumps(by_class[name]))
-        known |= {point: mark for point, mark in by_class[name].items() if mark != table.REFUSED}
+        known = known or by_class[name]
     return by_class
 
 

@@ -24,6 +24,13 @@ def judge(unit: Unit, target: Target) -> Refusal | None:
             return Refusal("not-a-tensor", reason, "pass the tensors one by one, or stacked into one")
         if tensor.static_shape is None:
             return _dynamic(unit)
+    refusal = _check(unit, target)
+    if not target.is_gpu:
+        return refusal or empty_tensor(unit)
+    return refusal._replace(evidence="source") if refusal and refusal.evidence == "measured" else refusal
+
+
+def _check(unit: Unit, target: Target) -> Refusal | None:
     check = CHECKS.get(unit.op_type)
     if check is None:
         from qnnlint.placement.support.no_builder import no_builder
@@ -31,10 +38,7 @@ def judge(unit: Unit, target: Target) -> Refusal | None:
         return no_builder(unit)
     if unit.input(0) is None or not any(unit.outputs):
         return _INCOMPLETE
-    refusal = option_refusal(unit, target) or check(unit, target)
-    if not target.is_gpu:
-        return refusal or empty_tensor(unit)
-    return refusal._replace(evidence="source") if refusal and refusal.evidence == "measured" else refusal
+    return option_refusal(unit, target) or check(unit, target)
 
 
 def _dynamic(unit: Unit) -> Refusal:

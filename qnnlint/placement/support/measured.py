@@ -48,13 +48,21 @@ def measured(
         rank = max(operand.rank, result.rank if result else 0)
     form = form or unit.op_type
     element = element or element_of(unit, operand)
-    mark = table.mark(form, element, rank, table.class_of(target))
+    chip_class = table.class_of(target)
+    mark = table.mark(form, element, rank, chip_class)
+    if mark in _EFFECTS and element.startswith("int64") and not _wide_edge_of_rank(unit, rank):
+        mark = table.mark(form, "int32", rank, chip_class)  # only the Cast at the edge would have failed
     if mark == table.ACCEPTED:
         return gpu_doubt(form, element, rank) if target.is_gpu else _per_channel(unit)
     refusal = _explain(unit, target, form, element, rank)
     if mark == table.REFUSED:
         return refusal
     return refusal._replace(reason=f"{refusal.reason} (the provider claims it all the same)", effect=_EFFECTS[mark])
+
+
+def _wide_edge_of_rank(unit: Unit, rank: int) -> bool:
+    operands = unit.inputs + unit.outputs
+    return any(each and each.at_edge and each.dtype == "int64" and each.rank == rank for each in operands)
 
 
 def _per_channel(unit: Unit) -> Refusal | None:
@@ -101,7 +109,7 @@ def _explain(unit: Unit, target: Target, form: str, element: str, rank: int) -> 
         least, most = marks.index(table.ACCEPTED), marks.rindex(table.ACCEPTED)
         reason = f"{subject} of {_words(element)} has rank {rank}; accepted: rank {least} to {most}"
         return wrong_rank(unit, "input", rank, least, most)._replace(reason=reason)
-    accepted = [name for name, row in table.rows(form, chip_class).items() if table.ACCEPTED in row]
+    accepted = table.accepted(form, chip_class)
     if "/" in element or element in ("float64", "int64"):
         inside = element.partition("/")[0] + "/inout"
         if inside in accepted:

@@ -7,21 +7,27 @@ _AT_AN_END = "move it to the start or end of the model, where it does not split 
 
 FAMILIES = (
     (
-        "QGemm QLinearAdd QLinearAveragePool QLinearConcat QLinearGlobalAveragePool QLinearLeakyRelu QLinearMul "
-        "QLinearReduceMean QLinearSigmoid QLinearSoftmax QLinearWhere QAttention QEmbedLayerNormalization",
+        (
+            "QGemm QLinearAdd QLinearAveragePool QLinearConcat QLinearGlobalAveragePool QLinearLeakyRelu QLinearMul "
+            "QLinearReduceMean QLinearSigmoid QLinearSoftmax QLinearWhere QAttention QEmbedLayerNormalization"
+        ),
         "an op of the QOperator format",
         "quantise the float model again with quant_format=QuantFormat.QDQ",
     ),
     (
-        "ConvInteger DynamicQuantizeLinear DynamicQuantizeLSTM DynamicQuantizeMatMul MatMulInteger "
-        "MatMulIntegerToFloat",
+        (
+            "ConvInteger DynamicQuantizeLinear DynamicQuantizeLSTM DynamicQuantizeMatMul MatMulInteger "
+            "MatMulIntegerToFloat"
+        ),
         "an op of dynamic quantisation",
         "quantise the float model with quantize_static and quant_format=QuantFormat.QDQ instead of quantize_dynamic",
     ),
     (
-        "BiasDropout BiasGelu BiasSoftmax EmbedLayerNormalization FastGelu FusedConv FusedGemm GemmFastGelu GroupNorm "
-        "MultiHeadAttention NhwcConv NhwcFusedConv NhwcMaxPool ReorderInput ReorderOutput SkipGroupNorm "
-        "SkipLayerNormalization SkipSimplifiedLayerNormalization",
+        (
+            "BiasDropout BiasGelu BiasSoftmax EmbedLayerNormalization FastGelu FusedConv FusedGemm GemmFastGelu GroupNorm "
+            "MultiHeadAttention NhwcConv NhwcFusedConv NhwcMaxPool ReorderInput ReorderOutput SkipGroupNorm "
+            "SkipLayerNormalization SkipSimplifiedLayerNormalization"
+        ),
         "a fusion that ONNX Runtime's optimiser makes for other providers",
         "use the model as exported, or save it at graph_optimization_level=ORT_ENABLE_BASIC at most",
     ),

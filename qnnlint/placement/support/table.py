@@ -48,6 +48,11 @@ def rows(form: str, chip_class: str) -> dict[str, str]:
     return found
 
 
+def accepted(form: str, chip_class: str) -> list[str]:
+    """The element types that compile at some rank."""
+    return [element for element, by_rank in rows(form, chip_class).items() if ACCEPTED in by_rank]
+
+
 def marks(form: str, element: str, chip_class: str) -> str:
     """One mark for each rank from 0."""
     return rows(form, chip_class).get(element, _ALL_REFUSED)

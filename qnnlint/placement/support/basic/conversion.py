@@ -15,9 +15,30 @@ def cast(unit: Unit, target: Target) -> Refusal | None:
     output = result(unit)
     inside = output.dtype in ("float64", "int64") and not output.at_edge
     form = f"Cast to {output.dtype}{'/out' if inside else ''}"
-    if not table.contents()["forms"].get(form):
-        return Refusal("dtype", f"Cast cannot produce {output.dtype}", "cast to float32, float16, int32, uint8 or bool")
-    return edge_float64(unit.input(1)) or measured(unit, target, form)
+    if form not in table.contents()["forms"]:
+        return _cannot_produce(output.dtype)
+    refusal = edge_float64(unit.input(1)) or edge_float64(output) or measured(unit, target, form)
+    if refusal is None or refusal.cause != "dtype" or "float64" in (first(unit).dtype, output.dtype):
+        return refusal
+    if not table.accepted(form, table.class_of(target)):
+        return _cannot_produce(output.dtype)
+    steps = (step for step in ("int32", "float32") if _casts(first(unit).dtype, step, output.dtype, target))
+    step = next(steps, None)
+    return refusal._replace(remedy=f"cast in two steps, by way of {step}") if step else refusal
+
+
+def _cannot_produce(dtype: str) -> Refusal:
+    return Refusal("dtype", f"Cast cannot produce {dtype}", "cast to float32, int32, uint8 or bool")
+
+
+def _casts(source: str, step: str, wanted: str, target: Target) -> bool:
+    """A float keeps its fraction and its range, so it goes through int32 only on its way to an integer."""
+    if step == "int32" and "float" in source and "int" not in wanted:
+        return False
+    chip_class = table.class_of(target)
+    return source in table.accepted(f"Cast to {step}", chip_class) and step in table.accepted(
+        f"Cast to {wanted}", chip_class
+    )
 
 
 @checks("QuantizeLinear", "DequantizeLinear")

@@ -1,6 +1,6 @@
 """Arithmetic, activations, logic and comparison."""
 
-from qnnlint.placement.support.basic.operands import axis_of, first, present
+from qnnlint.placement.support.basic.operands import axis_of, first, numbers, present
 from qnnlint.placement.support.measured import measured
 from qnnlint.placement.support.refusals import require_attribute, require_constant, type_name, wrong_dtype
 from qnnlint.placement.support.registry import checks
@@ -67,6 +67,9 @@ def clip(unit: Unit, target: Target) -> Refusal | None:
     refusal = require_constant(unit, "min", unit.input(1)) or require_constant(unit, "max", unit.input(2))
     if refusal:
         return refusal._replace(remedy="use Max and Min, which take bounds computed at run time")
+    low, high = numbers(unit.input(1)), numbers(unit.input(2))
+    if target.is_htp and low and high and low > high and not any(bound and bound.quant for bound in unit.inputs[1:]):
+        return Refusal("value", "Clip's min is above its max", "the result is always the max: use a constant")
     return measured(unit, target)
 
 

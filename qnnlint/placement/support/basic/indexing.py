@@ -52,7 +52,7 @@ def _wide_indices(unit: Unit, target: Target) -> Refusal | None:
 def gather(unit: Unit, target: Target) -> Refusal | None:
     data, indices = first(unit), unit.input(1)
     on_first = axis_of(unit, 0) == 0 and (data.rank >= _HIGH_RANK - 1 or (indices and indices.rank >= _HIGH_RANK))
-    form = ""
+    form = f"{unit.op_type} on axis 0" if on_first else ""
     return (
         _out_of_range(unit, _axis_size(unit))
         or measured(unit, target, form, rank=_highest_rank(unit))

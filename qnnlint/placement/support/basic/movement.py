@@ -76,7 +76,5 @@ def _pad_amounts(unit: Unit) -> Refusal | None:
 
 @checks("Shape")
 def shape(unit: Unit, target: Target) -> Refusal | None:
-    """The runtime folds a Shape of static sizes, unless folding is turned off."""
-    if not result(unit).tensor.size:
-        return Refusal("empty", "Shape selects no axis", "store the empty result as an initializer")
-    return None
+    """Only one that the runtime has not folded gets here, as in the body of a function."""
+    return Refusal("op", "the NPU does not run Shape", "store the shape as an initializer") if target.is_htp else None

@@ -1,9 +1,10 @@
 """Reductions, ArgMax, TopK and CumSum."""
 
-from qnnlint.placement.support.basic.operands import axis_of, integer
+from qnnlint.placement.support.basic.operands import axis_of, first, integer, result
 from qnnlint.placement.support.measured import measured
 from qnnlint.placement.support.refusals import require_attribute, require_constant, wrong_attribute
 from qnnlint.placement.support.registry import checks
+from qnnlint.placement.support.table import TOP_RANK
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
@@ -19,7 +20,9 @@ def reduce(unit: Unit, target: Target) -> Refusal | None:
         axes = None
     if axes is None and integer(unit, "noop_with_empty_axes", 0):
         return Refusal("attribute", f"{unit.op_type} has no axes and noop_with_empty_axes=1", "remove the node")
-    return require_constant(unit, "axes", axes) or measured(unit, target)
+    # These two end in a Sqrt or Log, which takes one rank less than the steps before it.
+    by_result = unit.op_type in ("ReduceL2", "ReduceLogSumExp") and first(unit).rank < TOP_RANK
+    return require_constant(unit, "axes", axes) or measured(unit, target, rank=result(unit).rank if by_result else None)
 
 
 @checks("ArgMax", "ArgMin")

@@ -1,6 +1,7 @@
 """Models saved as text: ONNX's own syntax, protobuf text format and JSON."""
 
 import re
+import warnings
 from bisect import bisect
 
 import onnx
@@ -34,7 +35,8 @@ def guess_format(head: str) -> str | None:
 def parse(source: str, text_format: str) -> onnx.ModelProto:
     _check_nesting(source)
     try:
-        return onnx.serialization.registry.get(text_format).deserialize_proto(source, onnx.ModelProto())
+        with warnings.catch_warnings(action="ignore"):  # that ONNX's own syntax is experimental
+            return onnx.serialization.registry.get(text_format).deserialize_proto(source, onnx.ModelProto())
     except Exception as error:  # each of the three parsers has errors of its own, and the native one a few more
         said = error.args[0] if error.args else error
         reason = " ".join((said.decode(errors="replace") if isinstance(said, bytes) else str(said)).split())

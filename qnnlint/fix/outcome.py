@@ -114,7 +114,7 @@ def _account(fixer: Fixer, original: Graph, *, unsafe: bool, on_target: bool) ->
     changed = dict.fromkeys(old.name for change, _ in fixer.applied for old, _ in change.interface)
     return {
         "applied": _entries((change, {"error": _figures(errors[change.remedy])}) for change, _ in fixer.applied),
-        "rolled_back": _entries((change, {"reason": reason}) for change, reason in fixer.rolled_back),
+        "rolled_back": _first_attempts(fixer.rolled_back),
         "withheld": [entry for entry in _entries((change, {}) for change in withheld) if entry["safety"] == "unsafe"],
         "interface": [
             {"name": x.name, "before": ends[x.name].describe(), "after": x.describe()}
@@ -135,6 +135,16 @@ def _entries(changes: Iterable[tuple[Change, Mapping[str, Any]]]) -> list[dict[s
             entry = entries.setdefault((remedy, change.rule), {**fresh, "nodes": [], **extra})
             entry["nodes"] += [node.name for node in nodes]
     return [{**entry, "nodes": list(dict.fromkeys(entry["nodes"]))} for entry in entries.values()]
+
+
+def _first_attempts(rolled_back: Iterable[tuple[Change, str]]) -> list[dict[str, Any]]:
+    """Of the fixes that were tried in turn on the same nodes, the preferred one."""
+    first: dict[object, tuple[Change, dict[str, str]]] = {}
+    for change, reason in rolled_back:
+        nodes = frozenset(edit.node for edit in change.edits)
+        whole = change._replace(edits=tuple(edit._replace(remedies=(change.remedy,)) for edit in change.edits))
+        first.setdefault(nodes or change.remedy, (whole._replace(interface=()), {"reason": reason}))
+    return _entries(first.values())
 
 
 def _figures(difference: Difference | None) -> dict[str, float] | None:

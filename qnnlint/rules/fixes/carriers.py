@@ -7,6 +7,7 @@ import math
 from qnnlint.model.graph import Graph, Node, Tensor
 
 MAX_RANK = 5
+COMMON_RANK = 4  # the highest that every op takes, in every type
 CARRIER_TYPES = {
     "float64": "float32",
     "bfloat16": "float32",
@@ -25,7 +26,7 @@ def carrier_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
     """The shape with its leading axes merged, if there are too many."""
     if len(shape) <= MAX_RANK:
         return shape
-    return (math.prod(shape[: 1 - MAX_RANK]), *shape[1 - MAX_RANK :])
+    return (math.prod(shape[: 1 - COMMON_RANK]), *shape[1 - COMMON_RANK :])
 
 
 def is_seam(node: Node) -> bool:

@@ -78,6 +78,10 @@ class InapplicableError(Exception):
     """A recipe does not fit this node."""
 
 
+# A recipe reads attributes and shapes as a valid model has them. On an invalid one it fails in one of these ways.
+NO_FIT = (InapplicableError, ArithmeticError, LookupError, TypeError, ValueError)
+
+
 def require(condition: object) -> None:
     if not condition:
         raise InapplicableError
@@ -85,5 +89,5 @@ def require(condition: object) -> None:
 
 def present(value: T | None) -> T:
     if value is None:
-        raise InapplicableError
+        raise InapplicableError("a value is not known")
     return value

@@ -17,7 +17,7 @@ from qnnlint.rules.rule import Context, Diagnostic
 NARROW_INTERFACE = Remedy(
     "narrow-interface", "give inputs and outputs a type and rank that HTP takes, and compute in those", safe=False
 )
-_NOT_THE_NODES_FAULT = (AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD)
+_NOT_THE_NODES_FAULT = (AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD, "lone-qdq")
 _NEAR = 12  # nodes after the cause of a dynamic shape among which it may end
 # Cures for failures that come from a node's neighbours, so that a trial of the node alone shows nothing.
 _IN_CONTEXT = {
@@ -47,10 +47,9 @@ def mend_refusals(rule: str, diagnostic: Diagnostic, ctx: Context, request: Requ
 
 def mend_data_dependence(rule: str, diagnostic: Diagnostic, ctx: Context, request: Request) -> Iterator[Change]:
     """Where a shape stops being static: unroll the Loop, or reduce without the NonZero."""
-    site = Site(ctx.graph)
     near = [*diagnostic.nodes, *diagnostic.affected[:_NEAR]]
     for node in near:
-        if site.holds(node) and (node.subgraphs or node.op_type in reductions.PLAIN_REDUCTIONS):
+        if node.subgraphs or node.op_type in ("Compress", *reductions.PLAIN_REDUCTIONS):
             edit = _legalise(node, ctx, request)
             yield from [change_of(rule, [edit])] if edit else []
 
@@ -107,6 +106,8 @@ def _mend_node(rule: str, node: Node, ctx: Context, request: Request) -> Change 
 def _legalise(node: Node, ctx: Context, request: Request) -> Edit | None:
     floats = any("float" in tensor.dtype and not tensor.constant for tensor in node.reads())
     site = Site(ctx.graph)
+    if not site.holds(node):
+        return None
     if floats and ctx.target.is_htp and not ctx.target.chip.has_float and not site.dequantiser(node.input(0)):
         return None
     return legalise(node, site, ctx.target, request)

@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.rules.fixes.edit import Edit, InapplicableError, Remedy
+from qnnlint.rules.fixes.edit import NO_FIT, Edit, Remedy
 from qnnlint.rules.fixes.site import Site
 from qnnlint.rules.fixes.sketch import Sketch
 
 Build = Callable[[Sketch, Node], Tensor | Sequence[Tensor | None]]
-
-# A recipe reads attributes and shapes as a valid model has them. On an invalid one it fails in one of these ways.
-_MALFORMED = (ArithmeticError, LookupError, TypeError, ValueError)
 
 
 class Recipe(NamedTuple):
@@ -27,9 +26,10 @@ class Recipe(NamedTuple):
             return None
         sketch = Sketch(site)
         try:
-            results = self.build(sketch, node)
+            with np.errstate(all="ignore"):
+                results = self.build(sketch, node)
             nodes = sketch.finish(node, [results] if isinstance(results, Tensor) else results)
-        except (InapplicableError, *_MALFORMED):
+        except NO_FIT:
             return None
         return Edit(node, tuple(nodes), (self.remedy,)) if nodes else None
 

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from qnnlint.model.graph import Graph, ModelInfo, Node, Tensor
 from qnnlint.placement.predict import place
-from qnnlint.placement.verdict import IO_OFFLOAD
 from qnnlint.rules.fixes.carriers import is_seam
 from qnnlint.target import Target
+
+_LONE_QDQ = "lone-qdq"  # a refusal that only the trial's small size brings about
 
 
 class Site:
@@ -23,8 +24,10 @@ class Site:
         return Site(self.graph, (*self._new.nodes, *nodes))
 
     def holds(self, node: Node) -> bool:
-        """Whether a node is in the main graph, where fixes reach, rather than in a branch or a loop."""
-        return any(self.graph.producer(tensor) is node for tensor in node.writes())
+        """Whether a node is valid and in the main graph, where fixes reach, rather than in a branch or a loop."""
+        return node not in self.graph.info.invalid_nodes and any(
+            self.graph.producer(tensor) is node for tensor in node.writes()
+        )
 
     def producer(self, tensor: Tensor | None) -> Node | None:
         return self._new.producer(tensor) or self.graph.producer(tensor)
@@ -50,8 +53,10 @@ class Site:
         after = [self.quantiser(x) for node in judged for x in node.writes() if x.name]
         trial = list(dict.fromkeys(node for node in (*before, *judged, *after) if node is not None))
         graph = self._isolated(trial)
-        placement = place(graph, target)
-        bad = {node for node, refusal in placement.cpu_nodes.items() if refusal.cause != IO_OFFLOAD}
+        placement = place(
+            graph, replace(target, ep_options={**target.ep_options, "offload_graph_io_quantization": "0"})
+        )
+        bad = {node for node, refusal in placement.cpu_nodes.items() if refusal.cause != _LONE_QDQ}
         bad.update(node for failure in placement.failures for node in failure.nodes)
         copies = dict(zip(trial, graph.nodes, strict=True))
         return [node for node in judged if copies[node] in bad]

@@ -14,7 +14,8 @@ import onnx
 from qnnlint.model.dtypes import DTYPE_CODES, DTYPE_NAMES, FLOATS, INTEGERS
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.model.limits import MAX_VALUE_ELEMENTS
-from qnnlint.rules.fixes.edit import InapplicableError, present, require
+from qnnlint.rules.fixes.carriers import COMMON_RANK
+from qnnlint.rules.fixes.edit import NO_FIT, InapplicableError, present, require
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
@@ -85,10 +86,18 @@ class Computed:
     """A new constant. A lint only asks whether a fix exists, so the elements wait until they are needed."""
 
     def __init__(self, compute: Callable[[], Array]) -> None:
-        self.load = compute
+        self._compute = compute
+
+    def load(self) -> Array | None:
+        try:
+            with np.errstate(all="ignore"):
+                return self._compute()
+        except (*NO_FIT, RuntimeError):  # ONNX's reference ops raise the last
+            return None
 
     def chunks(self) -> Iterator[Array]:
-        yield self.load().ravel()
+        if (array := self.load()) is not None:
+            yield array.ravel()
 
 
 class Sketch:
@@ -105,8 +114,7 @@ class Sketch:
 
     def later(self, dtype: str, shape: Sequence[int], compute: Callable[[], Any]) -> Tensor:
         def load() -> Array:
-            with np.errstate(all="ignore"):
-                return np.asarray(compute()).astype(numpy_type(dtype), copy=False).reshape(shape)
+            return np.asarray(compute()).astype(numpy_type(dtype), copy=False).reshape(shape)
 
         return Tensor("", dtype, tuple(map(int, shape)), stored=True, source=Computed(load))
 
@@ -184,11 +192,10 @@ class Sketch:
             return self.later(dtype, dims(x), lambda: weights(x))
         if x.dtype == "uint8" and dtype in FLOATS:
             x = self.cast(x, "int32")  # HTP's own Cast of these takes them for booleans
+        if x.dtype in FLOATS and dtype in INTEGERS and dtype != "int32":
+            # HTP merges two Casts in a row into one that rounds. The Max keeps them apart.
+            x = self.Max(self.cast(x, "int32"), 1 - 2**31)
         return self.Cast(x, to=DTYPE_CODES[dtype])
-
-    def truncate(self, x: Tensor) -> Tensor:
-        """Drop a float's fraction, ahead of a Cast to an integer. HTP's Cast would round it."""
-        return self.Mul(self.Floor(self.Abs(x)), self.Sign(x))
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         shape = tuple(shape)
@@ -255,9 +262,9 @@ class Sketch:
             if output is None or not self.site.is_read(output):
                 continue
             made = present(made)
-            if made.dtype in FLOATS and output.dtype in INTEGERS:
-                made = self.truncate(made)
             sized = output.static_shape is not None  # if not, the sketch knows more than the model did
+            if sized and made.dtype == "int64" and len(dims(output)) > COMMON_RANK and dims(made) != dims(output):
+                made = self.cast(made, "int32")  # HTP crashes on an int64 Reshape to rank 5
             made = self.cast(self.reshape(made, dims(output)) if sized else made, output.dtype or made.dtype)
             if not sized or made in renamed or not any(made in other.outputs for other in self.nodes):
                 source, made = made, Tensor("", made.dtype, made.shape)

@@ -6,6 +6,7 @@ from qnnlint.rules.fixes.recipe import Recipe
 from qnnlint.rules.fixes.recipes import (
     activations,
     arithmetic,
+    attention,
     constants,
     contrib,
     control_flow,
@@ -15,6 +16,7 @@ from qnnlint.rules.fixes.recipes import (
     norms,
     quantised,
     rank,
+    recurrent,
     reductions,
     types,
     windows,
@@ -38,7 +40,18 @@ _SPECIAL = (
 # These keep the op, in another rank, type or encoding.
 _KEEPING = _defined_in(quantised, rank, types)
 _LOWERING = _defined_in(
-    activations, arithmetic, reductions, indexing, linear, norms, windows, convolution, contrib, control_flow
+    activations,
+    arithmetic,
+    reductions,
+    indexing,
+    linear,
+    norms,
+    windows,
+    convolution,
+    contrib,
+    attention,
+    recurrent,
+    control_flow,
 )
 
 # Each recipe, with whether what it makes may need further recipes. The least change comes first.

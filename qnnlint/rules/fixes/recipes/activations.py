@@ -75,7 +75,7 @@ def approximate_erf(s: Sketch, node: Node) -> Tensor:
     # A minimax fit, within 4e-5 of Erf. The polynomial turns back beyond the clip, where Erf is 1.
     x = s.clip(operand(node), -4, 4)
     square = s.Mul(x, x)
-    return s.Tanh(s.Mul(x, s.Add(s.Mul(square, s.Add(s.Mul(square, -0.0017865), 0.1040794)), 1.1283858)))
+    return s.Tanh(s.Mul(x, s.Add(s.Mul(square, s.Add(s.Mul(square, -0.0017865), 0.1040812)), 1.1281434)))
 
 
 @recipe("write Clip or Relu as Max and Min", "Clip", "Relu")
@@ -91,14 +91,6 @@ def lower_clip(s: Sketch, node: Node) -> Tensor:
 def lower_prelu(s: Sketch, node: Node) -> Tensor:
     x = operand(node)
     return s.Add(s.Max(x, 0), s.Mul(s.Min(x, 0), operand(node, 1)))
-
-
-@recipe("write HardSigmoid and HardSwish with Clip", "HardSigmoid", "HardSwish")
-def lower_hard_sigmoid(s: Sketch, node: Node) -> Tensor:
-    x = operand(node)
-    alpha = node.attributes.get("alpha", 0.2 if node.op_type == "HardSigmoid" else 1 / 6)
-    gate = s.clip(s.Add(s.Mul(x, alpha), node.attributes.get("beta", 0.5)), 0, 1)
-    return gate if node.op_type == "HardSigmoid" else s.Mul(x, gate)
 
 
 @recipe("take whatever is beyond fp16 for infinite, since HTP has no infinity", "IsInf", safe=False)

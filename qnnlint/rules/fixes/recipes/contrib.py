@@ -2,13 +2,10 @@
 
 import math
 
-import numpy as np
-
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.rules.fixes.edit import require
 from qnnlint.rules.fixes.recipe import recipe
 from qnnlint.rules.fixes.recipes.norms import standardise
-from qnnlint.rules.fixes.sketch import Sketch, dims, operand, size
+from qnnlint.rules.fixes.sketch import Sketch, dims, operand
 
 MICROSOFT = "com.microsoft::"
 _ACTIVATION_PARAMETERS = {"LeakyRelu": ("alpha",), "HardSigmoid": ("alpha", "beta")}
@@ -105,41 +102,3 @@ def unfuse_embedding(s: Sketch, node: Node) -> list[Tensor]:
         total = s.Add(total, s.Gather(operand(node, 4), operand(node, 1)))
     y = _layer_norm(s, total, operand(node, 5), node.input(6), node.attributes.get("epsilon", 1e-12))
     return [y, s.constant([0] * batch, "int32") if mask is None else s.reduce("ReduceSum", mask, [1]), total]
-
-
-def _heads(s: Sketch, x: Tensor, count: int, order: tuple[int, ...] = (0, 2, 1, 3)) -> Tensor:
-    batch, length, width = dims(x)
-    return s.transpose(s.reshape(x, (batch, length, count, width // count)), order)
-
-
-def _attend(s: Sketch, node: Node, qkv: list[Tensor], mask: Tensor | None, bias: Tensor | None) -> Tensor:
-    heads, (batch, queries, width), keys = node.attributes["num_heads"], dims(qkv[0]), dims(qkv[1])[1]
-    query = s.Mul(_heads(s, qkv[0], heads), node.attributes.get("scale") or 1 / math.sqrt(width // heads))
-    scores = _plus(s, s.MatMul(query, _heads(s, qkv[1], heads, (0, 2, 3, 1))), bias)
-    hidden = s.constant(max(node.attributes.get("mask_filter_value", -1e4), -1e4), scores.dtype)
-    if mask is not None:
-        if dims(mask) == (batch,):
-            visible = s.Less(np.arange(keys), s.reshape(mask, (batch, 1, 1, 1)))
-        else:
-            visible = s.Greater(s.reshape(mask, (batch, 1, size(mask) // batch // keys, keys)), 0)
-        scores = s.Add(scores, s.Where(visible, 0, hidden))
-    if node.attributes.get("unidirectional"):
-        scores = s.Where(s.later("bool", (queries, keys), lambda: np.tri(queries, keys)), scores, hidden)
-    return s.transpose(s.MatMul(s.Softmax(scores, axis=3), _heads(s, qkv[2], heads)), (0, 2, 1, 3))
-
-
-@recipe("write fused attention with MatMul and Softmax", MICROSOFT + "Attention", MICROSOFT + "MultiHeadAttention")
-def unfuse_attention(s: Sketch, node: Node) -> Tensor:
-    packed = node.op_type == "Attention"
-    require(not node.attributes.get("do_rotary") and not any(node.inputs[6:]) and not (packed and node.input(4)))
-    if packed:
-        table, bias = operand(node, 1), node.input(2)
-        widths = node.attributes.get("qkv_hidden_sizes") or (dims(table)[1] // 3,) * 3
-    else:
-        bias, widths = node.input(3), [dims(x)[2] for x in node.inputs[:3]]
-    qkv = []
-    for position, width in enumerate(widths):
-        start = sum(widths[:position])
-        x = s.MatMul(operand(node), s.slice(table, 1, start, start + width)) if packed else operand(node, position)
-        qkv.append(_plus(s, x, bias and s.slice(bias, 0, start, start + width)))
-    return _attend(s, node, qkv, node.input(3 if packed else 4), node.input(5))

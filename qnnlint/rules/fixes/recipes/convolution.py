@@ -7,23 +7,11 @@ import numpy as np
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.rules.fixes.edit import require
 from qnnlint.rules.fixes.recipe import recipe
+from qnnlint.rules.fixes.recipes.indexing import spaced
 from qnnlint.rules.fixes.recipes.windows import Window, windows
-from qnnlint.rules.fixes.sketch import Sketch, around, dims, operand, result, size, weights
+from qnnlint.rules.fixes.sketch import Sketch, dims, operand, result, size, weights
 
 _MOST_PATCH_ELEMENTS = 1 << 22
-
-
-def _spaced(s: Sketch, x: Tensor, axis: int, sources: object) -> Tensor:
-    """Pick along an axis, with zeros wherever the index lies outside it."""
-    shape = list(dims(x))
-    outer, length, inner = view = around(dims(x), axis)
-    picks = np.ravel(sources)
-    outside = (picks < 0) | (picks >= length)
-    x = s.reshape(x, view)
-    if outside.any():
-        x = s.concat([x, s.later(x.dtype, (outer, 1, inner), lambda: np.zeros(outer * inner))], 1)
-    shape[axis] = len(picks)
-    return s.reshape(s.take(x, 1, np.where(outside, length, picks)), shape)
 
 
 @recipe("fill a dilated kernel with zeros", "Conv", "ConvTranspose")
@@ -56,7 +44,7 @@ def lower_conv_transpose(s: Sketch, node: Node) -> Tensor:
             total = max(0, (length - 1) * stride + extra[axis] + reach + 1 - count)
             before = total // 2 if mode == "SAME_UPPER" else total - total // 2
         places = np.arange(count + reach) + before - reach
-        x = _spaced(s, x, axis + 2, np.where(places % stride == 0, places // stride, -1))
+        x = spaced(s, x, axis + 2, np.where(places % stride == 0, places // stride, -1))
     taps = math.prod(widths)
     flipped = s.take(s.reshape(kernel, (groups, inward // groups, outward, taps)), 3, np.arange(taps)[::-1])
     flipped = s.reshape(s.transpose(flipped, (0, 2, 1, 3)), (groups * outward, inward // groups, *widths))
@@ -72,7 +60,7 @@ def _patches(s: Sketch, x: Tensor, slides: list[Window]) -> Tensor:
         view[axis], view[axis + len(slides)] = window.kernel, window.count
         taps = window.taps().T.reshape(view)
         sources, inside = sources * window.length + taps, inside & (taps >= 0) & (taps < window.length)
-    return _spaced(s, s.reshape(x, (*dims(x)[:2], math.prod(plane))), 2, np.where(inside, sources, -1))
+    return spaced(s, s.reshape(x, (*dims(x)[:2], math.prod(plane))), 2, np.where(inside, sources, -1))
 
 
 @recipe("write Conv as a MatMul over gathered patches", "Conv")
@@ -92,7 +80,7 @@ def lower_conv(s: Sketch, node: Node) -> Tensor:
 def pad_outside(s: Sketch, node: Node) -> list[Tensor]:
     x = operand(node)
     for axis, window in enumerate(windows(node, dims(node.input(1))[2:]), start=2):
-        x = _spaced(s, x, axis, np.arange(-window.before, window.length + window.after))
+        x = spaced(s, x, axis, np.arange(-window.before, window.length + window.after))
     return s.like(node, x, *node.inputs[1:], pads=None, auto_pad=None)
 
 

@@ -8,9 +8,22 @@ from qnnlint.model.graph import Node, Tensor
 from qnnlint.rules.fixes.edit import require
 from qnnlint.rules.fixes.recipe import recipe
 from qnnlint.rules.fixes.recipes.reductions import positions
-from qnnlint.rules.fixes.sketch import Sketch, around, dims, evaluate, integers, operand, result, size, value, weights
+from qnnlint.rules.fixes.sketch import Sketch, around, dims, integers, operand, result, size, value
 
 _MOST_PICKS = 1 << 18  # elements that may be moved one by one
+
+
+def spaced(s: Sketch, x: Tensor, axis: int, sources: object) -> Tensor:
+    """Pick along an axis, with zeros wherever the index lies outside it."""
+    shape = list(dims(x))
+    outer, length, inner = view = around(dims(x), axis)
+    picks = np.ravel(sources)
+    outside = (picks < 0) | (picks >= length)
+    x = s.reshape(x, view)
+    if outside.any():
+        x = s.concat([x, s.later(x.dtype, (outer, 1, inner), lambda: np.zeros(outer * inner))], 1)
+    shape[axis] = len(picks)
+    return s.reshape(s.take(x, 1, np.where(outside, length, picks)), shape)
 
 
 def _from_start(s: Sketch, indices: Tensor, lengths: object) -> Tensor:
@@ -203,18 +216,21 @@ def lower_reverse_sequence(s: Sketch, node: Node) -> Tensor:
     return s.Gather(s.reshape(x, (first * second, size(x) // first // second)), s.reshape(rows, (first * second,)))
 
 
-@recipe("pick the elements with one Gather", "CenterCropPad", "Compress")
-def gather_elements_by_table(s: Sketch, node: Node) -> Tensor:
-    x, others = operand(node), node.reads()[1:]
-    require(size(result(node)) <= _MOST_PICKS and all(other.constant for other in others))
+@recipe("write Compress with a fixed condition as a Gather", "Compress")
+def lower_compress(s: Sketch, node: Node) -> Tensor:
+    x, picks = operand(node), np.flatnonzero(value(node.input(1)))
+    if "axis" in node.attributes:
+        return s.take(x, node.attributes["axis"] % len(dims(x)), picks)
+    return s.take(s.reshape(x, (size(x),)), 0, picks)
 
-    def picks() -> object:
-        # The op itself says where each element goes. Position 0 is kept for the zero that it pads with.
-        numbered = np.arange(1, size(x) + 1).reshape(dims(x))
-        return evaluate(node.op_type, node.opset, [numbered, *map(weights, others)], **node.attributes)
 
-    padded = s.concat([s.constant([0], x.dtype), s.reshape(x, (size(x),))], 0)
-    return s.Gather(padded, s.later("int32", (size(result(node)),), picks))
+@recipe("write CenterCropPad as Slice and Concat", "CenterCropPad")
+def lower_centre_crop_pad(s: Sketch, node: Node) -> Tensor:
+    x = operand(node)
+    for axis, wanted in zip(node.attributes.get("axes") or range(len(dims(x))), value(node.input(1)), strict=True):
+        start = int((dims(x)[axis] - wanted) / 2)
+        x = spaced(s, x, axis, np.arange(start, start + wanted))
+    return x
 
 
 @recipe("replace a result that follows from shapes alone by a constant", "Shape", "Size", "EyeLike")

@@ -8,6 +8,7 @@ import numpy as np
 
 from qnnlint.model.dtypes import DTYPE_BITS, INTEGERS
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.rules.fixes.carriers import COMMON_RANK, MAX_RANK, carrier_shape
 from qnnlint.rules.fixes.edit import present, require
 from qnnlint.rules.fixes.recipe import recipe
 from qnnlint.rules.fixes.sketch import Sketch, around, dims, evaluate, operand, result, size, value, weights
@@ -126,6 +127,7 @@ def tabulate(s: Sketch, node: Node) -> Tensor:
     source, sink = present(s.site.dequantiser(node.input(0))), present(s.site.quantiser(node.output()))
     codes, coded = operand(source), result(sink).dtype
     require(len(s.site.consumers(node.output())) == 1 and not s.site.graph.is_output(node.output()))
+    require(len(dims(codes)) <= COMMON_RANK)
     require(codes.dtype == "uint8" and all(x.constant and size(x) == 1 for x in source.reads()[1:] + sink.reads()[1:]))
     (step, zero), (out_step, out_zero) = ([value(x) for x in _parameters(s, n, "float32")] for n in (source, sink))
 
@@ -159,8 +161,8 @@ def run_in_float(s: Sketch, node: Node) -> list[Tensor]:
 @recipe("quantise in a rank that HTP takes", *Q, *DQ)
 def fold_quantiser(s: Sketch, node: Node) -> list[Tensor]:
     x = operand(node)
-    require(size(operand(node, 1)) == 1 and not 0 < len(dims(x)) <= 4)
-    view = around(dims(x), -1)[:2] if dims(x) else (1,)
+    require(size(operand(node, 1)) == 1 and not 0 < len(dims(x)) <= COMMON_RANK)
+    view = carrier_shape(dims(x)) if len(dims(x)) > MAX_RANK else around(dims(x) or (1,), -1)[:2]
     return s.same(node, (s.reshape(x, view), *node.inputs[1:]), (result(node).dtype, view))
 
 

@@ -4,13 +4,11 @@ import math
 from itertools import groupby
 
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.rules.fixes.carriers import MAX_RANK, carrier_shape
+from qnnlint.rules.fixes.carriers import COMMON_RANK, MAX_RANK, carrier_shape
 from qnnlint.rules.fixes.edit import require
 from qnnlint.rules.fixes.recipe import recipe
 from qnnlint.rules.fixes.recipes.reductions import softmax_view
 from qnnlint.rules.fixes.sketch import Sketch, around, dims, operand, result, size
-
-_COMMON_RANK = 4  # the highest that every op takes
 
 _UNARY = """Abs Atan Cast Ceil Clip Cos Elu Exp Floor Gelu HardSigmoid HardSwish IsNaN LeakyRelu Log Neg Not Reciprocal
     Relu Round Selu Sigmoid Sign Sin Softplus Sqrt Swish Tanh ThresholdedRelu"""
@@ -24,7 +22,7 @@ def _flat(shape: tuple[int, ...]) -> tuple[int, int]:
 @recipe("run an element-wise op in a rank that HTP takes", *_UNARY.split())
 def fold_unary(s: Sketch, node: Node) -> list[Tensor]:
     x = operand(node)
-    require(not 0 < len(dims(x)) <= _COMMON_RANK)
+    require(not 0 < len(dims(x)) <= COMMON_RANK)
     return s.like(node, s.reshape(x, _flat(dims(x))), *node.inputs[1:])
 
 
@@ -36,11 +34,11 @@ def end_in_reshape(s: Sketch, node: Node) -> list[Tensor]:
 @recipe("merge the axes that broadcast alike", *_BROADCASTING.split())
 def fold_broadcast(s: Sketch, node: Node) -> list[Tensor]:
     shape, operands = dims(result(node)), node.reads()
-    require(any(not 0 < len(dims(x)) <= _COMMON_RANK for x in operands))
+    require(any(not 0 < len(dims(x)) <= COMMON_RANK for x in operands))
     aligned = [(1,) * (len(shape) - len(dims(x))) + dims(x) for x in operands]
     axes = [axis for axis, length in enumerate(shape) if length != 1]
     runs = [list(run) for _, run in groupby(axes, key=lambda axis: [each[axis] == 1 for each in aligned])] or [[]]
-    if len(runs) > _COMMON_RANK:
+    if len(runs) > COMMON_RANK:
         return s.like(node, *(s.reshape(s.expand(x, shape), _flat(shape)) for x in operands))
     views = [[math.prod(each[axis] for axis in run) for run in runs] for each in aligned]
     return s.like(node, *map(s.reshape, operands, views))
@@ -72,7 +70,7 @@ def fold_cum_sum(s: Sketch, node: Node) -> list[Tensor]:
 def fold_transpose(s: Sketch, node: Node) -> Tensor:
     x = operand(node)
     shape = dims(x)
-    require(len(shape) > _COMMON_RANK)
+    require(len(shape) > COMMON_RANK)
     present = [axis for axis, length in enumerate(shape) if length != 1]
     order = [axis for axis in node.attributes.get("perm") or range(len(shape))[::-1] if axis in present]
     # Axes that stay neighbours move as one block.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import onnx
 
-from qnnlint.model.dtypes import DTYPE_BITS, DTYPE_CODES, FLOATS, INTEGERS
+from qnnlint.model.dtypes import DTYPE_BITS, DTYPE_CODES, FLOATS
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.rules.fixes.carriers import CARRIER_TYPES
 from qnnlint.rules.fixes.edit import require
@@ -42,10 +42,12 @@ def _cast(s: Sketch, x: Tensor, dtype: str) -> Tensor:
         return s.Greater(s.Abs(hub), 0)
     if x.dtype in FLOATS and dtype in FLOATS:
         return s.cast(x, "float32")
-    hub = s.cast(s.truncate(s.cast(x, "float32")) if x.dtype in FLOATS else x, "int32")
+    if x.dtype in FLOATS:
+        return s.cast(s.cast(x, CARRIER_TYPES.get(x.dtype, x.dtype)), dtype)
+    hub = s.cast(x, "int32")
     if dtype in FLOATS:
         return s.cast(hub, CARRIER_TYPES.get(dtype, dtype))
-    return wrap(s, hub, dtype) if x.dtype in INTEGERS else hub
+    return wrap(s, hub, dtype) if x.dtype != "bool" else hub
 
 
 def _is_lossy(node: Node) -> bool:

@@ -137,12 +137,6 @@ def _resize_scales(node: Node) -> dict[int, float | None]:
     given = node.input(2 if node.opset >= 11 else 1)
     if given is not None and size(given):
         return dict(zip(axes, value(given).tolist(), strict=True))
-    require(node.attributes.get("keep_aspect_ratio_policy", "stretch") == "stretch" or node.input(3))
-    policy = {"not_larger": min, "not_smaller": max}.get(node.attributes.get("keep_aspect_ratio_policy", ""))
-    if policy is None:
-        return dict.fromkeys(axes)
-    ratios = (length / dims(node.input(0))[axis] for axis, length in zip(axes, value(node.input(3)), strict=True))
-    require(policy(ratios) > 0)
     return dict.fromkeys(axes)
 
 
@@ -161,7 +155,7 @@ def _resample(node: Node, samples: Array, count: int, scale: float | None) -> Ar
 @recipe("resize one axis at a time, with Gather or MatMul", "Resize", "Upsample")
 def lower_resize(s: Sketch, node: Node) -> Tensor:
     x = operand(node)
-    require(node.attributes.get("coordinate_transformation_mode") != "tf_crop_and_resize")
+    require(node.attributes.get("coordinate_transformation_mode") not in ("tf_crop_and_resize", "tf_half_pixel_for_nn"))
     nearest = node.attributes.get("mode", "nearest") == "nearest"
     require(nearest or x.dtype in FLOATS)
     for axis, scale in _resize_scales(node).items():

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from qnnlint.ranges.range import HUGE, UNKNOWN, Range, estimate, exactly
+from qnnlint.ranges.range import HUGE, UNKNOWN, Range, between, estimate, exactly
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from qnnlint.model.graph import Array, Tensor
 
+_FEW = 8  # elements, for which numpy costs more than it saves
 ALWAYS_READ = 4096  # elements
-READ_WITHIN_BUDGET = 1 << 18
-BUDGET = 1 << 20  # elements of all the constants between those two sizes
+BUDGET = 1 << 18  # elements of all the larger constants together
 
 
 class Summary(NamedTuple):
@@ -53,7 +53,7 @@ def summarise(chunks: Iterable[Array]) -> Summary:
             values = values.clip(-HUGE, HUGE)
         low, high, count = min(low, least), max(high, most), count + values.size
         total += float(values.sum())
-        squares += float(np.square(values, out=values).sum())
+        squares += float(values @ values)
     if not count:
         return Summary(UNKNOWN, nans)
     least, most = (max(-HUGE, min(end, HUGE)) for end in (low, high))
@@ -82,8 +82,11 @@ class Constants:
             return Summary()
         if size == 1 and (value := scalar(tensor)) is not None:
             return Summary(exactly(value), value != value, abs(value) == inf)
+        if size <= _FEW and (array := tensor.value()) is not None and array.dtype.kind == "i":  # shapes and axes
+            listed = array.ravel().tolist()
+            return Summary(between(float(min(listed)), float(max(listed))))
         if size > ALWAYS_READ and not self._scan:
-            if size > min(READ_WITHIN_BUDGET, self._budget):
+            if size > self._budget:
                 return Summary()
             self._budget -= size
         return summarise(tensor.chunks())

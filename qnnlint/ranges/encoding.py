@@ -11,7 +11,7 @@ from qnnlint.ranges.constants import scalar
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node
 
-INTEGER_LIMITS = {
+INTEGER_LIMITS: dict[str, tuple[int, int]] = {
     name: (0, 2 ** DTYPE_BITS[name] - 1)
     if name[0] == "u"
     else (-(2 ** (DTYPE_BITS[name] - 1)), 2 ** (DTYPE_BITS[name] - 1) - 1)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from qnnlint.ranges.elementwise import POSITIVE, Transfer, number, power
-from qnnlint.ranges.families import MOVES
+from qnnlint.ranges.families import WEIGHTED_SUMS
 from qnnlint.ranges.range import (
     UNIT,
     UNKNOWN,
@@ -158,9 +158,9 @@ LAYERS: dict[str, Transfer] = {
     "ReduceSumSquare": lambda node, ranges: _summed(node, power(ranges[0], 2.0)),
     "Softmax": _softmax,
     "Trilu": lambda _, ranges: union([ranges[0], exactly(0.0)]),
-    **dict.fromkeys((*MOVES, "MaxPool", "TopK"), lambda _, ranges: ranges[0]),
+    **dict.fromkeys(("MaxPool", "TopK"), lambda _, ranges: ranges[0]),
     **dict.fromkeys(("AveragePool", "GridSample", "RoiAlign"), _with_zeros),
-    **dict.fromkeys(("Conv", "ConvTranspose", "FusedMatMul", "Gemm", "MatMul"), _linear),
+    **dict.fromkeys(WEIGHTED_SUMS, _linear),
     **dict.fromkeys(("GlobalAveragePool", "ReduceMean"), _averaged),
     **dict.fromkeys(("GlobalMaxPool", "ReduceMax"), _greatest),
     **dict.fromkeys(("GroupNormalization", "InstanceNormalization", "LayerNormalization"), _normalised(1, 2)),

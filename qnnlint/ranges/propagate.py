@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from qnnlint.model.dtypes import INTEGERS
@@ -10,6 +11,7 @@ from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.ranges.constants import Constants
 from qnnlint.ranges.elementwise import ELEMENTWISE
 from qnnlint.ranges.encoding import INTEGER_LIMITS, Encoding, encoding_of
+from qnnlint.ranges.families import MOVES
 from qnnlint.ranges.layers import LAYERS
 from qnnlint.ranges.range import BINARY, UNIT, UNKNOWN, Range, add, between, exactly, multiply, negate
 
@@ -33,25 +35,33 @@ class Ranges:
         self, graph: Graph, input_ranges: Mapping[str, tuple[float, float]] | None = None, *, scan_weights: bool = False
     ) -> None:
         self.constants = Constants(scan=scan_weights)
-        self.encodings: dict[Node, Encoding] = {}  # of each Q and DQ that has one for the whole tensor
         self._graph = graph
-        self._ranges: dict[Tensor | None, Range] = {None: UNKNOWN}
-        given = input_ranges or {}
-        for tensor in graph.inputs:
-            self._ranges[tensor] = _input_range(tensor, given.get(tensor.name, given.get("*")))
-        for node in graph.nodes:
-            if node.is_qdq:
-                if encoding := encoding_of(node):
-                    self.encodings[node] = encoding
-                self._quantised(node)
-            else:
-                self._visit(node)
+        self._given = input_ranges or {}
+        self._ranges: dict[Tensor | None, Range] = {}
+
+    @cached_property
+    def encodings(self) -> dict[Node, Encoding]:
+        """Of each Q and DQ that has one for the whole tensor."""
+        nodes = self._graph.nodes_of("QuantizeLinear", "DequantizeLinear")
+        return {node: encoding for node in nodes if (encoding := encoding_of(node))}
 
     def of(self, tensor: Tensor | None) -> Range:
+        if not self._ranges:  # a model that is wholly quantised, or wholly on the CPU, never asks
+            self._propagate()
         known = self._ranges.get(tensor)
         if known is None and tensor is not None:
             known = self._ranges[tensor] = self._first_seen(tensor)
         return known or UNKNOWN
+
+    def _propagate(self) -> None:
+        self._ranges[None] = UNKNOWN
+        for tensor in self._graph.inputs:
+            self._ranges[tensor] = _input_range(tensor, self._given.get(tensor.name, self._given.get("*")))
+        for node in self._graph.nodes:
+            if node.is_qdq:
+                self._quantised(node)
+            else:
+                self._visit(node)
 
     def _first_seen(self, tensor: Tensor) -> Range:
         if not tensor.stored:
@@ -71,6 +81,8 @@ class Ranges:
         elif node.op_type == "ConstantOfShape":
             value = node.attributes.get("value")
             result = self.constants.summary(value).range if isinstance(value, Tensor) else exactly(0.0)
+        elif node.op_type in MOVES:
+            result = self.of(node.input(0))
         elif (transfer := _TRANSFERS.get(node.op_type)) and node.domain in ("", "com.microsoft"):
             result = transfer(node, [*map(self.of, node.inputs), *_ABSENT])
         else:
@@ -106,5 +118,6 @@ def _input_range(tensor: Tensor, given: tuple[float, float] | None) -> Range:
     if given is not None:
         return between(*given)
     if tensor.dtype in INTEGERS:
-        return Range(*INTEGER_LIMITS[tensor.dtype], BINARY.likely)
+        low, high = INTEGER_LIMITS[tensor.dtype]
+        return Range(low, high, BINARY.likely)
     return Range(likely=UNIT)

@@ -32,9 +32,9 @@ INFO = RuleInfo(
     severity="error",
     evidence="measured",
     targets=(HTP,),
-    summary="with per-channel weights, the bias scale is not the input scale times the weight scale",
+    summary="the scales of a bias are not the input scale times the weight scales",
     what="Finds a quantised Conv, ConvTranspose or Gemm with per-channel weights whose bias has other scales, and "
-    "works out how far that moves the output.",
+    "works out how far that moves the output. Also finds a per-channel bias beside a per-tensor weight.",
     why="With per-channel weights HTP adds the bias integers straight to the accumulator, and never reads their scale. "
     "The provider requantises the bias of a Conv only when a scale is off by more than 1e-5, which with 16-bit "
     "activations is more than the scale itself, and never that of a Gemm. Editing a scale after quantisation does "
@@ -42,7 +42,7 @@ INFO = RuleInfo(
     remedy="Quantise the bias again with one scale for each channel: the input's scale times the weight's. Set an "
     "activation's scale through `extra_options={'TensorQuantOverrides': ...}`, so that the quantiser does that itself.",
     proof=f"{SIMULATOR} With scales four times too large, results were 50% to 72% off. Per-tensor weights were right "
-    "with any bias scale.",
+    "with any one bias scale, and wrong with several.",
     bad=(Example("A bias with a scale of its own", _MODEL % ("1000, -1000", "0.002, 0.002")),),
     good=(Example("The same bias on the accumulator's scale", _MODEL % ("5000, -10000", "0.0004, 0.0002")),),
 )
@@ -53,6 +53,7 @@ _HARMLESS, _GRAVE = 0.005, 0.02  # of the output's range
 
 def check(ctx: Context) -> Iterator[Diagnostic]:
     for unit in qdq_groups(ctx, "Conv", "ConvTranspose", "Gemm"):
+        yield from _per_channel_bias_alone(unit)
         shift, result, bias = _shift(unit), unit.output(), unit.input(2)
         encoding = encoding_of(result.quant.node) if shift and result is not None and result.quant else None
         if encoding is None or bias is None or bias.quant is None or not shift > _HARMLESS * span(encoding):
@@ -64,6 +65,20 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
             [bias.quant.scale],
             severity="error" if shift > _GRAVE * span(encoding) else "warning",
             details=[f"{bias.tensor.name} is off by up to {figure(shift)}, in a range of {figure(span(encoding))}"],
+        )
+
+
+def _per_channel_bias_alone(unit: Unit) -> Iterator[Diagnostic]:
+    weight, bias = unit.input(1), unit.input(2)
+    if not (weight and weight.quant and weight.quant.per_tensor and bias and bias.quant and bias.quant.per_channel):
+        return
+    if (integers := floats(bias.tensor)) is not None and integers.any():
+        yield Diagnostic(
+            f"the bias of this {unit.op_type} has a scale for each channel and its weight has one, which HTP misreads",
+            "quantise the bias with one scale, or the weight with per_channel=True",
+            (*unit.node.origins, *bias.quant.node.origins),
+            [bias.quant.scale],
+            key="per-channel",
         )
 
 

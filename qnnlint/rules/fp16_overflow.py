@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
+from qnnlint.ranges.constants import scalar
 from qnnlint.ranges.families import WEIGHTED_SUMS
 from qnnlint.ranges.saturation import NEGATIVE_OUTPUT, POSITIVE_OUTPUT, sides
 from qnnlint.rules.rule import Context, Diagnostic, Rule
@@ -83,20 +84,39 @@ _RESCALE = "rescale so that the values stay below 65,504, or move this step out 
 def check(ctx: Context) -> Iterator[Diagnostic]:
     numbers = ctx.shared(Numbers)
     in_norms = {node for norm in ctx.shared(spelt_norms) for node in norm.nodes}
+    merged = _merged_factors(ctx)
     levels: dict[Tensor, int] = {}  # of what HTP computes: 1 may overflow, 2 probably does
     for node, unit in numbers.fp16.items():
         inherited = 0
+        if node in merged:
+            levels.update(dict.fromkeys(node.writes(), 0))
+            continue
         for position, tensor in enumerate(node.inputs):
             if tensor is None:
                 continue
             level = levels.get(tensor)
-            if level is None and (level := _level(numbers, tensor)):
-                yield from _operand(ctx, node, position, tensor, level)
+            if level is None:
+                level = _level(numbers, tensor)
+                yield from _operand(ctx, node, position, tensor, level) if level else ()
             inherited = max(inherited, level)
         for tensor in node.writes():
             level = levels[tensor] = _level(numbers, tensor)
             if level > inherited and node not in in_norms and not unit.fusion:
                 yield from _result(numbers, node, tensor, level)
+
+
+def _merged_factors(ctx: Context) -> set[Node]:
+    """HTP makes one factor of x * a / b, in float32. It does not do so for two Muls, or in the other order."""
+    numbers, merged = ctx.shared(Numbers), set()
+    for div in numbers.fp16_of("Div"):
+        mul, divisor = ctx.graph.producer(div.input(0)), scalar(div.input(1))
+        if mul is None or mul.op_type != "Mul" or mul not in numbers.fp16 or not divisor:
+            continue
+        factor = scalar(mul.input(1))
+        alone = len(ctx.graph.consumers(mul.output())) == 1 and not ctx.graph.is_output(mul.output())
+        if factor and alone and abs(factor / divisor) < FP16_MAX and not _level(numbers, div.writes()[0]):
+            merged |= {mul, div}
+    return merged
 
 
 def _level(numbers: Numbers, tensor: Tensor) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from qnnlint.finding import Example, RuleInfo
+from qnnlint.ranges.elementwise import number
 from qnnlint.ranges.encoding import INTEGER_LIMITS, Encoding, encoding_of
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
@@ -125,7 +126,7 @@ def _really_written(ctx: Context, unit: Unit, stated: Encoding, *, leaves: bool)
         return None
     if leaves and (fixed := _FIXED.get((op, stated.dtype))):
         return _Written(fixed, "activation", f"give its output {fixed}, through {_OVERRIDE}")
-    if op == "Softmax" and stated.bits == 8 and (stated.dtype, stated.zero_point) != ("uint8", 128):
+    if op == "Softmax" and stated.bits == 8 and (stated.dtype, stated.zero_point) != ("uint8", 128) and _row(unit) > 2:
         from_zero = stated._replace(zero_point=INTEGER_LIMITS[stated.dtype][0])
         return _Written(from_zero, "softmax", "quantise with extra_options={'ActivationSymmetric': False}")
     copies = op in _COPIES_INTEGERS or (op == "Resize" and unit.attribute("mode", "nearest") == "nearest")
@@ -135,6 +136,12 @@ def _really_written(ctx: Context, unit: Unit, stated: Encoding, *, leaves: bool)
     if copies and (source := _encoding(ctx, data)) and source.dtype == stated.dtype:
         return _Written(source, "move", f"give its input and output one scale and zero point, through {_OVERRIDE}")
     return None
+
+
+def _row(softmax: Unit) -> int:
+    """HTP computes a row of one or two in another way."""
+    data = softmax.input(0)
+    return data.dims[int(number(softmax.node, "axis", -1)) % data.rank] if data and data.dims else 0
 
 
 def _disagreements(ctx: Context, unit: Unit, written: dict[Tensor, Encoding]) -> Iterator[Diagnostic]:

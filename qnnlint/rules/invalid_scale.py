@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ranges.constants import READ_WITHIN_BUDGET
+from qnnlint.ranges.constants import BUDGET
 from qnnlint.ranges.elementwise import number
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
@@ -88,7 +88,7 @@ def _zero_severity(ctx: Context, node: Node, weights: Tensor, scale: Tensor) -> 
     """Elsewhere than in an integer op a zero scale just gives zeros, which may be meant."""
     if not _feeds_quantised_op(ctx, node):
         return None
-    values, scales, zero_points = weights.value(READ_WITHIN_BUDGET), floats(scale), floats(node.input(2))
+    values, scales, zero_points = weights.value(BUDGET), floats(scale), floats(node.input(2))
     if values is None or scales is None or not values.size or node.attributes.get("block_size"):
         return "note"
     axis = int(number(node, "axis", 1)) % max(values.ndim, 1)

@@ -30,6 +30,7 @@ INFO = RuleInfo(
     "| MaxPool, AveragePool | `ceil_mode` with a last window beyond the input |\n"
     "| Conv | float, with leading padding as large as the kernel |\n"
     "| ConvTranspose | `output_padding` when depthwise, or in excess of the padding |\n"
+    "| MatMul, Gemm, Conv | blocked weights with zero points other than 0 |\n"
     "| Gather, Where | some results of rank 5 |\n"
     "| Resize | opset 10 |\n"
     "| RoiAlign | before opset 16 |\n"
@@ -59,7 +60,11 @@ INFO = RuleInfo(
 def check(ctx: Context) -> Iterator[Diagnostic]:
     for unit in ctx.shared(Numbers).units:
         judge = CHECKS.get(unit.op_type)
-        if judge is not None and not unit.fusion and (found := judge(unit, ctx.placement.graph)):
+        if judge is None or unit.fusion:
+            continue
+        # The runtime moves a Pad between two Convs into channels-last order, which changes its last axis.
+        built = ctx.placement.wiring.get(unit, unit) if unit.op_type == "Pad" else unit
+        if found := judge(built, ctx.placement.graph):
             key = f"{unit.op_type} {found.key}"
             yield Diagnostic(found.message, found.remedy, unit.origins, key=key, severity=found.severity)
 

@@ -31,7 +31,7 @@ INFO = RuleInfo(
     targets=(HTP,),
     summary="the provider replaces a formula with a Gelu or an L2 norm that it only resembles",
     what="Finds nodes that are wired like a Gelu but have other constants, and `x / (ReduceL2(x) + c)` where `c` is "
-    "more than an epsilon or the norm spans several axes.",
+    "more than an epsilon.",
     why="The provider's fusions match the wiring and never read the constants. It runs a plain Gelu or LpNormalization "
     "in place of what the model says.",
     remedy="Break the pattern: write the norm as `Sqrt(ReduceSum(x * x))`, or scale the input and output of a true "
@@ -95,16 +95,16 @@ def _is_gelu(unit: Unit) -> bool:
 
 def _l2_norm(ctx: Context, unit: Unit) -> Iterator[Diagnostic]:
     norm, add = (next(node for node in unit.nodes if node.op_type == op) for op in ("ReduceL2", "Add"))
-    before, after = norm.reads()[0].static_shape or (), norm.writes()[0].static_shape or ()
-    spell_it = "write the norm as Sqrt(ReduceSum(x * x)), which is not fused"
     likely = ctx.shared(Numbers).ranges.of(norm.output()).likely
     added = abs(_constant(add) or 0.0)
-    if sum(old != new for old, new in zip(before, after, strict=False)) > 1:
-        message = "the provider turns this norm over several axes into an LpNormalization over the last of them alone"
-        yield Diagnostic(message, spell_it, unit.origins, key="l2-axes")
-    elif added > _TOLERANCE * (likely.mean * likely.doubt if likely else 1.0):
-        message = f"the provider turns x / (ReduceL2(x) + {figure(added)}) into an LpNormalization, and drops the sum"
-        yield Diagnostic(message, spell_it, unit.origins, key="l2-offset", severity="warning" if likely else "note")
+    if added > _TOLERANCE * (likely.mean * likely.doubt if likely else 1.0):
+        yield Diagnostic(
+            f"the provider turns x / (ReduceL2(x) + {figure(added)}) into an LpNormalization, and drops the sum",
+            "write the norm as Sqrt(ReduceSum(x * x)), which is not fused",
+            unit.origins,
+            key="l2-norm",
+            severity="warning" if likely else "note",
+        )
 
 
 RULE = Rule(INFO, check)

@@ -10,7 +10,6 @@ from qnnlint.rules.registry import own_rules
 from tests.helpers import parse
 from tools.oracle import ask
 from tools.sweep.comparison import random_feeds, relative_error, without_quantisation
-from tools.sweep.simulator import Simulator
 
 pytestmark = pytest.mark.compiler
 
@@ -35,13 +34,6 @@ AGAINST_THE_CPU = [
     "wide-conv-padding",
 ]
 AGAINST_THE_FLOAT_MODEL = ["absurd-scale", "unlike-ranges"]  # the CPU is as wrong as HTP on these
-
-
-@pytest.fixture(scope="module")
-def simulator():
-    simulator = Simulator()
-    yield simulator
-    simulator.close()
 
 
 def examples(*rule_ids):

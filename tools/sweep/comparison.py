@@ -21,7 +21,10 @@ def random_feeds(model: onnx.ModelProto, bounds: tuple[float, float] | None = No
         elif bounds and dtype.kind != "b":
             drawn = np.ceil(random.uniform(*bounds, shape))
         else:
-            drawn = random.integers(0, 100 if dtype.itemsize <= 2 and dtype.kind != "b" else 2, shape)
+            narrow = (
+                dtype.itemsize <= 2 and dtype.kind in "iu"
+            )  # quantised data or pixels, where wider ones are indices
+            drawn = random.integers(0, 100 * 256 ** (dtype.itemsize - 1) if narrow else 2, shape)
         if value.name not in stored:
             feeds[value.name] = np.asarray(drawn).astype(dtype)
     return feeds

@@ -93,6 +93,8 @@ def _stated_scales(node: Node, before: tuple[int, ...], *, legacy: bool) -> dict
         return {}
     axes = [axis % len(before) for axis in listed]
     scales, sizes = (_numbers(node, position) for position in (1 if legacy else 2, 3))
+    if isinstance(stated := node.attributes.get("scales"), tuple):  # Upsample before opset 9
+        scales = [scale for scale in stated if isinstance(scale, float)]
     policy = node.attributes.get("keep_aspect_ratio_policy")
     if not scales and len(sizes) == len(axes) > 0 and policy in ("not_larger", "not_smaller"):
         ratios = [size / before[axis] for size, axis in zip(sizes, axes, strict=True)]

@@ -1,0 +1,163 @@
+"""Casts, data movement, resampling and sequences."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from qnnlint.model.dtypes import FLOATS
+from qnnlint.ranges.constants import scalar
+from qnnlint.rules.shared.miscomputations.miscomputation import (
+    Check,
+    Miscomputation,
+    input_dims,
+    input_dtype,
+    result_dims,
+)
+from qnnlint.rules.shared.quantised import Q, floats
+
+if TYPE_CHECKING:
+    from qnnlint.model.graph import Graph, Tensor
+    from qnnlint.placement.unit import Unit
+
+_WHOLE_NUMBERS = ("Cast", "Ceil", "Floor", "Round", "Sign")
+
+
+def _cast(unit: Unit, graph: Graph) -> Miscomputation | None:
+    result = unit.output()
+    if result is not None and input_dtype(unit) in FLOATS and result.dtype in ("int32", "int64"):
+        return _truncation(unit, graph, result.tensor)
+    if unit.is_qdq_group or input_dtype(unit) != "uint8" or result is None or result.dtype != "float32":
+        return None
+    if not graph.is_output(result.tensor) and all(reader.op_type == Q for reader in graph.consumers(result.tensor)):
+        return None
+    return Miscomputation(
+        "uint8",
+        "HTP takes uint8 for bool in a Cast to float32, so every value but 0 becomes 1",
+        "cast to float16 or int32 first, or use a DequantizeLinear with a scale of 1",
+    )
+
+
+def _truncation(unit: Unit, graph: Graph, result: Tensor) -> Miscomputation | None:
+    """HTP merges two Casts in a row, and the truncation between them is lost."""
+    source = graph.producer(unit.node.input(0))
+    if source is not None and source.op_type in _WHOLE_NUMBERS:
+        return None
+    again = [tensor for reader in graph.consumers(result) if reader.op_type == "Cast" for tensor in reader.writes()]
+    widened = result.dtype == "int32" and any(each.dtype == "int64" and graph.is_output(each) for each in again)
+    if not widened and not any(tensor.dtype in FLOATS for tensor in again):
+        return None
+    return Miscomputation(
+        "rounds",
+        "HTP merges this Cast to an integer with the Cast after it, and no longer truncates",
+        "truncate with Floor, or with Sign(x) * Floor(Abs(x)) if values can be negative",
+        "warning",
+    )
+
+
+def _pad(unit: Unit, _: Graph) -> Miscomputation | None:
+    data, mode = unit.input(0), unit.attribute("mode", "constant")
+    before, after = input_dims(unit), result_dims(unit)
+    if data is None or not before or not after:
+        return None
+    if mode == "edge" and data.quant is None and after[-1] > before[-1]:
+        return Miscomputation(
+            "edge",
+            "HTP fills an edge Pad of the last axis with stray values, in float",
+            "Concat copies of the first and last slices instead, or Gather with constant indices",
+        )
+    if mode == "constant" and data.quant and unit.input(2) is None and (scalar(data.quant.zero_point) or 0) < 0:
+        return Miscomputation(
+            "signed",
+            "HTP pads a quantised tensor with the wrong value when its zero point is negative",
+            "give the Pad an explicit constant_value of 0, or quantise with activation_type=QuantType.QUInt8",
+        )
+    return None
+
+
+def _gather(unit: Unit, _: Graph) -> Miscomputation | None:
+    data = input_dims(unit)
+    if len(result_dims(unit)) != 5 or len(input_dims(unit, 1)) < 2 or not data or data[0] == 1:
+        return None
+    if unit.attribute("axis", 0) in (0, -len(data)):
+        return None
+    return Miscomputation(
+        "rank-5",
+        "HTP gets a Gather wrong when indices of several axes make its result rank 5",
+        "flatten the indices, and Reshape the result",
+        "error" if input_dims(unit, 1)[0] == 1 else "warning",
+    )
+
+
+def _where(unit: Unit, _: Graph) -> Miscomputation | None:
+    result = result_dims(unit)
+    operands = [operand for operand in unit.inputs if operand is not None and (operand.tensor.size or 0) > 1]
+    if len(result) != 5 or result[0] == 1 or all(each.rank < 5 or each.dims[0] > 1 for each in operands):
+        return None
+    return Miscomputation(
+        "rank-5",
+        "HTP often gets a Where of rank 5 wrong when an operand is broadcast along the first axis",
+        "Expand that operand to the full shape first, or merge two axes with a Reshape",
+        "warning",
+    )
+
+
+def _resize(unit: Unit, _: Graph) -> Miscomputation | None:
+    if unit.node.opset != 10:
+        return None
+    scales = floats(unit.node.input(1))
+    whole = scales is None or (scales % 1 == 0).all()
+    if input_dims(unit) == result_dims(unit) or (whole and unit.attribute("mode", "nearest") == "nearest"):
+        return None
+    return Miscomputation(
+        "opset-10",
+        "the provider samples a Resize of opset 10 as half_pixel, where ONNX means asymmetric",
+        "export at opset 11 or later",
+    )
+
+
+def _roi_align(unit: Unit, _: Graph) -> Miscomputation | None:
+    if unit.node.opset >= 16:
+        return None
+    return Miscomputation(
+        "opset-10",
+        "the provider shifts the boxes of a RoiAlign by half a pixel, which before opset 16 ONNX does not",
+        "export at opset 16 or later, with coordinate_transformation_mode=output_half_pixel for the same result",
+    )
+
+
+def _lstm(unit: Unit, _: Graph) -> Miscomputation | None:
+    if not unit.attribute("input_forget"):
+        return None
+    return Miscomputation(
+        "input-forget",
+        "HTP ignores input_forget=1 of an LSTM",
+        "set input_forget=0, and make the forget gate's weights and biases the negatives of the input gate's",
+    )
+
+
+def _stft(unit: Unit, _: Graph) -> Miscomputation | None:
+    if input_dtype(unit) != "float16" or unit.input(2) is None:
+        return None
+    return Miscomputation("float16", "HTP gets a float16 STFT with a window wrong", "keep the STFT in float32")
+
+
+def _non_max_suppression(_unit: Unit, _: Graph) -> Miscomputation:
+    return Miscomputation(
+        "padded",
+        "HTP returns a fixed number of rows from NonMaxSuppression, and orders them otherwise than the CPU",
+        "end the model before it, and suppress on the CPU",
+        "warning",
+    )
+
+
+OTHER_CHECKS: dict[str, Check] = {
+    "Cast": _cast,
+    "Gather": _gather,
+    "LSTM": _lstm,
+    "NonMaxSuppression": _non_max_suppression,
+    "Pad": _pad,
+    "Resize": _resize,
+    "RoiAlign": _roi_align,
+    "STFT": _stft,
+    "Where": _where,
+}

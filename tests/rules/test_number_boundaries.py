@@ -1,0 +1,271 @@
+"""On either side of each boundary, the lint warns exactly when the real simulator is wrong."""
+
+import numpy as np
+import onnx
+import pytest
+from ml_dtypes import int4, uint4
+
+import qnnlint
+from tests.helpers import parse
+from tools.sweep.comparison import random_feeds, relative_error, rounding_noise
+
+pytestmark = pytest.mark.compiler
+
+RANDOM = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RANDOM.standard_normal(shape).astype(np.float32)
+
+
+def case(title, rule, inputs, body, output="float", opset=21, **constants):
+    """`rule` is None for a model that runs rightly."""
+    header = f'<ir_version: 10, opset_import: ["": {opset}]>'
+    model = parse(f"{header} g ({inputs}) => ({output}[] y) {{ {body} }}")
+    for name, value in constants.items():
+        array = np.asarray(value)
+        array = array.astype(np.float32) if array.dtype == np.float64 else array
+        model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    return pytest.param(onnx.shape_inference.infer_shapes(model), rule, id=title)
+
+
+def conv(length, taps, dilation, wrong, group=1, extra=0):
+    pad = dilation * (taps - 1) // 2
+    body = f"y = Conv<dilations = [{dilation}], pads = [{pad}, {pad + extra}], group = {group}>(x, w)"
+    title = f"conv {length} {taps} {dilation} {group} {extra}"
+    return case(
+        title, "wide-conv-padding" if wrong else None, f"float[1,4,{length}] x", body, w=normal(4, 4 // group, taps)
+    )
+
+
+def resize(size, scale, transform, rule, mode="nearest", rounding="floor"):
+    attributes = f'mode = "{mode}", coordinate_transformation_mode = "{transform}", nearest_mode = "{rounding}"'
+    title = f"resize {size} {scale} {mode} {transform} {rounding}"
+    return case(
+        title, rule, f"float[1,2,{size},{size}] x", f'y = Resize<{attributes}>(x, "", s)', s=[1, 1, scale, scale]
+    )
+
+
+def norm(title, rule, tail, square="Pow(c, two)", centre="Identity(l)", gain=1000.0):
+    body = f"l = Mul(x, k) u = ReduceMean(l, a) c = {centre} p = {square} "
+    body += f"m = ReduceMean(p, a) d = Add(m, e) s = Sqrt(d) {tail}"
+    body = body if centre.startswith("Sub") else body.replace("u = ReduceMean(l, a)", "")
+    return case(title, rule, "float[4,64] x", body, k=gain, two=2.0, a=[-1], e=1e-12, g=normal(64))
+
+
+def quantised(title, rule, shape, op, zero=np.uint8(128), scale=0.03, out_zero=None, before="", **constants):  # noqa: B008
+    body = f"q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) {before} r = {op} "
+    body += "o = QuantizeLinear(r, s, oz) y = DequantizeLinear(o, s, oz)"
+    return case(
+        title, rule, f"float{shape} x", body, s=scale, z=zero, oz=zero if out_zero is None else out_zero, **constants
+    )
+
+
+def blocked(title, rule, dtype, zero, axis=0):
+    blocks = [2, 32] if axis == 0 else [32, 2]
+    before = f"v = DequantizeLinear<axis = {axis}, block_size = 16>(w, ws, wz)"
+    weights = {"w": (RANDOM.integers(-7, 7, (32, 32)) + zero).astype(dtype), "wz": np.full(blocks, zero).astype(dtype)}
+    scales = RANDOM.uniform(0.01, 0.06, blocks)
+    return quantised(
+        title, rule, [1, 4, 32], "MatMul(d, v)", np.uint16(32768), 1e-4, before=before, ws=scales, **weights
+    )
+
+
+def biased(title, rule, weight_scale, factor):
+    """A 16-bit Conv whose bias scale is `factor` times what it should be."""
+    scales = np.float32(1e-4 * factor) * np.broadcast_to(np.float32(weight_scale), 4)
+    before = "v = DequantizeLinear<axis = 0>(w, ws) b = DequantizeLinear<axis = 0>(bq, bs)"
+    bias = {"bq": (normal(4) / scales).astype(np.int32), "bs": scales}
+    weights = RANDOM.integers(-99, 99, (4, 4, 1, 1)).astype(np.int8)
+    op = "Conv(d, v, b)"
+    return quantised(
+        title, rule, [1, 4, 4, 4], op, np.uint16(32768), 1e-4, before=before, w=weights, ws=weight_scale, **bias
+    )
+
+
+def op(title, wrong, inputs, body, **options):
+    return case(title, "miscomputed-op" if wrong else None, inputs, body, **options)
+
+
+ROW, IMAGE = "float[4,64] x", "float[1,4,6,6] x"
+PER_CHANNEL = [0.002, 0.004, 0.001, 0.003]
+BORDER = [0, 0, 1, 1] * 2
+CASES = [
+    conv(256, 7, 12, True),
+    conv(280, 7, 12, True),
+    conv(288, 7, 12, False),
+    conv(255, 7, 12, False),
+    conv(16, 7, 1, True),
+    conv(32, 3, 32, False),
+    conv(256, 7, 12, False, group=4),
+    conv(256, 7, 12, False, extra=1),
+    case(
+        "conv after a Pad",
+        "wide-conv-padding",
+        "float[1,4,64] x",
+        "t = Pad(x, p) y = Conv<dilations = [9]>(t, w)",
+        p=[0, 0, 9] * 2,
+        w=normal(4, 4, 3),
+    ),
+    resize(9, 1.5, "asymmetric", "inexact-resize-scale", "linear"),
+    resize(9, 0.65, "align_corners", None, "linear"),
+    resize(9, 0.65, "asymmetric", "inexact-resize-scale"),
+    resize(9, 1.5, "asymmetric", None),
+    resize(6, 2.0, "half_pixel", None, rounding="round_prefer_floor"),
+    resize(6, 2.0, "half_pixel", "resize-nearest-mode"),
+    resize(10, 1.5, "pytorch_half_pixel", "resize-nearest-mode", rounding="round_prefer_ceil"),
+    norm("norm, squared by Mul", "fp16-norm-overflow", "r = Reciprocal(s) n = Mul(c, r) y = Mul(n, g)", "Mul(c, c)"),
+    norm("norm, reciprocal first", "fp16-norm-overflow", "r = Reciprocal(s) n = Mul(r, c) y = Mul(n, g)"),
+    norm("norm of moderate values", None, "y = Div(c, s)", gain=50.0),
+    norm("LayerNorm with no beta", "fp16-norm-overflow", "n = Div(c, s) y = Mul(n, g)", centre="Sub(l, u)"),
+    norm("whole LayerNorm", None, "n = Div(c, s) o = Mul(n, g) y = Add(o, g)", centre="Sub(l, u)"),
+    case("overflow into Tanh", None, ROW, "t = Mul(x, k) p = Pow(t, n) y = Tanh(p)", k=100.0, n=3.0),
+    case("overflow into an output", "fp16-overflow", ROW, "t = Mul(x, k) y = Pow(t, n)", k=100.0, n=3.0),
+    case("huge Clip bounds", None, ROW, "y = Clip(x, a, b)", a=-3e38, b=3e38),
+    case("divide by 32768", None, ROW, "t = Mul(x, k) a = Abs(t) y = Div(a, c)", k=1e4, c=32768.0),
+    case("divide by 65535", "fp16-overflow", ROW, "t = Mul(x, k) a = Abs(t) y = Div(a, c)", k=1e4, c=65535.0),
+    case("a factor and a divisor that HTP merges", None, ROW, "t = Mul(x, k) y = Div(t, c)", k=1e6, c=1e5),
+    case("divide by a large vector", "operand-out-of-range", ROW, "t = Mul(x, k) y = Div(t, c)", k=1e4, c=[3e4] * 64),
+    case("a narrow Gaussian", "operand-out-of-range", ROW, "s = Mul(x, x) t = Mul(s, k) y = Exp(t)", k=-50.0),
+    case(
+        "wide logits",
+        "operand-out-of-range",
+        ROW,
+        "t = Mul(x, k) s = LogSoftmax(t) y = ReduceMax(s, a)",
+        k=300.0,
+        a=[1],
+    ),
+    case("floor after Relu", "vanishing-floor", ROW, "r = Relu(x) t = Add(r, e) y = Log(t)", e=1e-10),
+    case("floor after Softmax", None, ROW, "r = Softmax(x) t = Add(r, e) y = Log(t)", e=1e-10),
+    case("INT64_MAX in a Min", "int32-overflow", "int64[8] x", "y = Min(x, c)", "int64", c=[2**63 - 1]),
+    case("INT64_MAX in a Clip", None, "int64[8] x", "y = Clip(x, z, c)", "int64", z=0, c=2**63 - 1),
+    case(
+        "L2 norm of two axes",
+        None,
+        "float[2,4,8] x",
+        "n = ReduceL2(x, a) d = Add(n, e) y = Div(x, d)",
+        a=[1, 2],
+        e=1e-6,
+    ),
+    case("L2 norm with an epsilon", None, ROW, "n = ReduceL2(x, a) d = Add(n, e) y = Div(x, d)", a=[1], e=1e-12),
+    quantised(
+        "Reshape to another zero point", "ignored-encoding", [4, 8], "Reshape(d, n)", out_zero=np.uint8(90), n=[32]
+    ),
+    case(
+        "a DQ that disagrees with its Q",
+        "ignored-encoding",
+        ROW,
+        "q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) a = Abs(d) aq = QuantizeLinear(a, s, z) "
+        "ad = DequantizeLinear(aq, t, z) n = Add(ad, d) o = QuantizeLinear(n, t, z) y = DequantizeLinear(o, t, z)",
+        s=0.03,
+        t=0.06,
+        z=np.uint8(128),
+    ),
+    biased("bias scale off by less than 1e-5", "bias-scale-mismatch", PER_CHANNEL, 4),
+    biased("bias scale that the provider mends", None, PER_CHANNEL, 1000),
+    biased("per-channel bias alone", "bias-scale-mismatch", 0.003, 1),
+    blocked("symmetric blocks", None, int4, 0),
+    blocked("blocks with zero points", "miscomputed-op", uint4, 8),
+    blocked("blocks along the outputs", "per-channel-axis", int4, 0, axis=1),
+    quantised("signed Pad", "miscomputed-op", [1, 4, 6, 6], "Pad(d, p)", np.int8(-20), p=BORDER),
+    quantised("signed Pad with a value", None, [1, 4, 6, 6], "Pad(d, p, v)", np.int8(-20), p=BORDER, v=0.0),
+    op("edge Pad of rows", False, IMAGE, 'y = Pad<mode = "edge">(x, p)', p=[0, 0, 1, 0] * 2),
+    op(
+        "edge Pad before a Conv",
+        True,
+        IMAGE,
+        't = Pad<mode = "edge">(x, p) y = Conv(t, w)',
+        p=BORDER,
+        w=normal(4, 4, 3, 3),
+    ),
+    op(
+        "edge Pad between Convs",
+        False,
+        IMAGE,
+        'c = Conv(x, w) t = Pad<mode = "edge">(c, p) y = Conv(t, w)',
+        p=BORDER,
+        w=normal(4, 4, 3, 3),
+    ),
+    op("truncation", True, ROW, "i = Cast<to = 7>(x) y = Cast<to = 1>(i)"),
+    op(
+        "counted padding in 1-D",
+        True,
+        "float[1,4,15] x",
+        "y = AveragePool<kernel_shape = [3], pads = [1, 1], count_include_pad = 1>(x)",
+    ),
+    op(
+        "counted padding in 3x3",
+        False,
+        IMAGE,
+        "y = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1], count_include_pad = 1>(x)",
+    ),
+    op(
+        "window beyond the input", True, IMAGE, "y = MaxPool<kernel_shape = [1, 1], strides = [2, 2], ceil_mode = 1>(x)"
+    ),
+    op("padding as large as the kernel", True, IMAGE, "y = Conv<pads = [3, 3, 3, 3]>(x, w)", w=normal(4, 4, 3, 3)),
+    op("full padding", False, IMAGE, "y = Conv<pads = [2, 2, 2, 2]>(x, w)", w=normal(4, 4, 3, 3)),
+    op(
+        "depthwise output padding",
+        True,
+        IMAGE,
+        "y = ConvTranspose<group = 4, strides = [2, 2], pads = [1, 1, 1, 1], output_padding = [1, 1]>(x, w)",
+        w=normal(4, 1, 3, 3),
+    ),
+    op(
+        "dense output padding",
+        False,
+        IMAGE,
+        "y = ConvTranspose<strides = [2, 2], pads = [1, 1, 1, 1], output_padding = [1, 1]>(x, w)",
+        w=normal(4, 4, 3, 3),
+    ),
+    op("Gather to rank 5", True, "float[4,2,3,4] x", "y = Gather<axis = 2>(x, i)", i=[[2, 0]]),
+    op("Where of rank 5", True, "bool[3,4,3,3,8] k, float[1,4,1,1,8] a, float[3,4,3,3,8] b", "y = Where(k, a, b)"),
+    op("Resize 10", True, IMAGE, 'y = Resize<mode = "linear">(x, s)', opset=10, s=[1.0, 1, 2, 2]),
+    op("Resize 10 by a whole factor", False, IMAGE, "y = Resize(x, s)", opset=10, s=[1.0, 1, 2, 2]),
+    op(
+        "RoiAlign 10",
+        True,
+        IMAGE,
+        "y = RoiAlign<output_height = 2, output_width = 2>(x, r, b)",
+        opset=13,
+        r=[[1.0, 1, 4, 5]],
+        b=[0],
+    ),
+    op(
+        "RoiAlign 16",
+        False,
+        IMAGE,
+        "y = RoiAlign<output_height = 2, output_width = 2>(x, r, b)",
+        r=[[1.0, 1, 4, 5]],
+        b=[0],
+    ),
+    op(
+        "coupled gates",
+        True,
+        "float[3,2,4] x",
+        "y = LSTM<hidden_size = 8, input_forget = 1>(x, w, r)",
+        w=normal(1, 32, 4),
+        r=normal(1, 32, 8),
+    ),
+    op(
+        "float16 STFT",
+        True,
+        "float16[1,64,1] x",
+        "y = STFT(x, s, w, n)",
+        output="float16",
+        s=4,
+        n=16,
+        w=np.hanning(16).astype(np.float16),
+    ),
+]
+
+
+@pytest.mark.parametrize(("model", "rule"), CASES)
+def test_boundary(simulator, model, rule):
+    feeds = random_feeds(model)
+    run = simulator.htp(model, feeds)
+    assert run.outputs, run
+    error = relative_error(simulator.cpu(model, feeds).outputs[0], run.outputs[0], rounding_noise(model, "y"))
+    assert error > 0.05 if rule else error < 0.02
+    loud = {finding.rule for finding in qnnlint.lint(model, soc=60).findings if finding.severity != "note"}
+    assert loud == ({rule} if rule else set())

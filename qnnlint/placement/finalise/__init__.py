@@ -6,8 +6,8 @@ from qnnlint.model.graph import Graph
 from qnnlint.placement.finalise.bindings import dropped_inputs, unbound_outputs
 from qnnlint.placement.finalise.context_size import oversized_context
 from qnnlint.placement.finalise.edges import missing_edges, wide_edges
+from qnnlint.placement.finalise.groups import has_inner_slope, missing_kernels
 from qnnlint.placement.finalise.partition import Partition
-from qnnlint.placement.finalise.prelu import has_inner_slope, inner_slopes
 from qnnlint.placement.finalise.rms_norm import gamma_first
 from qnnlint.placement.finalise.scales import unusable_scales
 from qnnlint.placement.finalise.vtcm import long_rows
@@ -24,7 +24,7 @@ _CHECKS = (
     long_rows,
     gamma_first,
     unusable_scales,
-    inner_slopes,
+    missing_kernels,
     wide_transposes,
 )
 
@@ -46,5 +46,6 @@ def depends_on_layout(graph: Graph, units: list[Unit], refusals: Mapping[Unit, R
     return (
         any(tensor.dtype == "int64" and not tensor.stored for tensor in graph.outputs)
         or any(unit.fusion for unit in refusals)
+        or (bool(graph.nodes_of("Reciprocal")) and bool(graph.nodes_of("Conv", "ConvTranspose")))
         or (bool(graph.nodes_of("PRelu")) and any(map(has_inner_slope, units)))
     )

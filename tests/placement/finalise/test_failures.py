@@ -79,6 +79,11 @@ PRELU = """g (uint16[2,2] x) => (uint16[2,2] y)
     [culprit] e = PRelu(d, slope)
     y = QuantizeLinear(e, scale, zero)
 }"""
+RECIPROCAL = """g (uint8[4] x) => (%s[4] y) <float scale = {0.1}> {
+    a = DequantizeLinear(x, scale)
+    [culprit] b = Reciprocal(a)
+    y = %s
+}"""
 FIVE_AXES = """g (float[%d,2,3,2,3] x) => (float[?] y) <int64[1] flat = {-1}> {
     [culprit] a = Transpose<perm = [0, 4, 3, 2, 1]>(x)
     y = Reshape(a, flat)
@@ -146,6 +151,12 @@ KINDS = [
     Kind("invalid-scale", "fails", SCALE % "-0.1", SCALE % "0.2"),
     Kind("prelu-slope-axis", "fails", PRELU % ("2,1", "Mul"), PRELU % ("2", "Mul")),
     Kind("prelu-slope-axis", "fails", PRELU % ("2,1", "Mul"), PRELU % ("2,1", "MatMul")),
+    Kind(
+        "reciprocal-to-float",
+        "fails",
+        RECIPROCAL % ("float", "Sin(b)"),
+        RECIPROCAL % ("uint8", "QuantizeLinear(b, scale)"),
+    ),
     Kind("float-transpose-rank", "fails", FIVE_AXES % 2, FIVE_AXES % 1, soc=93),
     Kind("scaled-softmax-axis", "fails", SCALED_SOFTMAX % "", SCALED_SOFTMAX % "[1]"),
     Kind("bias-opset", "fails", FLOAT_BIAS % 12, FLOAT_BIAS % 13),

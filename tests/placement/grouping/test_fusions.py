@@ -77,7 +77,8 @@ def test_a_result_that_is_fused_away_fails_the_session():
 @pytest.mark.compiler
 @pytest.mark.parametrize(("operands", "session"), [("x, gate", "ok"), ("gate, x", "fails")])
 def test_sm8350_takes_a_float_hardsigmoid_only_inside_a_hardswish(operands, session):
-    model = parse(f"g (float[4] x) => (float[4] y) {{ gate = HardSigmoid<alpha = 0.16666667>(x) y = Mul({operands}) }}")
+    body = f"[a] gate = HardSigmoid<alpha = 0.16666667>(x) [b] y = Mul({operands})"
+    model = parse(f"g (float[4] x) => (float[4] y) {{ {body} }}")
     assert place(load_graph(model), make_target(soc=30)).session == ask(model, soc=30).session == session
 
 

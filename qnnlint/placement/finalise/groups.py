@@ -1,4 +1,4 @@
-"""HTP's 16-bit PRelu takes one slope for each position on the last axis, and no other."""
+"""QDQ groups that validate, although HTP has no kernel for them."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,12 @@ _INNER_SLOPE = Refusal(
     "prelu-slope-axis",
     "HTP cannot finalise a 16-bit PRelu whose slope varies along any axis but the last",
     "put it straight after a Conv or MatMul, quantise it to 8 bits, or leave it in float",
+    effect="fails",
+)
+_FLOAT_RECIPROCAL = Refusal(
+    "reciprocal-to-float",
+    "HTP cannot finalise a Reciprocal that reads a DequantizeLinear and whose result stays in float",
+    "put a QuantizeLinear and a DequantizeLinear after it, or leave its input in float",
     effect="fails",
 )
 
@@ -28,7 +34,9 @@ def _joins_layer(partition: Partition, prelu: Unit) -> bool:
     return before is not None and before.op_type in ("Conv", "Gemm", "MatMul")
 
 
-def inner_slopes(partition: Partition) -> Iterator[Failure]:
+def missing_kernels(partition: Partition) -> Iterator[Failure]:
     for unit in partition.units:
         if has_inner_slope(unit) and not _joins_layer(partition, unit):
             yield Failure(_INNER_SLOPE, unit.origins)
+        elif unit.node.op_type == "Reciprocal" and unit.is_qdq_group and unit.nodes[-1] is unit.node:
+            yield Failure(_FLOAT_RECIPROCAL, unit.origins)

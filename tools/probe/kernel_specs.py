@@ -52,7 +52,11 @@ def _convolution(op_type: str, axes: int, weight: Sequence[int], group: int = 1)
 
 def _product(op_type: str, weight: Sequence[int], **attributes: Any) -> Kernel:
     blocked_axis = 0 if len(weight) == 2 else None
-    return Kernel(op_type, [_input(1, 3, 32), Role("weight", weight, len(weight) - 1, blocked_axis)], attributes)
+    return Kernel(
+        op_type,
+        [_input(weight[0] if len(weight) > 2 else 1, 3, 32), Role("weight", weight, len(weight) - 1, blocked_axis)],
+        attributes,
+    )
 
 
 def _nbits(bits: int) -> Kernel:
@@ -92,8 +96,10 @@ KERNELS = {
     "ConvTranspose 1-D": _convolution("ConvTranspose", 1, [4, 4]),
     "ConvTranspose 3-D": _convolution("ConvTranspose", 3, [4, 4]),
     "MatMul": _product("MatMul", [1, 32, 4]),
+    "MatMul batched": _product("MatMul", [2, 32, 4]),
     "MatMul by a matrix": _product("MatMul", [32, 32]),
     "Einsum": _product("Einsum", [1, 32, 4], equation="bij,bjk->bik")._replace(float_output=True),
+    "Einsum batched": _product("Einsum", [2, 32, 4], equation="bij,bjk->bik")._replace(float_output=True),
     "FusedMatMul": _product("FusedMatMul", [32, 4], domain=MICROSOFT)._replace(result=[1, 3, 4], quantises=False),
     "Gemm": Kernel(
         "Gemm", [_input(3, 32), Role("weight", [32, 32], 1, 0), Role("bias", [32], 0, optional=True)], float_output=True

@@ -53,8 +53,15 @@ def _resize(node: Node) -> str:
     return "" if fits else "rank 2, or rank 4 with the batch and channel axes left alone"
 
 
+def _packed_product(node: Node) -> str:
+    zero_points = node.input(3)
+    unpacked = zero_points is not None and "float" in zero_points.dtype
+    return "packed zero points at 8 bits" if unpacked and node.attributes.get("bits") == 8 else ""
+
+
 _LIMITS: dict[str, Callable[[Node], str]] = {
     "LRN": _local_response,
+    "com.microsoft::MatMulNBits": _packed_product,
     **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), _pool),
     **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrent),
     **dict.fromkeys(("Resize", "Upsample"), _resize),

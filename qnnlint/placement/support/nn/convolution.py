@@ -88,7 +88,7 @@ def _require_depthwise_window(unit: Unit, data: Operand, window: Window) -> Refu
     if window.dilated and window.strided and not (quantised and strides == window.dilations == (2, 2)):
         reason = f"depthwise {unit.op_type} has {_steps(window)}; accepted: either, but not both"
         return Refusal("attribute", reason, f"{_SLICE_AFTER}, or {_LARGER_KERNEL}")
-    if quantised and len(strides) == 2 and max(strides) > 2 and strides not in ((3, 3), (4, 4)):
+    if quantised and len(strides) == 2 and window.sizes[0] > 1 and max(strides) > 2 and strides not in ((3, 3), (4, 4)):
         reason = f"quantised depthwise {unit.op_type} with strides={list(strides)} validates and then fails to compile"
         accepted = "strides up to 2, [3, 3] or [4, 4]"
         return Refusal("attribute", f"{reason}; accepted: {accepted}", _SLICE_AFTER, effect="fails")

@@ -5,6 +5,7 @@ from functools import cache
 
 from qnnlint.placement.support.gpu import known_broken
 from qnnlint.placement.support.nn.kernels import require_kernel
+from qnnlint.placement.support.nn.matrices import batch_words
 from qnnlint.placement.support.refusals import require_rank
 from qnnlint.placement.support.registry import checks
 from qnnlint.placement.unit import Unit
@@ -45,4 +46,5 @@ def einsum(unit: Unit, target: Target) -> Refusal | None:
     if target.is_gpu:
         broken = known_broken("an Einsum that broadcasts its second input") if lowering == _BROADCAST else None
         return broken or require_kernel(unit, target, "Einsum")
-    return require_rank(unit, "input", data, 2, 5) or require_kernel(unit, target, "Einsum", "weight")
+    kernel = "Einsum" + batch_words(unit)
+    return require_rank(unit, "input", data, 2, 5) or require_kernel(unit, target, kernel, "weight")

@@ -104,6 +104,8 @@ def _cure(role: str, form: Form, marks: Mapping[Form, str]) -> tuple[str, str]:
             remedy = "quantise the weight per channel, or the activations to 16 bits (QuantType.QUInt16)"
             return "one scale per tensor or channel", remedy
         return "one scale for the whole tensor", f"quantise the {role} per tensor (per_channel=False for this node)"
+    if form._replace(constant=True) in good and form.dtype.startswith("int") and role == "second input":
+        return "unsigned activations", "quantise with activation_type=QuantType.QUInt16 or QuantType.QUInt8"
     if form._replace(constant=True) in good:
         return "a constant", f"store the {role} in the model as an initializer"
     alike = [other for other in good if other.constant == form.constant and other.granularity == form.granularity]

@@ -24,16 +24,23 @@ def matmul(unit: Unit, target: Target) -> Refusal | None:
         return require_kernel(unit, target, "MatMul") or _gpu_broadcast(data, weight)
     blocked = 2 <= weight.rank <= 4 and math.prod(weight.dims[:-2]) == 1 and is_blocked(weight, weight.rank - 2)
     dense = weight.rank < 2 or (weight.rank == 2 and weight.constant)
-    kernel = "MatMul by a matrix" if blocked or weight.rank <= 2 else "MatMul"
-    if data.constant and not dense:
-        kernel = "Einsum"  # the same kernel, without the conversion of a 16-bit weight that MatMul usually gets
+    # Einsum has the same kernel, without the conversion of a 16-bit weight that a computed first input brings.
+    kernel = ("Einsum" if data.constant and not dense else "MatMul") + batch_words(unit)
+    if kernel == "MatMul" and (blocked or weight.rank <= 2):
+        kernel = "MatMul by a matrix"
+    top_rank = 4 if dense and not blocked and unit.op_type == "MatMul" else _TOP_RANK
     return (
         (require_whole_blocks(unit, weight, weight.rank - 2) if blocked else None)
-        or require_rank(unit, "input", data, 2 if blocked else 0, 4 if dense and not blocked else _TOP_RANK)
+        or require_rank(unit, "input", data, 2 if blocked else 0, top_rank)
         or require_rank(unit, "weight", weight, 0, _TOP_RANK)
         or require_operands(unit, target, kernel, data, {"weight": kernel_weight(weight, target, blocked=blocked)})
         or (_require_one_batch(data, weight, target) if blocked else require_simple_batches(unit))
     )
+
+
+def batch_words(unit: Unit) -> str:
+    """What tells the kernel for several pairs of matrices from that for one."""
+    return " batched" if all(math.prod(dims(unit.input(n))[:-2]) > 1 for n in (0, 1)) else ""
 
 
 def _require_one_batch(data: Operand, weight: Operand, target: Target) -> Refusal | None:
@@ -50,7 +57,8 @@ def require_simple_batches(unit: Unit) -> Refusal | None:
         return None
     remedy = "merge batch axes with a Reshape, down to rank 4"
     shared = weight.dims[:2] == (1, 1) if weight.rank == _TOP_RANK else math.prod(weight.dims[:-2]) == 1
-    if weight.constant and shared and math.prod(data.dims[:-2]) > 1:
+    flipped = integer(unit, "transA", 0) or integer(unit, "transB", 0)
+    if weight.constant and shared and not flipped and math.prod(data.dims[:-2]) > 1:
         reason = f"float {unit.op_type} of rank 5 fails to compile when a constant weight is shared across the batch"
         return Refusal("shape", reason, remedy, effect="fails")
     if data.dtype == "float32" and data.rank == weight.rank and data.dims[0] != weight.dims[0]:

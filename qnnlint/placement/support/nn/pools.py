@@ -42,9 +42,10 @@ def _require_every_window(unit: Unit) -> Refusal | None:
 
 
 def _require_computable_padding(unit: Unit) -> Refusal | None:
-    if unit.op_type == "AveragePool" and not integer(unit, "count_include_pad", 0):
+    window, counts_padding = window_of(unit), unit.op_type == "LpPool" or integer(unit, "count_include_pad", 0)
+    if unit.op_type == "AveragePool" and not counts_padding and set(window.kernel) == {1}:
         return None
-    return require_covered(unit, window_of(unit), "fails" if unit.op_type == "MaxPool" else "crashes")
+    return require_covered(unit, window, "crashes" if counts_padding else "fails")
 
 
 @checks("MaxPool", "GlobalMaxPool")
@@ -83,8 +84,10 @@ def max_roi_pool(unit: Unit, target: Target) -> Refusal | None:
     if bins > _MOST_ROI_BINS:
         reason = f"MaxRoiPool has {bins:,} bins over all its regions; accepted: up to {_MOST_ROI_BINS:,}"
         return Refusal("size", reason, "use RoiAlign, or pool fewer regions at once", "source")
+    # Dequantised constants pass the provider's first look, and not its second.
+    rois, computed = unit.input(1), require_constant(unit, "rois", unit.input(1))
     return (
-        require_constant(unit, "rois", unit.input(1))
+        (after_layout(computed) if rois is not None and rois.tensor.constant else computed)
         or require_positive(unit, "spatial_scale", 1.0)
         or after_layout(require_kernel(unit, target, "MaxRoiPool"))
     )

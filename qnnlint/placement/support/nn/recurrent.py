@@ -30,15 +30,18 @@ def _require_equal_lengths(unit: Unit) -> Refusal | None:
     return refusal and refusal._replace(remedy=remedy)
 
 
-@checks("LSTM", "GRU")
-def recurrent(unit: Unit, target: Target) -> Refusal | None:
+def require_plain_cell(unit: Unit) -> Refusal | None:
     return (
         _require_equal_lengths(unit)
         or require_attribute(unit, "clip", 0, (0,), "export it without clipping")
         or _require_default_activations(unit)
         or require_attribute(unit, "layout", 0, (0,), "transpose the input to [steps, batch, features]")
-        or _build(unit, target)
     )
+
+
+@checks("LSTM", "GRU")
+def recurrent(unit: Unit, target: Target) -> Refusal | None:
+    return require_plain_cell(unit) or _build(unit, target)
 
 
 def _build(unit: Unit, target: Target) -> Refusal | None:

@@ -47,8 +47,8 @@ def require_covered(unit: Unit, window: Window, effect: Effect) -> Refusal | Non
     """Where the stride skips the input's end, SAME works out a negative padding. The provider survives only -1."""
     if not window.same:
         return None
-    axes = zip(window.sizes, window.kernel, window.strides, strict=True)
-    if all((size - 1) % stride + 1 - width < 2 for size, width, stride in axes):
+    axes = zip(window.sizes, window.kernel, window.strides, dims(unit.output())[2:], strict=False)
+    if all((count - 1) * stride + width - size >= -1 for size, width, stride, count in axes):
         return None
     reason = f"{unit.op_type}'s stride is so much wider than its kernel that auto_pad works out a negative padding"
     return Refusal("attribute", reason, "replace auto_pad with explicit pads, none below 0", effect=effect)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.runtime_check.observations import GENERATED
 
 _FLOAT = """<ir_version: 10, opset_import: ["": 21]>
 original (float[1,64] x) => (float[1,64] y) {
@@ -34,7 +33,7 @@ def check(context: Context) -> Iterator[Diagnostic]:
         return
     first = lossy[0]
     remedy = "calibrate on more typical data, or quantise with activation_type=QUInt16 and per_channel=True"
-    if GENERATED in seen.inputs.values():
+    if seen.inputs_generated:
         remedy += "\nthe inputs were generated; confirm it with real ones through --inputs"
     names = {output.backend.name for output in lossy}
     yield Diagnostic(

@@ -1,10 +1,13 @@
 """The target computes other numbers than the CPU provider."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo, Severity
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.runtime_check.observations import GENERATED, Observations
+
+if TYPE_CHECKING:
+    from qnnlint.runtime_check.observations import Observations
 
 _RANKING_OPS = ("ArgMax", "ArgMin", "TopK", "NonMaxSuppression")
 _MOST_OUTPUTS = 4
@@ -43,7 +46,7 @@ def check(context: Context) -> Iterator[Diagnostic]:
     severity = _severity(context, seen)
     if severity == "note":
         remedy = "its inputs agree, so rounding has probably reordered near ties; check the scores instead"
-    if GENERATED in seen.inputs.values():
+    if seen.inputs_generated:
         remedy += "\nthe inputs were generated; confirm it with real ones through --inputs"
     where = "the simulator" if seen.device == "simulator" else f"the {context.target.device}"
     yield Diagnostic(
@@ -56,12 +59,12 @@ def check(context: Context) -> Iterator[Diagnostic]:
     )
 
 
-def _severity(context: Context, seen: Observations) -> Severity:
+def _severity(context: Context, seen: "Observations") -> Severity:
     first = seen.divergence
     if first is not None and first.exact and first.node.op_type in _RANKING_OPS:
         return "note"
     # Noise lies far from what a model was calibrated on, and errors grow there.
-    uncalibrated = GENERATED in seen.inputs.values() and context.graph.nodes_of("QuantizeLinear")
+    uncalibrated = seen.inputs_generated and context.graph.nodes_of("QuantizeLinear")
     return "warning" if uncalibrated else "error"
 
 

@@ -147,6 +147,10 @@ class Observations:
     def outcome(self) -> Outcome:
         return self.stop.outcome if self.stop else "ok"
 
+    @property
+    def inputs_generated(self) -> bool:
+        return GENERATED in self.inputs.values()
+
     def to_json(self) -> dict[str, Any]:
         """The report's `runtime` object."""
         stop = self.stop or Stop("ok", None, "")

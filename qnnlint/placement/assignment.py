@@ -11,6 +11,7 @@ from qnnlint.placement.grouping import group
 from qnnlint.placement.grouping.qdq import single
 from qnnlint.placement.kernels import has_kernel
 from qnnlint.placement.partitions import form_partitions, is_lone_qdq
+from qnnlint.placement.shared_tensors import settle_shared_tensors
 from qnnlint.placement.simplify.editor import Editor
 from qnnlint.placement.simplify.layout import LAYOUT_SENSITIVE, NHWC_DOMAIN, to_channels_last
 from qnnlint.placement.startup import Startup
@@ -38,10 +39,12 @@ _LONE_QDQ = Refusal(
 class Assignment:
     """The units of the graph that finally runs, their verdicts and their partitions."""
 
-    def __init__(self, graph: Graph, target: Target, startup: Startup) -> None:
+    def __init__(self, graph: Graph, editor: Editor, target: Target, startup: Startup) -> None:
         self._graph = graph
+        self._editor = editor
         self._target = target
         self._before_layout: dict[Unit, Unit] = {}
+        self._first_verdicts: dict[Unit, Refusal] = {}
         self._rewritten: Graph | None = None
         self._expanded = False
         self.units: list[Unit] = []
@@ -75,13 +78,20 @@ class Assignment:
 
     def _negotiate(self) -> None:
         self.units, self.refusals = group(self._graph, self._target)
-        settle_control_flow(self.units, self.refusals, self._graph, self._target)
+        self._first_verdicts = dict(self.refusals)
+        disputed = self._settle_neighbours(self._graph)
         self.partitions = self._partition(self.units, [])
-        if self.partitions and self._layout_matters():
+        if self.partitions and (disputed or self._layout_matters()):
             self._rewrite_layout()
         for _ in range(_MOST_EXPANSIONS):
             if not self._expand_functions():
                 break
+
+    def _settle_neighbours(self, graph: Graph) -> bool:
+        """Verdicts that depend on what the provider has checked before. True if two units dispute a tensor."""
+        disputed = settle_shared_tensors(self.units, self.refusals, self._target)
+        settle_control_flow(self.units, self.refusals, graph, self._target)
+        return disputed
 
     def _layout_matters(self) -> bool:
         """Moved Transposes change nothing unless they meet a fallback or another type, or spoil a partition."""
@@ -108,25 +118,23 @@ class Assignment:
         return [partition for partition in partitions if not is_lone_qdq(partition)]
 
     def _rewrite_layout(self) -> None:
-        editor = Editor(self._graph)
+        editor = self._editor
         taken = {node for partition in self.partitions for unit in partition for node in unit.nodes}
         to_channels_last(editor, {node for node in editor.unordered() if editor.source(node) in taken})
         first_units: dict[Node | None, Unit] = {unit.node: unit for unit in self.units}
-        first_refusals = self.refusals
 
         def judge_again(unit: Unit, target: Target) -> Refusal | None:
             """Op checks describe the model as written, so their first verdict already covers the NHWC form."""
             first = first_units.get(editor.source(unit.node))
             if unit.node.domain == NHWC_DOMAIN:
-                return None if first is None else first_refusals.get(first)
+                return None if first is None else self._first_verdicts.get(first)
             if first is not None and not first.fusion and editor.is_as_it_was(unit.nodes, first.nodes):
-                refusal = first_refusals.get(first)
-                return None if refusal is _LONE_QDQ else refusal
+                return self._first_verdicts.get(first)
             return judge(unit, target)
 
         graph = self._rewritten = editor.freeze(share=False)
         self.units, self.refusals = group(graph, self._target, judge=judge_again, after_layout=True)
-        settle_control_flow(self.units, self.refusals, graph, self._target)
+        self._settle_neighbours(graph)
         self.partitions = self._partition(self.units, [])
         for unit in self.units:
             first = first_units.get(editor.source(unit.node))

@@ -23,8 +23,8 @@ _ADDED = "the runtime adds a {} beside it, which falls back"
 def place(graph: Graph, target: Target) -> Placement:
     """Predict what the runtime does with the graph."""
     startup = start(graph, target)
-    simple, botched = simplify(graph, target)
-    assignment = Assignment(simple, target, startup)
+    simple, editor = simplify(graph, target)
+    assignment = Assignment(simple, editor, target, startup)
     as_written = assignment.as_written
     partitions = [[as_written(unit) for unit in partition] for partition in assignment.partitions]
     placement = Placement(
@@ -35,7 +35,7 @@ def place(graph: Graph, target: Target) -> Placement:
         crossings=crossings(assignment.units, assignment.partitions),
         wiring={as_written(unit): unit for unit in assignment.units},
         startup=startup,
-        failures=[*load_failures(graph, target), *startup.failures, *botched],
+        failures=[*load_failures(graph, target), *startup.failures, *editor.failures],
     )
     _map_to_own_nodes(assignment, placement)
     placement.helped_by_cpu = _helped_by_cpu(assignment, placement)

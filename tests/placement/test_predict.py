@@ -74,6 +74,16 @@ CASES = {
         "m (float[n,8] x) => (float[1,8] y) <float[1,8] a> { a = Sin(x) y = Cos(a) }", 1, "a"
     ),
     "an old opset": Case(f"{header(6)} {ROW} {{ y = Relu(x) }}", 0, "y"),
+    "plain integers before a DQ": Case(
+        f"m (uint8[4,2] x) => (float[1,8] y) {STEPS} {{ k = Constant<value_ints = [1, 8]>() a = Reshape(x, k)"
+        " b = DequantizeLinear(a, s, z) y = Sin(b) }",
+        2,
+        "b",
+    ),
+    "a Transpose between a Q and a DQ": Case(
+        f"m (float[8,1] x) => (float[1,8] y) {STEPS} {{ a = Sin(x) b = QuantizeLinear(a, s, z) d = Transpose(b)"
+        " e = DequantizeLinear(d, s, z) y = Cos(e) }"
+    ),
     "a simple If": Case(f"{CHOICE} {{ y = {choose('p = Sin(x)', 'q = Cos(x)')} }}"),
     "an If after a taken node": Case(f"{CHOICE} {{ a = Abs(x) y = {choose('p = Sin(a)', 'q = Cos(a)')} }}"),
     "an If with an island": Case(f"{CHOICE} {{ y = {choose('p = Hardmax(x)', 'q = Cos(x)')} }}", 0, "p q y"),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from qnnlint.model.graph import Graph, Node, Shape, Tensor
@@ -12,6 +11,13 @@ from qnnlint.placement.verdict import Failure
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
+
+
+def _copy(node: Node) -> Node:
+    return Node(
+        *(node.name, node.op_type, node.inputs, node.outputs, node.attributes, node.domain, node.opset),
+        *(node.index, node.subgraphs, node.captures, node.proto, node.caller, node.origins),
+    )
 
 
 class Editor:
@@ -65,11 +71,11 @@ class Editor:
         return [tensor for tensor, readers in self._readers.items() if tensor.stored and readers]
 
     def source(self, node: Node) -> Node | None:
-        """The node of the first graph that this one began as."""
+        """The node of the last frozen graph that this one began as."""
         return self._sources.get(node)
 
     def is_as_it_was(self, nodes: Sequence[Node], sources: Sequence[Node]) -> bool:
-        """Whether these are unedited copies of just those nodes of the first graph."""
+        """Whether these are unedited copies of just those nodes of the last frozen graph."""
         return self._edited.isdisjoint(nodes) and list(map(self._sources.get, nodes)) == list(sources)
 
     def producer(self, tensor: Tensor | None) -> Node | None:
@@ -139,12 +145,7 @@ class Editor:
 
     def adopt(self, node: Node) -> Node:
         """Add a copy of a node from another graph."""
-        return self._link(
-            Node(
-                *(node.name, node.op_type, node.inputs, node.outputs, node.attributes, node.domain, node.opset),
-                *(node.index, node.subgraphs, node.captures, node.proto, node.caller, node.origins),
-            )
-        )
+        return self._link(_copy(node))
 
     # Changing
 
@@ -274,13 +275,18 @@ class Editor:
         return self._outputs
 
     def freeze(self, *, share: bool = True) -> Graph:
-        """The graph as it stands. Without `share` it holds this editor's own nodes, and lasts until the next edit."""
+        """The graph as it stands, which becomes the `source` for later edits.
+
+        Without `share` it holds this editor's own nodes instead, and lasts only until the next edit.
+        """
         for node in [node for node in self._recaptured if node in self._serials]:
             self.rewrite_subgraphs(node, lambda _: None)
         nodes = self.nodes()
         if share:
             edited, sources = self._edited, self._sources
-            nodes = [replace(n) if n in edited or n not in sources else sources[n] for n in nodes]
+            self._sources = {n: _copy(n) if n in edited or n not in sources else sources[n] for n in nodes}
+            self._edited = set()
+            nodes = list(self._sources.values())
         return Graph(nodes, self.inputs, self._outputs, self.initializers(), self.info)
 
     def _recount_captures(self, node: Node) -> None:

@@ -14,7 +14,6 @@ from qnnlint.placement.simplify.function_fusions import fuse_gelu, fuse_layer_no
 from qnnlint.placement.simplify.reshape_fusions import fuse_reshapes, fuse_space_to_depth
 from qnnlint.placement.simplify.transposes import push_transposes
 from qnnlint.placement.support import judge
-from qnnlint.placement.verdict import Failure
 from qnnlint.target import Target
 
 _MOST_ROUNDS = 10
@@ -41,7 +40,7 @@ _RULES: dict[str, tuple[_Rule, ...]] = {
 
 class Simplified(NamedTuple):
     graph: Graph  # what the provider is first shown
-    failures: list[Failure]
+    editor: Editor  # for the later rewrites, whose order depends on when each node was made
 
 
 def simplify(graph: Graph, target: Target) -> Simplified:
@@ -52,7 +51,7 @@ def simplify(graph: Graph, target: Target) -> Simplified:
 
         expand_ahead(editor, refiner, lambda node: judge(single(graph, node), target) is None)
     _Optimiser(refiner, target).run(editor)
-    return Simplified(editor.freeze(), editor.failures)
+    return Simplified(editor.freeze(), editor)
 
 
 class _Optimiser:

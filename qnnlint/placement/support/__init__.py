@@ -3,13 +3,13 @@
 from qnnlint.placement.startup.overrides import option_refusal
 from qnnlint.placement.support import basic, nn  # noqa: F401 - importing a family registers its checks
 from qnnlint.placement.support.empty import empty_tensor
+from qnnlint.placement.support.nn.dynamic import claims_unseen
 from qnnlint.placement.support.registry import CHECKS
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import DYNAMIC_SHAPE, Refusal
 from qnnlint.target import Target
 
 _DYNAMIC = Refusal(DYNAMIC_SHAPE, "a shape is not static")
-_TAN_TYPES = ("float32", "float16")
 _INCOMPLETE = Refusal("invalid", "the node lacks its first input or output", "repair or re-export the model")
 
 
@@ -43,7 +43,8 @@ def _check(unit: Unit, target: Target) -> Refusal | None:
 
 def _dynamic(unit: Unit) -> Refusal:
     data = unit.input(0)
-    if data is None or not (unit.op_type == "Reciprocal" or (unit.op_type == "Tan" and data.dtype in _TAN_TYPES)):
+    float_tan = unit.op_type == "Tan" and data is not None and data.dtype in ("float32", "float16")
+    if not (float_tan or unit.op_type == "Reciprocal" or claims_unseen(unit)):
         return _DYNAMIC
     reason = f"the provider claims {unit.op_type} without looking at its shape, which is not static"
     return Refusal(DYNAMIC_SHAPE, reason, "fix the model's symbolic dimensions", effect="fails")

@@ -3,7 +3,9 @@
 from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
 
-_REFUSE_EMPTY_RESULT = ("Concat", "Expand", "Inverse", "Mean", "QuickGelu", "Selu", "Slice", "ThresholdedRelu")
+_REFUSE_EMPTY_RESULT = ("Concat", "Inverse", "Mean", "QuickGelu", "Selu", "Slice", "ThresholdedRelu")
+_BROADCAST = ("Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Sum", "Where")
+_BROADCAST += ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 _REMEDY = "remove the empty tensor, and the ops on it, from the model"
 
 
@@ -20,13 +22,19 @@ def empty_tensor(unit: Unit) -> Refusal | None:
         return None
     if (
         op_type in _REFUSE_EMPTY_RESULT
-        or (op_type == "Pad" and not empty_data)
+        or (op_type in ("Expand", "Pad") and not empty_data)
+        or (op_type in _BROADCAST and _broadcasts_to_nothing(unit))
         or (op_type == "Split" and _splits_off_nothing(unit))
         or (op_type == "ReduceLogSumExp" and not empty_results)
     ):
         return Refusal("empty", f"{op_type} works on a tensor with no elements", _REMEDY)
     reason = f"{op_type} works on a tensor with no elements, on which the compiler fails or crashes"
     return Refusal("empty", reason, _REMEDY, effect="fails")
+
+
+def _broadcasts_to_nothing(unit: Unit) -> bool:
+    """The validator expects the larger of two sizes, so 1 against 0 does not give the 0 that it finds."""
+    return not all(_is_empty(operand) for operand in unit.inputs)
 
 
 def _splits_off_nothing(unit: Unit) -> bool:

@@ -8,6 +8,8 @@ from qnnlint.placement.verdict import Effect, Refusal
 from qnnlint.target import Target
 from qnnlint.target.chips import DEFAULT_CHIP
 
+HIGH_RANK = 5
+
 _EFFECTS: dict[str, Effect] = {table.FAILS: "fails", table.CRASHES: "crashes"}
 _NEWER_CLASSES = ("v69", "v73", "v75", "v79", "v81", "v85")
 _KEEP_ENCODING = ("Flatten", "Gather", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
@@ -75,6 +77,14 @@ def _per_channel(unit: Unit) -> Refusal | None:
             remedy = "quantise it per tensor; keep per-channel scales for the weights of Conv, MatMul and Gemm"
             return Refusal("per-channel", reason, remedy, effect="fails")
     return None
+
+
+def high_rank_failure(target: Target, applies: bool, subject: str) -> Refusal | None:
+    """The compiler takes most ops at rank 5 by rewriting them to rank 4, and fails where it has no rewrite."""
+    if not (applies and target.is_htp):
+        return None
+    reason = f"the compiler fails on {subject} at rank {HIGH_RANK}"
+    return Refusal("rank", reason, f"merge axes with a Reshape, down to rank {HIGH_RANK - 1}", effect="fails")
 
 
 def no_float(target: Target) -> Refusal:

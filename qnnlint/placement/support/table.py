@@ -42,7 +42,7 @@ def contents() -> dict[str, Any]:
 def rows(form: str, chip_class: str) -> dict[str, str]:
     """The marks of each element type."""
     found = {}
-    for elements, by_class in contents()["forms"][form].items():
+    for elements, by_class in contents()["forms"].get(form, {}).items():
         named = (marks for classes, marks in by_class.items() if chip_class in classes.split())
         found.update(dict.fromkeys(elements.split(), next(named, by_class[OTHER_CLASSES])))
     return found

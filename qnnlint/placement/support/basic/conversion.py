@@ -5,18 +5,20 @@ from qnnlint.placement.support.basic.operands import edge_float64, first, result
 from qnnlint.placement.support.measured import measured
 from qnnlint.placement.support.refusals import not_constant, wrong_dtype
 from qnnlint.placement.support.registry import checks
-from qnnlint.placement.unit import Unit
+from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
+
+
+def cast_form(output: Operand) -> str:
+    inside = output.dtype in ("float64", "int64") and not output.at_edge
+    return f"Cast to {output.dtype}{'/out' if inside else ''}"
 
 
 @checks("Cast", "CastLike")
 def cast(unit: Unit, target: Target) -> Refusal | None:
     output = result(unit)
-    inside = output.dtype in ("float64", "int64") and not output.at_edge
-    form = f"Cast to {output.dtype}{'/out' if inside else ''}"
-    if form not in table.contents()["forms"]:
-        return _cannot_produce(output.dtype)
+    form = cast_form(output)
     refusal = edge_float64(unit.input(1)) or edge_float64(output) or measured(unit, target, form)
     if refusal is None or refusal.cause != "dtype" or "float64" in (first(unit).dtype, output.dtype):
         return refusal
@@ -59,5 +61,5 @@ def _not_per_tensor(unit: Unit, kind: str, of_weight: bool) -> Refusal:
     reason = f"a {kind} {unit.op_type} is only taken as the weight of a quantised op, and this one is in no QDQ group"
     if not of_weight:
         return Refusal(kind, reason, "quantise activations per tensor")
-    activations = "to 16 bits" if kind == "blocked" else "with quantize_static"
+    activations = "to 16 bits, with symmetric int4 or int8 weights" if kind == "blocked" else "with quantize_static"
     return Refusal(kind, reason, f"quantise the op's activations too, {activations}, or store the weight in float16")

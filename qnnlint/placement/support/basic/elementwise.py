@@ -1,7 +1,7 @@
 """Arithmetic, activations, logic and comparison."""
 
-from qnnlint.placement.support.basic.operands import axis_of, first, numbers, present
-from qnnlint.placement.support.measured import measured
+from qnnlint.placement.support.basic.operands import axis_of, first, present, real_number
+from qnnlint.placement.support.measured import HIGH_RANK, high_rank_failure, measured
 from qnnlint.placement.support.refusals import require_attribute, require_constant, type_name, wrong_dtype
 from qnnlint.placement.support.registry import checks
 from qnnlint.placement.support.table import TOP_RANK
@@ -22,7 +22,7 @@ def is_inf(unit: Unit, target: Target) -> Refusal | None:
     return Refusal("op", "the provider refuses IsInf", "compare instead: Greater(Abs(x), 65504)")
 
 
-@checks("Add", "Sub", "Mul", "Div", "PRelu", "And", "Or", "Xor")
+@checks("Add", "Sub", "Mul", "Div", "And", "Or", "Xor")
 @checks("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 def binary(unit: Unit, target: Target) -> Refusal | None:
     return measured(unit, target)
@@ -35,7 +35,17 @@ def variadic(unit: Unit, target: Target) -> Refusal | None:
         return Refusal("inputs", f"{unit.op_type} has 1 input; accepted: 2 or more", "remove the node")
     if count > 2 and first(unit).quant is not None:  # the provider dequantises them, and works in float
         return measured(unit, target, element="float32")
-    return measured(unit, target)
+    stored = any(
+        each.constant and each.rank == HIGH_RANK and each.quant and "8" in each.dtype for each in present(unit)
+    )
+    return measured(unit, target) or high_rank_failure(target, stored, f"8-bit {unit.op_type} with a constant operand")
+
+
+@checks("PRelu")
+def prelu(unit: Unit, target: Target) -> Refusal | None:
+    slope = unit.input(1)
+    by_batch = slope is not None and slope.rank == HIGH_RANK and slope.dims[0] > 1 and slope.dims != first(unit).dims
+    return measured(unit, target) or high_rank_failure(target, by_batch, "PRelu whose slope varies along axis 0")
 
 
 @checks("Mod")
@@ -67,8 +77,8 @@ def clip(unit: Unit, target: Target) -> Refusal | None:
     refusal = require_constant(unit, "min", unit.input(1)) or require_constant(unit, "max", unit.input(2))
     if refusal:
         return refusal._replace(remedy="use Max and Min, which take bounds computed at run time")
-    low, high = numbers(unit.input(1)), numbers(unit.input(2))
-    if target.is_htp and low and high and low > high and not any(bound and bound.quant for bound in unit.inputs[1:]):
+    low, high = real_number(unit.input(1)), real_number(unit.input(2))
+    if target.is_htp and low is not None and high is not None and low > high:
         return Refusal("value", "Clip's min is above its max", "the result is always the max: use a constant")
     return measured(unit, target)
 

@@ -1,15 +1,14 @@
 """Gather, Scatter and their kin."""
 
-from qnnlint.placement.support.basic.operands import axis_of, first, present, result
-from qnnlint.placement.support.measured import measured
-from qnnlint.placement.support.refusals import fatal, require_attribute, require_constant, require_dtype, wrong_rank
+from qnnlint.placement.support.basic.operands import axis_of, first, present, result, same_zero_point
+from qnnlint.placement.support.measured import HIGH_RANK, high_rank_failure, measured
+from qnnlint.placement.support.refusals import require_attribute, require_constant, require_dtype, wrong_rank
 from qnnlint.placement.support.registry import checks
 from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
 
 _MOST_INDICES = 4096  # larger tables of indices are not read
-_HIGH_RANK = 5
 
 
 def _highest_rank(unit: Unit) -> int:
@@ -42,7 +41,7 @@ def _leading_sizes(unit: Unit, indices: Operand) -> tuple[int, ...]:
 
 def _wide_indices(unit: Unit, target: Target) -> Refusal | None:
     indices = unit.input(1)
-    if target.is_htp and indices and indices.dtype == "int64" and indices.at_edge and indices.rank == _HIGH_RANK:
+    if target.is_htp and indices and indices.dtype == "int64" and indices.at_edge and indices.rank == HIGH_RANK:
         reason = f"{unit.op_type}'s indices are an int64 input of rank 5, which the compiler fails to narrow"
         return Refusal("rank", reason, "feed them with fewer axes and Reshape them, or as int32", effect="fails")
     return None
@@ -51,13 +50,13 @@ def _wide_indices(unit: Unit, target: Target) -> Refusal | None:
 @checks("Gather", "GatherElements")
 def gather(unit: Unit, target: Target) -> Refusal | None:
     data, indices = first(unit), unit.input(1)
-    on_first = axis_of(unit, 0) == 0 and (data.rank >= _HIGH_RANK - 1 or (indices and indices.rank >= _HIGH_RANK))
+    on_first = axis_of(unit, 0) == 0 and (data.rank >= HIGH_RANK - 1 or (indices and indices.rank >= HIGH_RANK))
     form = f"{unit.op_type} on axis 0" if on_first else ""
-    return (
-        _out_of_range(unit, _axis_size(unit))
-        or measured(unit, target, form, rank=_highest_rank(unit))
-        or _wide_indices(unit, target)
-    )
+    refusal = measured(unit, target, form, rank=_highest_rank(unit))
+    slices = unit.op_type == "Gather" and indices is not None and indices.constant and indices.tensor.size == 1
+    if slices and refusal is not None and refusal.effect == "fails" and data.dtype != "int64":
+        refusal = None  # the compiler makes a Slice of it
+    return _out_of_range(unit, _axis_size(unit)) or same_zero_point(unit) or refusal or _wide_indices(unit, target)
 
 
 @checks("GatherND")
@@ -67,14 +66,14 @@ def gather_nd(unit: Unit, target: Target) -> Refusal | None:
         return None
     if output.rank == 0:
         return Refusal("rank", "GatherND's result is a scalar", "add a leading axis of size 1 to the indices")
-    refusal = _out_of_range(unit, _leading_sizes(unit, indices)) or measured(unit, target, rank=_highest_rank(unit))
-    if refusal or target.is_gpu:
-        return refusal
-    if indices.rank == _HIGH_RANK:
-        return fatal(wrong_rank(unit, "indices operand", indices.rank, 1, _HIGH_RANK - 1))
-    if output.rank == _HIGH_RANK > data.rank:
-        return fatal(wrong_rank(unit, "result", output.rank, 1, _HIGH_RANK - 1))
-    return None
+    remedy = "put the batch position in the indices, as their first column"
+    too_high = indices.rank == HIGH_RANK or output.rank == HIGH_RANK > data.rank
+    return (
+        (require_attribute(unit, "batch_dims", 0, (0,), remedy) if target.is_htp else None)
+        or _out_of_range(unit, _leading_sizes(unit, indices))
+        or measured(unit, target, rank=_highest_rank(unit))
+        or high_rank_failure(target, too_high, "GatherND with indices or a result")
+    )
 
 
 @checks("ArrayFeatureExtractor")
@@ -82,7 +81,9 @@ def feature_extractor(unit: Unit, target: Target) -> Refusal | None:
     indices = unit.input(1)
     if indices is None or indices.rank == 0:
         return Refusal("rank", "ArrayFeatureExtractor's indices are a scalar", "give them an axis of size 1")
-    return measured(unit, target, rank=first(unit).rank + indices.rank - 1)
+    rank = first(unit).rank + indices.rank - 1
+    widened = rank == HIGH_RANK and result(unit).dtype == "int64" and result(unit).at_edge
+    return measured(unit, target, rank=rank) or high_rank_failure(target, widened, "an int64 ArrayFeatureExtractor")
 
 
 @checks("ScatterElements", "ScatterND")
@@ -96,8 +97,20 @@ def scatter(unit: Unit, target: Target) -> Refusal | None:
         require_attribute(unit, "reduction", "none", accepted, "do this step in the application")
         or _out_of_range(unit, _leading_sizes(unit, indices) if by_tuples and indices else _axis_size(unit))
         or measured(unit, target, form, rank=_highest_rank(unit))
+        or (_scatter_tuples(unit, indices, target) if by_tuples and indices else None)
         or _wide_indices(unit, target)
     )
+
+
+def _scatter_tuples(unit: Unit, indices: Operand, target: Target) -> Refusal | None:
+    data = first(unit)
+    if indices.rank < 2:
+        remedy = "add a leading axis of size 1 to the indices and the updates"
+        return wrong_rank(unit, "indices operand", indices.rank, 2, HIGH_RANK - 1, remedy) if target.is_htp else None
+    deep = data.rank == HIGH_RANK and data.dims[0] == 1 and indices.dims[-1] >= HIGH_RANK - 1
+    return high_rank_failure(
+        target, _highest_rank(unit) == HIGH_RANK > data.rank, "ScatterND with indices or updates"
+    ) or high_rank_failure(target, deep, "ScatterND that indexes four or more axes of a batch of 1")
 
 
 @checks("OneHot")

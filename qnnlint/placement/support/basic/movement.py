@@ -1,7 +1,15 @@
 """Ops that reshape, join, cut or repeat a tensor."""
 
-from qnnlint.placement.support.basic.operands import first, integer, numbers, result
-from qnnlint.placement.support.measured import measured
+from qnnlint.placement.support.basic.operands import (
+    first,
+    integer,
+    listed,
+    numbers,
+    result,
+    same_zero_point,
+    shifts_zero_point,
+)
+from qnnlint.placement.support.measured import HIGH_RANK, high_rank_failure, measured
 from qnnlint.placement.support.refusals import require_attribute, require_constant
 from qnnlint.placement.support.registry import checks
 from qnnlint.placement.unit import Unit
@@ -13,7 +21,9 @@ from qnnlint.target import Target
 def reshape(unit: Unit, target: Target) -> Refusal | None:
     if integer(unit, "allowzero", 0) and 0 in numbers(unit.input(1)):
         return Refusal("empty", "Reshape has allowzero=1 and a size of 0", "remove the empty tensor from the model")
-    return measured(unit, target, "Reshape")
+    grows = first(unit).rank < result(unit).rank == HIGH_RANK
+    subject = f"a {unit.op_type} that changes the zero point"
+    return measured(unit, target, "Reshape") or high_rank_failure(target, grows and shifts_zero_point(unit), subject)
 
 
 @checks("Transpose", "Identity", "Concat", "NonZero")
@@ -38,8 +48,15 @@ def slice_(unit: Unit, target: Target) -> Refusal | None:
 def repeat(unit: Unit, target: Target) -> Refusal | None:
     if result(unit).rank == 0:
         return Refusal("rank", f"{unit.op_type} of a scalar to a scalar is refused", "remove the node")
-    role = "repeats" if unit.op_type == "Tile" else "shape"
-    return require_constant(unit, role, unit.input(1)) or measured(unit, target)
+    if unit.op_type == "Expand":
+        return require_constant(unit, "shape", unit.input(1)) or measured(unit, target)
+    idle = first(unit).rank == HIGH_RANK and first(unit).dims == result(unit).dims
+    return (
+        require_constant(unit, "repeats", unit.input(1))
+        or same_zero_point(unit)
+        or measured(unit, target)
+        or high_rank_failure(target, idle, "a Tile that repeats nothing")
+    )
 
 
 @checks("Pad")
@@ -63,10 +80,7 @@ def _pad_amounts(unit: Unit) -> Refusal | None:
         return Refusal("operand", "Pad of quantised int16 takes no constant_value", remedy)
     if unit.attribute("mode") != "reflect":
         return None
-    given = unit.attribute("pads")
-    pads = (
-        [amount for amount in given if isinstance(amount, int)] if isinstance(given, tuple) else numbers(unit.input(1))
-    )
+    pads = listed(unit, "pads", 1)
     if any(amount < 0 for amount in pads):
         return Refusal("value", "Pad in reflect mode has a negative amount", "crop with a Slice of its own")
     if any(amount >= size > 0 for amount, size in zip(pads, data.dims * 2, strict=False)):

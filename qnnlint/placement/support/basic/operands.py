@@ -1,5 +1,6 @@
 """Reads operands and attributes that a faulty model may lack, or hold in the wrong type."""
 
+from qnnlint.model.graph import Tensor
 from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
 
@@ -30,9 +31,48 @@ def numbers(operand: Operand | None) -> list[float]:
     return [] if values is None else [float(value) for value in values.flat]
 
 
+def real_number(operand: Operand | None) -> float | None:
+    """The value that a one-element constant stands for, quantised or not."""
+    values = numbers(operand)
+    if operand is None or len(values) != 1:
+        return None
+    if operand.quant is None:
+        return values[0]
+    return (values[0] - _parameter(operand.quant.zero_point)) * _parameter(operand.quant.scale)
+
+
+def _parameter(tensor: Tensor | None) -> float:
+    values = [] if tensor is None else numbers(Operand(tensor, constant=True))
+    return values[0] if values else 0.0
+
+
+def shifts_zero_point(unit: Unit) -> bool:
+    """Whether a QDQ group's result has another zero point than its data."""
+    before, after = first(unit).quant, result(unit).quant
+    if before is None or after is None or before.zero_point is after.zero_point:
+        return False
+    return _parameter(before.zero_point) != _parameter(after.zero_point)
+
+
+def same_zero_point(unit: Unit) -> Refusal | None:
+    if not shifts_zero_point(unit):
+        return None
+    reason = f"{unit.op_type} only moves data, yet its input and output have different zero points"
+    return Refusal("encoding", reason, "give the output the input's scale and zero point")
+
+
 def integer(unit: Unit, name: str, default: int) -> int:
     value = unit.attribute(name)
     return value if isinstance(value, int) else default
+
+
+def listed(unit: Unit, name: str, position: int) -> list[int]:
+    """Integers that older opsets give as an attribute, and newer ones as an input."""
+    given = unit.attribute(name)
+    if isinstance(given, tuple):
+        return [value for value in given if isinstance(value, int)]
+    operand = unit.input(position)
+    return [int(value) for value in numbers(operand)] if operand and "int" in operand.dtype else []
 
 
 def axis_of(unit: Unit, default: int) -> int:

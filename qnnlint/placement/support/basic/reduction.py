@@ -1,7 +1,7 @@
 """Reductions, ArgMax, TopK and CumSum."""
 
-from qnnlint.placement.support.basic.operands import axis_of, first, integer, result
-from qnnlint.placement.support.measured import measured
+from qnnlint.placement.support.basic.operands import axis_of, first, integer, listed, result
+from qnnlint.placement.support.measured import HIGH_RANK, high_rank_failure, measured
 from qnnlint.placement.support.refusals import require_attribute, require_constant, wrong_attribute
 from qnnlint.placement.support.registry import checks
 from qnnlint.placement.support.table import TOP_RANK
@@ -18,11 +18,29 @@ def reduce(unit: Unit, target: Target) -> Refusal | None:
     axes = unit.input(1)
     if axes is not None and axes.tensor.size == 0:
         axes = None
-    if axes is None and integer(unit, "noop_with_empty_axes", 0):
+    if axes is None and first(unit).rank and integer(unit, "noop_with_empty_axes", 0):
         return Refusal("attribute", f"{unit.op_type} has no axes and noop_with_empty_axes=1", "remove the node")
     # These two end in a Sqrt or Log, which takes one rank less than the steps before it.
     by_result = unit.op_type in ("ReduceL2", "ReduceLogSumExp") and first(unit).rank < TOP_RANK
-    return require_constant(unit, "axes", axes) or measured(unit, target, rank=result(unit).rank if by_result else None)
+    return (
+        require_constant(unit, "axes", axes)
+        or measured(unit, target, rank=result(unit).rank if by_result else None)
+        or _extreme_at_high_rank(unit, target)
+    )
+
+
+def _extreme_at_high_rank(unit: Unit, target: Target) -> Refusal | None:
+    data = first(unit)
+    if unit.op_type not in ("ReduceMax", "ReduceMin") or data.rank != HIGH_RANK or target.is_gpu:
+        return None
+    axes = {axis % HIGH_RANK for axis in listed(unit, "axes", 1)} or set(range(HIGH_RANK))
+    if "float" in data.dtype and len(axes) > 1:
+        reason = f"float {unit.op_type} at rank {HIGH_RANK} reduces {len(axes)} axes; accepted: 1"
+        return Refusal("rank", reason, "reduce one axis at a time")
+    if data.quant is None or 0 not in axes or (data.dims[0] == 1 and len(axes) == 1):
+        return None
+    fails = unit.op_type == "ReduceMin" or ("8" in data.dtype and 1 not in axes)
+    return high_rank_failure(target, fails, f"quantised {unit.op_type} over axis 0")
 
 
 @checks("ArgMax", "ArgMin")

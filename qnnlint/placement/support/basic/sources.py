@@ -1,5 +1,6 @@
 """Ops that make a tensor rather than transform one, and the matrix inverse."""
 
+from qnnlint.placement.support.basic.conversion import cast_form
 from qnnlint.placement.support.basic.operands import edge_float64, first, result
 from qnnlint.placement.support.measured import measured
 from qnnlint.placement.support.refusals import require_constant
@@ -9,7 +10,14 @@ from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
 
 
-@checks("Bernoulli", "RandomNormalLike", "RandomUniformLike")
+@checks("Bernoulli")
+def bernoulli(unit: Unit, target: Target) -> Refusal | None:
+    """The provider compares the input with uniform noise, and casts the outcome."""
+    output = result(unit)
+    return measured(unit, target) or edge_float64(output) or measured(unit, target, cast_form(output), element="bool")
+
+
+@checks("RandomNormalLike", "RandomUniformLike")
 def random_like(unit: Unit, target: Target) -> Refusal | None:
     """The input lends only its shape."""
     return edge_float64(first(unit)) or measured(unit, target, operand=result(unit))

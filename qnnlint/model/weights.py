@@ -32,6 +32,8 @@ _PLAIN_TYPES = {
     for code, name in DTYPE_NAMES.items()
     if name in ("float16", "float32", "float64", "bool") or (name.endswith(("8", "16", "32", "64")) and "int" in name)
 }
+# A quantised model has thousands of scalars in these typed fields, and ONNX's general decoder is slow on them.
+_SCALAR_FIELDS = {1: "float_data", 7: "int64_data", **dict.fromkeys((2, 3, 4, 5, 6), "int32_data")}
 
 
 def escapes_folder(location: str) -> bool:
@@ -108,6 +110,9 @@ class _Stored:
         plain = _PLAIN_TYPES.get(proto.data_type)
         if plain is not None and sys.byteorder == "little" and (raw := proto.raw_data):
             return np.frombuffer(raw, plain).reshape(proto.dims[:])
+        if plain is not None and not proto.dims and proto.data_type in _SCALAR_FIELDS:
+            (number,) = getattr(proto, _SCALAR_FIELDS[proto.data_type])
+            return np.array(number).astype(plain)
         return onnx.numpy_helper.to_array(proto)
 
     def chunks(self) -> Iterator[Array]:

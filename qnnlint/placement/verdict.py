@@ -24,6 +24,7 @@ OPTION = "option"
 CONTEXT = "context"  # an EPContext node or its binary
 EXTERNAL_DATA = "external-data"
 GPU_QDQ = "gpu-qdq"
+OBSERVED = "observed"  # seen by the runtime check, and not predicted
 
 
 class Refusal(NamedTuple):

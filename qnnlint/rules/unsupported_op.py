@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.dynamic import blame
-from qnnlint.rules.shared.refusals import diagnostic
+from qnnlint.rules.shared.refusals import REPORTED_ELSEWHERE, diagnostic
 
 INFO = RuleInfo(
     id="unsupported-op",
@@ -68,6 +68,10 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
                 nodes,
                 f"replace it with ops that the {ctx.target.device} accepts, or move it out of the model",
             )
+    for node, refusal in ctx.placement.helped_by_cpu.items():
+        if refusal.cause not in REPORTED_ELSEWHERE:
+            message = f"{node.qualified_type} needs a step on the CPU"
+            yield diagnostic(message, refusal, [node], "change the type or rank at that node")
 
 
 RULE = Rule(INFO, check)

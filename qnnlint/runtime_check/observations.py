@@ -13,7 +13,6 @@ Outcome = Literal["ok", "failed", "crashed", "timeout", "unavailable", "skipped"
 Device = Literal["npu", "gpu", "simulator"]
 
 GENERATED = "generated"  # the source of an input that the user did not give
-OBSERVED = "observed"  # the cause of a refusal that was seen and not predicted
 
 
 class Stop(NamedTuple):

@@ -14,13 +14,14 @@ from qnnlint.placement.verdict import (
     DYNAMIC_SHAPE,
     FATAL_EFFECTS,
     IO_OFFLOAD,
+    OBSERVED,
     OPTION,
     Effect,
     Failure,
     Refusal,
 )
 from qnnlint.runtime_check.far_side.worker import CREATE
-from qnnlint.runtime_check.observations import OBSERVED, Difference, Observations, SeenPlacement
+from qnnlint.runtime_check.observations import Difference, Observations, SeenPlacement
 
 _CAUSES = {"Cannot get shape": DYNAMIC_SHAPE, "configured to not take": IO_OFFLOAD, "op_affinity": AFFINITY}
 _EFFECTS: dict[str, Effect] = {"failed": "fails", "crashed": "crashes", "timeout": "hangs"}

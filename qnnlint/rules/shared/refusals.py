@@ -10,12 +10,12 @@ from qnnlint.placement.verdict import (
     EXTERNAL_DATA,
     GPU_QDQ,
     IO_OFFLOAD,
+    OBSERVED,
     OPTION,
     Effect,
     Refusal,
 )
 from qnnlint.rules.rule import Context, Diagnostic
-from qnnlint.runtime_check.observations import OBSERVED
 
 # Causes that have a rule of their own, or that the user asked for.
 REPORTED_ELSEWHERE = frozenset({AFFINITY, BACKEND_DOWN, CONTEXT, EXTERNAL_DATA, GPU_QDQ, IO_OFFLOAD, OPTION})

@@ -1,8 +1,14 @@
 """What the rules say of a runtime check that got no further."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from qnnlint.runtime_check.native_log import explanations
-from qnnlint.runtime_check.observations import Observations, Stop
 from qnnlint.wording import count, listing
+
+if TYPE_CHECKING:
+    from qnnlint.runtime_check.observations import Observations, Stop
 
 PHASE_NAMES: dict[str | None, str] = {
     "load": "loading the runtime",

@@ -35,7 +35,8 @@ def outcome(result: Result) -> str:
         return "session creation fails"
     partitions = f" in {count(placement.partitions, 'partition')}" if placement.partitions else ""
     share = f"{percent(placement.compute_share)} of compute on the {result.target.device}{partitions}"
-    return f"{_SESSION_WORDS[placement.session]}, {share}"
+    unverified = placement.session == "ok" and result.target.is_gpu and (result.runtime or {}).get("outcome") != "ok"
+    return f"{'should compile (unverified)' if unverified else _SESSION_WORDS[placement.session]}, {share}"
 
 
 def verdict(result: Result) -> str:

@@ -3,6 +3,7 @@ from collections.abc import Iterator, Mapping
 
 from qnnlint.finding import Example, Fix, RuleInfo
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.model.inference.standard import SHAPE_OPERANDS
 from qnnlint.placement.placement import Placement
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.dynamic import Blame, Region, blame
@@ -184,8 +185,12 @@ def _why_dynamic(node: Node) -> tuple[str, str]:
         )
     if node.subgraphs:
         return "has a result whose shape depends on its subgraph", "unroll it when exporting, or cut the model here"
-    if node.domain:
-        return "has a result whose shape cannot be inferred", "declare the shape in the graph's value_info"
+    if node.domain or node.op_type not in SHAPE_OPERANDS:
+        newer = "" if node.domain else ", or export with a newer opset"
+        return (
+            "has a result whose shape the runtime cannot infer",
+            f"declare the shape in the graph's value_info{newer}",
+        )
     if any(tensor.overridable for tensor in node.reads()):
         return "takes its shape from an initializer that is also an input", "drop the initializer from the inputs"
     return "takes its shape from values computed at run time", "make that operand a constant, or cut the model here"

@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 from qnnlint.model.graph import Graph, Node, Tensor
+from qnnlint.model.limits import MAX_RANK
 from qnnlint.placement.placement import Placement
 from qnnlint.placement.unit import Unit
 from qnnlint.rules.rule import Context
@@ -72,7 +73,7 @@ def blame(ctx: Context) -> Blame:
         if fixed.refusals[unit].cause in REPORTED_ELSEWHERE:
             continue
         if any(map(_is_dynamic, tensors)):
-            start = next((starts[tensor] for tensor in tensors if tensor in starts and _is_dynamic(tensor)), None)
+            start = next(filter(None, map(starts.get, filter(_is_dynamic, tensors))), None)
             if start is None:
                 continue
             regions.setdefault(start, Region(start, own(start.origins), [])).dragged.extend(nodes)
@@ -88,19 +89,19 @@ def blame(ctx: Context) -> Blame:
     return Blame(open_dims, fixed, by_inputs, [region for region in regions.values() if region.dragged], refused)
 
 
-def _starts(graph: Graph) -> dict[Tensor, Node]:
-    """For each dynamic tensor, and each number that is derived from one's shape, the op where that began."""
-    starts: dict[Tensor, Node] = {}
-    from_inputs = {tensor for tensor in graph.inputs if _is_dynamic(tensor)}
+def _starts(graph: Graph) -> dict[Tensor, Node | None]:
+    """For each dynamic tensor, and each number taken from one's shape, the op where that began; None for an input."""
+    starts: dict[Tensor, Node | None] = {tensor: None for tensor in graph.inputs if _is_dynamic(tensor)}
+    sizes: set[Tensor] = set()
     for node in graph.walk():
         reads = node.reads()
-        start = next((starts[tensor] for tensor in reads if tensor in starts), None)
-        inherits = start is not None or not from_inputs.isdisjoint(reads)
-        carries_sizes = inherits and (node.op_type in ("Shape", "Size") or not any(map(_is_dynamic, reads)))
+        inherited = [starts[tensor] for tensor in reads if tensor in starts]
+        start = next(filter(None, inherited), None) if inherited else node
+        measures = bool(inherited) and (node.op_type in ("Shape", "Size") or not sizes.isdisjoint(reads))
         for tensor in node.writes():
-            if _is_dynamic(tensor) or (carries_sizes and (tensor.size or 0) <= 64):
-                if inherits and start is None:
-                    from_inputs.add(tensor)
-                else:
-                    starts[tensor] = start or node
+            is_size = measures and (tensor.rank or 0) <= 2 and (tensor.size or 0) <= 2 * MAX_RANK
+            if is_size:
+                sizes.add(tensor)
+            if is_size or _is_dynamic(tensor):
+                starts[tensor] = start
     return starts

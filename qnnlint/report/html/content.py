@@ -116,11 +116,17 @@ def _finding(finding: Finding, graph: OpGraph | None) -> Json:
         "severity": finding.severity,
         "message": finding.message,
         "subject": phrases.subject(finding, most=1),
-        "module": phrases.module_label(finding),
+        "module": _where(finding),
         "source": source and {"place": f"{source.path}:{source.line}", "text": source.text},
         "rows": [(label, text) for label, text in labelled if text],
         "spots": nodes + tensors if finding.places else tensors + nodes,
     }
+
+
+def _where(finding: Finding) -> str:
+    label = phrases.module_label(finding)
+    modules = {place.rpartition(":")[0] for place in finding.places}
+    return label and f"{'first in' if len(modules) > finding.occurrences else 'in'} {label}"
 
 
 def _graph(graph: OpGraph, device: str) -> Json:

@@ -144,5 +144,5 @@ class Regions:
         partitions = {op.partition + 1 for op in ops if op.partition is not None}
         kinds = {"qnn" if op.kind == "unknown" else op.kind for op in ops}
         if len(partitions) > 1:
-            title = f"{self._device} partitions {min(partitions):,} to {max(partitions):,}"
+            title = f"partitions {min(partitions):,} to {max(partitions):,}{' and CPU' * ('cpu' in kinds)}"
         return Group(title, kinds.pop() if len(kinds) == 1 else "mixed", self._in_runs(boxes, _MOST_CHILDREN))

@@ -24,7 +24,8 @@ def open_report(browser, workdir):
     troubles, pages = [], []
 
     def open_page(*arguments, **options):
-        run_cli(*arguments, "--format=html", "--output", report)
+        run = run_cli(*arguments, "--format=html", "--output", report)
+        assert report.is_file(), run.err
         page = browser.new_page(offline=True, viewport={"width": 1400, "height": 900}, **options)
         pages.append(page)
         page.set_default_timeout(120_000)

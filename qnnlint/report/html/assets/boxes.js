@@ -10,6 +10,7 @@ class Boxes {
     this.ops = [];
     this.all = [];
     this.top = graph.boxes.map((box, region) => this.#adopt(box, null, region, graph.ops));
+    this.regions = this.top.filter((box) => !isEnd(box));
     this.edges = graph.edges.map(([source, target, tensor, crosses]) => ({
       source: this.ops[source],
       target: this.ops[target],
@@ -32,13 +33,14 @@ class Boxes {
     return box;
   }
 
-  /** A small model is shown whole. In any other, only the smallest islands are open, if they are few. */
+  /** A small model is shown whole. In any other, only a sole region is open, or the smallest islands if few. */
   reset() {
     const small = this.ops.length <= MOST_OPS_OF_A_SMALL_MODEL;
     const islands = this.top.filter((box) => box.kind === "cpu" && box.size <= MOST_OPS_OF_AN_OPEN_ISLAND);
     const roomy = islands.reduce((sum, island) => sum + island.size, this.top.length) <= MOST_BOXES_AT_FIRST;
     for (const box of this.all) box.open = small && Boolean(box.children);
     for (const island of roomy ? islands : []) island.open = true;
+    if (this.regions.length === 1) this.regions[0].open = true;
   }
 
   reveal(box) {

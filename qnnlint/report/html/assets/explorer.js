@@ -20,8 +20,7 @@ class Explorer {
   load(result) {
     this.device = result.device;
     this.boxes = new Boxes(result.graph);
-    this.regions = this.boxes.top.filter((box) => !isEnd(box));
-    fill(byId("ribbon"), drawRibbon(this.regions, (region) => this.visit(region)));
+    fill(byId("ribbon"), drawRibbon(this.boxes.regions, (region) => this.visit(region)));
     this.flag(result.findings);
     this.reset();
     byId("long-edges").checked = this.#links.filter((link) => link.long).length <= MOST_LONG_EDGES_AT_FIRST;
@@ -114,7 +113,7 @@ class Explorer {
       link.element.classList.toggle("selected", holds(selected, link.source) !== holds(selected, link.target));
     }
     byId("scene").classList.toggle("without-long-edges", !byId("long-edges").checked);
-    for (const [at, region] of this.regions.entries()) {
+    for (const [at, region] of this.boxes.regions.entries()) {
       byId("ribbon").children[at].classList.toggle("selected", holds(region, selected));
     }
     this.#showPosition();

@@ -64,7 +64,8 @@ class Findings {
       { class: "heading", "aria-expanded": false, onclick },
       html("span", { class: "tags" }, html("b", {}, finding.severity), html("code", {}, finding.rule)),
       html("span", { class: "message" }, finding.message),
-      html("small", {}, [finding.source?.place, finding.module].filter(Boolean).join(", in ") || finding.subject),
+      html("small", {}, finding.subject),
+      html("small", {}, [finding.source?.place, finding.module].filter(Boolean).join(", ")),
     );
     return html("article", { class: `card finding ${finding.severity}` }, heading, html("div", { class: "details" }));
   }
@@ -74,7 +75,8 @@ class Findings {
       op === null
         ? html("code", {}, name, this.drawn && html("small", {}, "not drawn: a constant, or folded away"))
         : html("button", { class: "link", onclick: () => this.onChoose(finding, op) }, name);
-    const why = this.reasons.get(finding.rule).split("`").map((piece, at) => (at % 2 ? html("code", {}, piece) : piece));
+    const pieces = this.reasons.get(finding.rule).split("`");
+    const why = pieces.map((piece, at) => (at % 2 ? html("code", {}, piece) : piece));
     return [
       finding.source && html("pre", {}, finding.source.text),
       html("dl", {}, labelledRows(finding.rows)),

@@ -20,7 +20,7 @@ NARROW_INTERFACE = Remedy(
 _NOT_THE_NODES_FAULT = (AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD, "lone-qdq")
 _NEAR = 12  # nodes after the cause of a dynamic shape among which it may end
 # Cures for failures that come from a node's neighbours, so that a trial of the node alone shows nothing.
-_IN_CONTEXT = {
+IN_CONTEXT = {
     "rmsnorm-gamma-first": (numbers.gain_last,),
     "wide-transpose-at-boundary": (reductions.plain_arg_max, rank.end_in_reshape),
 }
@@ -34,7 +34,7 @@ def mend_refusals(rule: str, diagnostic: Diagnostic, ctx: Context, request: Requ
     for node in _culprits(diagnostic, ctx)[: SAMPLE if request.sample else None]:
         region = regions.get(node, [node])
         if region[0] not in planned:
-            cures = (each for each in _IN_CONTEXT.get(diagnostic.key, ()) if request.allows(each.remedy, node))
+            cures = (each for each in IN_CONTEXT.get(diagnostic.key, ()) if request.allows(each.remedy, node))
             if cure := next(filter(None, (recipe.edit(node, site) for recipe in cures)), None):
                 planned[region[0]] = change_of(rule, [cure])
             elif node in regions:

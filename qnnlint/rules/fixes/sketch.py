@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Dims = tuple[int, ...]
 _SHAPE_OPERAND_ELEMENTS = 32
+_INFERRED_AS = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}  # these have no inference before opset 16
 _AXES_OPERAND_SINCE = {"ReduceSum": 13}
 
 
@@ -172,7 +173,7 @@ class Sketch:
             and not proto.op_type.startswith("Gather")
         }
         try:
-            schema = onnx.defs.get_schema(proto.op_type, self.opset)
+            schema = onnx.defs.get_schema(_INFERRED_AS.get(proto.op_type, proto.op_type), self.opset)
             inferred = onnx.shape_inference.infer_node_outputs(schema, proto, types, known)
         except (onnx.defs.SchemaError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
             raise InapplicableError from error

@@ -54,7 +54,9 @@ def lower_tan(s: Sketch, node: Node) -> Tensor:
 def lower_celu(s: Sketch, node: Node) -> Tensor:
     alpha = node.attributes.get("alpha", 1.0)
     require(alpha > 0)
-    return s.scale(s.Elu(s.scale(operand(node), 1 / alpha)), alpha)
+    x = operand(node)
+    # HTP's Elu is a little off at and above zero, where Celu is exactly x.
+    return s.Where(s.Less(x, 0), s.scale(s.Elu(s.scale(x, 1 / alpha)), alpha), x)
 
 
 @recipe("write Mish as x * Tanh(Softplus(x))", "Mish")

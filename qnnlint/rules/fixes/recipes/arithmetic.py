@@ -96,9 +96,11 @@ def lower_bitwise(s: Sketch, node: Node) -> Tensor:
     bits = s.Mul(a, b)
     if node.op_type != "BitwiseAnd":
         bits = s.Sub(s.Add(a, b), s.scale(bits, 1 if node.op_type == "BitwiseOr" else 2))
-    worth = 1 << np.arange(count)
-    worth[-1] *= -1
-    return s.reduce("ReduceSum", s.Mul(bits, worth), [1])
+    # HTP sums integers with 24 bits of precision, so a negative result is put together from its small complement.
+    negative = s.slice(bits, 1, count - 1, count)
+    flip = s.Sub(1, s.Mul(negative, 2))
+    complement = s.Add(s.Mul(s.slice(bits, 1, 0, count - 1), flip), negative)
+    return s.Sub(s.Mul(s.reduce("ReduceSum", s.Mul(complement, 1 << np.arange(count - 1)), [1]), flip), negative)
 
 
 @recipe("write BitShift as a multiplication or division", "BitShift")

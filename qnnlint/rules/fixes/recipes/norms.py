@@ -1,7 +1,5 @@
 """Normalisations."""
 
-import math
-
 import numpy as np
 
 from qnnlint.model.graph import Node, Tensor
@@ -96,18 +94,3 @@ def lower_lp_norm(s: Sketch, node: Node) -> Tensor:
     else:
         norm = s.Sqrt(s.reduce("ReduceSum", s.Mul(x, x), [1]))
     return s.Div(x, s.Where(s.Greater(norm, 0), norm, 1))
-
-
-@recipe("write LRN with MatMul and Pow", "LRN")
-def lower_lrn(s: Sketch, node: Node) -> Tensor:
-    x, width = operand(node), node.attributes["size"]
-    x = s.reshape(x, around(dims(x), 1))
-    channels = dims(x)[1]
-
-    def band() -> object:
-        offsets = np.arange(channels) - np.arange(channels)[:, None]
-        return (-((width - 1) // 2) <= offsets) & (offsets <= math.ceil((width - 1) / 2))
-
-    energy = s.MatMul(s.later(x.dtype, (channels, channels), band), s.Mul(x, x))
-    base = s.Add(s.Mul(energy, node.attributes.get("alpha", 1e-4) / width), node.attributes.get("bias", 1.0))
-    return s.Div(x, s.Pow(base, node.attributes.get("beta", 0.75)))

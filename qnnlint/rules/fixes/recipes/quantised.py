@@ -18,9 +18,23 @@ if TYPE_CHECKING:
 
 Q = ("QuantizeLinear", "com.microsoft::QuantizeLinear")
 DQ = ("DequantizeLinear", "com.microsoft::DequantizeLinear")
-_OTHER_SIGN = {"int8": "uint8", "uint8": "int8", "int16": "uint16", "uint16": "int16"}
+_UNSIGNED = {"int8": "uint8", "int16": "uint16"}
 _LOWEST_FP16 = -65504
-_TABULATED = "Acos Acosh Asin Asinh Atanh Celu Cosh Erf Mish Shrink Sinh Softsign Tan"
+ELEMENTWISE = (
+    "Acos",
+    "Acosh",
+    "Asin",
+    "Asinh",
+    "Atanh",
+    "Celu",
+    "Cosh",
+    "Erf",
+    "Mish",
+    "Shrink",
+    "Sinh",
+    "Softsign",
+    "Tan",
+)
 _MOVERS = "Gather GatherElements GatherND Slice Reshape Transpose Squeeze Unsqueeze Flatten Expand Tile MaxPool"
 
 
@@ -66,52 +80,43 @@ def _dequantised(s: Sketch, node: Node) -> Tensor:
     return s.later(result(node).dtype, dims(table), compute)
 
 
-def _resigned(s: Sketch, x: Tensor) -> Tensor:
-    """A constant moved by half its type's range into the type of the other sign."""
+def _unsigned(s: Sketch, x: Tensor) -> Tensor:
+    """A signed constant, moved up by half its type's range."""
     require(x.constant)
-    shift = _limits(_OTHER_SIGN[x.dtype])[0] - _limits(x.dtype)[0]
-    return s.later(_OTHER_SIGN[x.dtype], dims(x), lambda: weights(x).astype(np.int32) + shift)
+    shift = -_limits(x.dtype)[0]
+    return s.later(_UNSIGNED[x.dtype], dims(x), lambda: weights(x).astype(np.int32) + shift)
 
 
-def _resigned_zero(s: Sketch, node: Node, dtype: str) -> Tensor:
-    return _resigned(s, node.input(2) or s.constant(np.zeros(dims(node.input(1))), dtype))
+def _unsigned_zero(s: Sketch, node: Node, dtype: str) -> Tensor:
+    return _unsigned(s, node.input(2) or s.constant(np.zeros(dims(node.input(1))), dtype))
 
 
-def _resign_weights(s: Sketch, node: Node, dtypes: tuple[str, ...]) -> list[Tensor]:
+@recipe("store signed weights, such as a LayerNorm's gamma, as unsigned")
+def unsigned_weights(s: Sketch, node: Node) -> list[Tensor]:
     operands = list(node.inputs)
     for position, x in enumerate(node.inputs):
         source = s.site.dequantiser(x)
-        if source is not None and operand(source).constant and operand(source).dtype in dtypes:
+        if source is not None and operand(source).constant and operand(source).dtype in _UNSIGNED:
             table = operand(source)
-            encoded = (_resigned(s, table), source.input(1), _resigned_zero(s, source, table.dtype))
+            encoded = (_unsigned(s, table), source.input(1), _unsigned_zero(s, source, table.dtype))
             operands[position] = s.same(source, encoded)[0]
     require(operands != list(node.inputs))
     return s.same(node, operands)
 
 
-@recipe("store signed weights, such as a LayerNorm's gamma, as unsigned")
-def unsigned_weights(s: Sketch, node: Node) -> list[Tensor]:
-    return _resign_weights(s, node, ("int8", "int16"))
-
-
-@recipe("store unsigned weights as signed")
-def signed_weights(s: Sketch, node: Node) -> list[Tensor]:
-    return _resign_weights(s, node, ("uint8", "uint16"))
-
-
 @recipe("quantise signed activations as unsigned, on the same grid", *DQ)
 def unsigned_activations(s: Sketch, node: Node) -> Tensor:
     quantiser, dtype = present(s.site.producer(node.input(0))), operand(node).dtype
-    require(quantiser.qualified_type in Q and dtype in ("int8", "int16") and "output_dtype" not in quantiser.attributes)
-    encoded = (*quantiser.inputs[:2], _resigned_zero(s, quantiser, dtype))
-    (codes,) = s.same(quantiser, encoded, (_OTHER_SIGN[dtype], dims(result(node))))
-    return s.same(node, (codes, node.input(1), _resigned_zero(s, node, dtype)))[0]
+    require(quantiser.qualified_type in Q and dtype in _UNSIGNED and "output_dtype" not in quantiser.attributes)
+    encoded = (*quantiser.inputs[:2], _unsigned_zero(s, quantiser, dtype))
+    (codes,) = s.same(quantiser, encoded, (_UNSIGNED[dtype], dims(result(node))))
+    return s.same(node, (codes, node.input(1), _unsigned_zero(s, node, dtype)))[0]
 
 
 @recipe("put an op on raw quantised values, such as a Gather from a table, between DQ and Q", *_MOVERS.split())
 def wrap_in_qdq(s: Sketch, node: Node) -> Tensor:
     x, output = operand(node), result(node)
-    require(x.dtype in _OTHER_SIGN)
+    require(x.dtype in (*_UNSIGNED, *_UNSIGNED.values()))
     neighbours = (*s.site.consumers(output), s.site.producer(x))
     known = present(next((other for other in neighbours if other is not None and other.is_qdq), None))
     scale, zero = operand(known, 1), known.input(2)
@@ -122,9 +127,12 @@ def wrap_in_qdq(s: Sketch, node: Node) -> Tensor:
     return s.QuantizeLinear(moved, scale, zero)
 
 
-@recipe("look a quantised element-wise function up in a table", *_TABULATED.split())
+@recipe("look a quantised element-wise function up in a table", *ELEMENTWISE)
 def tabulate(s: Sketch, node: Node) -> Tensor:
     source, sink = present(s.site.dequantiser(node.input(0))), present(s.site.quantiser(node.output()))
+    if operand(source).dtype == "int8":
+        unsigned_activations.build(s, source)
+        source = s.nodes[-1]
     codes, coded = operand(source), result(sink).dtype
     require(len(s.site.consumers(node.output())) == 1 and not s.site.graph.is_output(node.output()))
     require(len(dims(codes)) <= COMMON_RANK)

@@ -1,0 +1,138 @@
+"""Nothing is lost: not the input, not an existing output, not a name."""
+
+import os
+
+import numpy as np
+import onnx
+import pytest
+
+from qnnlint.fix import files
+from tests.helpers import GOOD, ISLAND, parse, run_cli, save
+
+
+def with_weights():
+    model = parse("g (float[2,64] x) => (float[2,64] y) { [dense] a = MatMul(x, w)  [soft] y = Softsign(a) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(64, dtype="f") * 3, "w"))
+    return model
+
+
+def save_external(path="model.onnx", location="weights.bin"):
+    onnx.save(with_weights(), path, save_as_external_data=True, location=location)
+    return path
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def weights_of(path):
+    return next(onnx.numpy_helper.to_array(w) for w in onnx.load(path).graph.initializer if w.name == "w")
+
+
+def test_names_and_metadata_survive_and_a_second_fix_changes_nothing(workdir):
+    model = parse(ISLAND)
+    model.producer_name, model.doc_string, model.graph.input[0].doc_string = "maker", "about", "pixels"
+    model.metadata_props.add(key="labels", value="cat,dog")
+    model.graph.node[1].metadata_props.add(key="namespace", value="head")
+    assert run_cli(save(model), "--fix").code == 0
+    fixed = onnx.load("model.qnn.onnx")
+    onnx.checker.check_model(fixed, full_check=True)
+    assert (fixed.producer_name, fixed.doc_string, fixed.metadata_props) == ("maker", "about", model.metadata_props)
+    assert (fixed.graph.input, fixed.graph.output) == (model.graph.input, model.graph.output)
+    nodes = {node.name: node for node in fixed.graph.node}
+    assert [nodes[name].output[0] for name in ("before", "island", "after")] == ["a", "b", "y"]
+    assert nodes["island"].metadata_props == model.graph.node[1].metadata_props
+
+    assert run_cli("model.qnn.onnx", "--fix", "--output-model", "again.onnx").code == 0
+    assert (workdir / "again.onnx").read_bytes() == (workdir / "model.qnn.onnx").read_bytes()
+
+
+def test_external_data_is_copied_and_left_alone(workdir):
+    save_external()
+    before = contents(workdir)
+    assert run_cli("model.onnx", "--fix", "--output-model", "out/new.onnx").code == 0
+    assert contents(workdir) == before
+    assert sorted(os.listdir("out")) == ["new.onnx", "new.onnx.data"]
+    (workdir / "weights.bin").unlink()
+    assert weights_of("out/new.onnx")[5, 5] == 3
+
+
+def test_a_model_too_large_for_protobuf_gets_external_data(workdir, monkeypatch):
+    monkeypatch.setattr(files, "_MOST_INLINE_BYTES", 1000)
+    assert run_cli(save(with_weights()), "--fix").code == 0
+    assert (workdir / "model.qnn.onnx").stat().st_size < 2000 < (workdir / "model.qnn.onnx.data").stat().st_size
+
+
+def test_a_model_behind_links_as_in_a_download_cache(workdir):
+    for folder in ("blobs", "snapshot"):
+        (workdir / folder).mkdir()
+    save_external("blobs/model.onnx")
+    for name in ("model.onnx", "weights.bin"):
+        (workdir / "snapshot" / name).symlink_to(workdir / "blobs" / name)
+    assert run_cli("snapshot/model.onnx", "--fix").code == 0
+    assert weights_of("snapshot/model.qnn.onnx")[5, 5] == 3
+
+
+def test_an_existing_output_needs_overwrite(workdir):
+    (workdir / "model.qnn.onnx").write_text("precious")
+    run = run_cli(save(GOOD), "--fix")
+    assert run.code == 2
+    assert "--overwrite" in run.err
+    assert (workdir / "model.qnn.onnx").read_text() == "precious"
+    assert run_cli("model.onnx", "--fix", "--overwrite").code == 0
+
+
+@pytest.mark.parametrize("output", ["model.onnx", "link.onnx", "w.data", "w"])
+def test_the_input_is_never_the_output(workdir, output):
+    save_external(location="w.data")
+    (workdir / "link.onnx").symlink_to("model.onnx")
+    before = contents(workdir)
+    run = run_cli("model.onnx", "--fix", "--overwrite", "--output-model", output)
+    assert run.code == 2
+    assert "the model being fixed is stored there" in run.err
+    assert contents(workdir) == before
+
+
+def test_a_failed_write_leaves_the_old_output_and_no_litter(workdir, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    (workdir / "model.qnn.onnx").write_text("old")
+    run = run_cli(save(GOOD), "--fix", "--overwrite")
+    assert run.code == 2
+    assert "no space left" in run.err
+    assert sorted(os.listdir()) == [".git", "model.onnx", "model.qnn.onnx"]
+    assert (workdir / "model.qnn.onnx").read_text() == "old"
+
+
+def test_missing_weights_stop_the_fix(workdir):
+    save_external()
+    (workdir / "weights.bin").unlink()
+    run = run_cli("model.onnx", "--fix")
+    assert run.code == 2
+    assert "weights.bin" in run.err
+    assert not (workdir / "model.qnn.onnx").exists()
+
+
+def test_a_model_that_cannot_be_run_is_not_fixed_blind(workdir):
+    model = "g (float[4] x) => (float[4] y) <float[4] a> { a = com.microsoft.NoSuchOp(x)  y = Softsign(a) }"
+    run = run_cli(save(model), "--fix")
+    assert run.code == 2
+    assert "no fix can be verified" in run.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (["--unsafe-fixes"], "needs --fix"),
+        (["--output-model", "o.onnx"], "needs --fix"),
+        (["--fix", "--soc", "60", "--soc", "69"], "one target and chip"),
+        (["other.onnx", "--fix", "--output-model", "o.onnx"], "2 models"),
+    ],
+)
+def test_flags_that_make_no_sense(workdir, flags, complaint):
+    save(GOOD, "other.onnx")
+    run = run_cli(save(GOOD), *flags)
+    assert run.code == 2
+    assert complaint in run.err

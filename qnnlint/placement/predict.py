@@ -25,17 +25,16 @@ def place(graph: Graph, target: Target) -> Placement:
     startup = start(graph, target)
     simple, editor = simplify(graph, target)
     assignment = Assignment(simple, editor, target, startup)
-    as_written = assignment.as_written
-    partitions = [[as_written(unit) for unit in partition] for partition in assignment.partitions]
+    written = {unit: assignment.as_written(unit) for unit in assignment.units}
     placement = Placement(
-        graph=simple,
-        units=[as_written(unit) for unit in assignment.units],
-        refusals={as_written(unit): refusal for unit, refusal in assignment.refusals.items()},
-        partitions=partitions,
-        crossings=crossings(assignment.units, assignment.partitions),
-        wiring={as_written(unit): unit for unit in assignment.units},
         startup=startup,
         failures=[*load_failures(graph, target), *startup.failures, *editor.failures],
+        graph=simple,
+        units=list(written.values()),
+        refusals={written[unit]: refusal for unit, refusal in assignment.refusals.items()},
+        partitions=[[written[unit] for unit in partition] for partition in assignment.partitions],
+        crossings=crossings(assignment.units, assignment.partitions),
+        wiring=dict(zip(written.values(), written, strict=True)),
     )
     _map_to_own_nodes(assignment, placement)
     placement.helped_by_cpu = _helped_by_cpu(assignment, placement)
@@ -44,11 +43,9 @@ def place(graph: Graph, target: Target) -> Placement:
         placement.failures += gpu_qdq_failures(graph) if target.is_gpu else []
         placement.failures += _provider_failures(assignment)
         placement.failures += finalise.failures(assignment.final_graph, assignment.partitions, target)
-    on_cpu = [
-        (node, why) for unit, why in assignment.refusals.items() if why.effect == "cpu" for node in _members(unit)
-    ]
-    placement.failures += kernel_failures(on_cpu)
-    placement.failures += late_failures(graph, target, placement.cpu_nodes, chain.from_iterable(partitions))
+    placement.failures += kernel_failures(_fallen_back(assignment))
+    needing_cpu = placement.cpu_nodes | placement.helped_by_cpu
+    placement.failures += late_failures(graph, target, needing_cpu, chain.from_iterable(placement.partitions))
     return placement
 
 
@@ -58,6 +55,12 @@ def _members(unit: Unit) -> Iterator[Node]:
         yield node
         for subgraph in node.subgraphs:
             yield from subgraph.walk()
+
+
+def _fallen_back(assignment: Assignment) -> Iterator[tuple[Node, Refusal]]:
+    for unit, why in assignment.refusals.items():
+        if why.effect == "cpu":
+            yield from ((node, why) for node in _members(unit))
 
 
 def _map_to_own_nodes(assignment: Assignment, placement: Placement) -> None:
@@ -94,13 +97,12 @@ def _helped_by_cpu(assignment: Assignment, placement: Placement) -> dict[Node, R
 
 def _own_neighbours(graph: Graph, node: Node) -> list[Node]:
     """The nearest of the model's own ops before and after a node."""
-    found: list[Node] = []
-    for step in (lambda n: graph.producer(n.input(0)), lambda n: next(iter(graph.consumers(n.output())), None)):
-        near = step(node)
-        while near is not None and (near.is_qdq or not near.origins):
-            near = step(near)
-        found += near.origins[:1] if near is not None else ()
-    return found
+    before = after = node
+    while (before.is_qdq or not before.origins) and (earlier := graph.producer(before.input(0))) is not None:
+        before = earlier
+    while (after.is_qdq or not after.origins) and (later := graph.consumers(after.output())):
+        after = later[0]
+    return [near.origins[0] for near in (before, after) if near.origins and not near.is_qdq]
 
 
 def _compute(graph: Graph, placement: Placement) -> dict[Node, float]:

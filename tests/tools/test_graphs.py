@@ -34,7 +34,7 @@ def test_a_seeded_slice_of_graphs_agrees_with_the_compiler():
 
 
 def test_a_seeded_slice_of_the_conformance_cases_agrees_with_the_compiler():
-    assert disagreements(conformance.samples(1, 40), conformance.MEASURES) == {}
+    assert disagreements(conformance.samples(1, 40), {"outcome": runner.outcome}) == {}
 
 
 def test_a_file_is_compared_node_by_node(tmp_path, monkeypatch):

@@ -100,8 +100,8 @@ class StandardOps:
         if first is None or output is None:
             return False
         if node.op_type == "GroupNormalization":
-            output.dtype, output.shape = first.dtype, first.shape
-            return True
+            output.dtype = first.dtype  # and no shape: that definition has no inference
+            return node.opset < 21
         if first.shape is None or len(first.shape) != 2:
             return False
         signal = Tensor(first.name, first.dtype, (*first.shape, 1))

@@ -35,7 +35,6 @@ class Editor:
         self.stale: set[Node] = set()  # nodes whose outputs may now be inferred better
         self._outputs = list(graph.outputs)
         self._output_set = set(graph.outputs)
-        self._input_set = frozenset(graph.inputs)
         self._serials: dict[Node, int] = {}  # the live nodes, in order of creation
         self._created = 0
         self._by_type: dict[str, dict[Node, None]] = {}
@@ -100,9 +99,6 @@ class Editor:
 
     def reader_count(self, tensor: Tensor | None) -> int:
         return len(self._readers.get(tensor, ()))  # type: ignore[arg-type]
-
-    def is_input(self, tensor: Tensor | None) -> bool:
-        return tensor in self._input_set
 
     def is_output(self, tensor: Tensor | None) -> bool:
         return tensor in self._output_set
@@ -198,11 +194,6 @@ class Editor:
         node.attributes = {key: value for key, value in {**node.attributes, **attributes}.items() if value is not None}
         self._touch(node)
 
-    def stand_for(self, node: Node, *others: Node) -> None:
-        """Record that a node now does the work of others too."""
-        node.stands_for = tuple(dict.fromkeys(origin for member in (node, *others) for origin in member.origins))
-        self._touch(node)
-
     def set_domain(self, node: Node, domain: str) -> None:
         node.domain = domain
         self._touch(node)
@@ -269,10 +260,6 @@ class Editor:
             graphs = {key: rewritten[value] for key, value in node.attributes.items() if isinstance(value, Graph)}
             self.set_attributes(node, **graphs)
             self._recount_captures(node)
-
-    @property
-    def outputs(self) -> Sequence[Tensor]:
-        return self._outputs
 
     def freeze(self, *, share: bool = True) -> Graph:
         """The graph as it stands, which becomes the `source` for later edits.

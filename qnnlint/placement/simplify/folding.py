@@ -1,5 +1,7 @@
 """Constant folding. The runtime folds a node only if its CPU provider can run it, and keeps quantised weights."""
 
+from collections.abc import Callable
+
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.model.inference.folding import NOT_DETERMINISTIC
 from qnnlint.model.inference.refine import Refiner, completed
@@ -18,7 +20,18 @@ def is_deterministic(node: Node) -> bool:
 
 
 def fold_constants(editor: Editor, refiner: Refiner, *, keep_dq: bool = True) -> None:
-    """One sweep, which also carries better shapes downstream."""
+    _sweep(editor, refiner, lambda node: _folds(editor, node, keep_dq))
+    for node in editor.nodes_of("If"):
+        _inline_taken_branch(editor, node)
+
+
+def refresh_shapes(editor: Editor, refiner: Refiner) -> None:
+    if editor.stale:
+        _sweep(editor, refiner, lambda node: False)
+
+
+def _sweep(editor: Editor, refiner: Refiner, folds: Callable[[Node], bool]) -> None:
+    """Fold the chosen nodes, and carry better shapes downstream."""
     swapped: dict[Tensor, Tensor] = {}
     improved: set[Tensor] = set()
     measured: list[Tensor] = []
@@ -28,7 +41,7 @@ def fold_constants(editor: Editor, refiner: Refiner, *, keep_dq: bool = True) ->
         better = {}
         if node in editor.stale or (improved and not improved.isdisjoint(node.inputs)):
             better = refiner.better_outputs(node)
-        if _folds(editor, node, keep_dq):
+        if folds(node):
             editor.remove(node)
             measured += node.reads() if node.op_type == "Shape" else ()
             for old in node.writes():
@@ -43,8 +56,6 @@ def fold_constants(editor: Editor, refiner: Refiner, *, keep_dq: bool = True) ->
     editor.substitute_outputs(swapped)
     for tensor in measured:
         editor.remove_unused(editor.producer(tensor))
-    for node in editor.nodes_of("If"):
-        _inline_taken_branch(editor, node)
 
 
 def _folds(editor: Editor, node: Node, keep_dq: bool) -> bool:

@@ -9,7 +9,7 @@ from qnnlint.placement.grouping.qdq import single
 from qnnlint.placement.simplify import conv_fusions, gemm_fusions, qdq, removals
 from qnnlint.placement.simplify.duplicates import DuplicateMerger
 from qnnlint.placement.simplify.editor import Editor
-from qnnlint.placement.simplify.folding import fold_constants
+from qnnlint.placement.simplify.folding import fold_constants, refresh_shapes
 from qnnlint.placement.simplify.function_fusions import fuse_gelu, fuse_layer_norm
 from qnnlint.placement.simplify.reshape_fusions import fuse_reshapes, fuse_space_to_depth
 from qnnlint.placement.simplify.transposes import push_transposes
@@ -89,6 +89,7 @@ class _Optimiser:
             lambda editor: fold_constants(editor, self._refiner, keep_dq=self._keeps_qdq),
             gemm_fusions.fuse_matmul_add,
             fuse_reshapes,
+            lambda editor: refresh_shapes(editor, self._refiner),
             fuse_space_to_depth,
             fuse_gelu,
             fuse_layer_norm,

@@ -1,8 +1,8 @@
 """python -m tools.differential {one-op,graphs,conformance,patterns} --seed S --count N
 python -m tools.differential files MODEL... [--soc N]
 
-Each generated suite is a module with `samples(seed, count, ops)` and `MEASURES`. The exit code is 1 when a measure agrees on
-less than `--least` per cent.
+Each generated suite is a module with `samples(seed, count, ops)` and `MEASURES`. The exit code is 1 when a
+measure agrees on less than `--least` per cent.
 """
 
 import argparse

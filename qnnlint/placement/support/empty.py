@@ -14,9 +14,10 @@ def _is_empty(operand: Operand | None) -> bool:
 
 
 def empty_tensor(unit: Unit) -> Refusal | None:
-    """For a unit that is otherwise accepted. Later inputs do not count: empty may mean omitted, as for axes."""
+    """For a unit that is otherwise accepted. Concat skips empty inputs, and empty axes or scales mean omitted."""
     op_type = unit.op_type
-    empty_data = _is_empty(unit.inputs[0]) and op_type != "Concat"  # which skips its empty inputs
+    data = () if op_type == "Concat" else unit.inputs if op_type.startswith("Scatter") else unit.inputs[:1]
+    empty_data = any(map(_is_empty, data))
     empty_results = sum(map(_is_empty, unit.outputs))
     if not (empty_data or empty_results):
         return None

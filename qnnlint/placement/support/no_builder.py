@@ -24,8 +24,8 @@ FAMILIES = (
     ),
     (
         (
-            "BiasDropout BiasGelu BiasSoftmax EmbedLayerNormalization FastGelu FusedConv FusedGemm GemmFastGelu GroupNorm "
-            "MultiHeadAttention NhwcConv NhwcFusedConv NhwcMaxPool ReorderInput ReorderOutput SkipGroupNorm "
+            "BiasDropout BiasGelu BiasSoftmax EmbedLayerNormalization FastGelu FusedConv FusedGemm GemmFastGelu "
+            "GroupNorm MultiHeadAttention NhwcConv NhwcFusedConv NhwcMaxPool ReorderInput ReorderOutput SkipGroupNorm "
             "SkipLayerNormalization SkipSimplifiedLayerNormalization"
         ),
         "a fusion that ONNX Runtime's optimiser makes for other providers",

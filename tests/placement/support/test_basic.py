@@ -81,6 +81,22 @@ CASES = {
         "fails",
         "per channel",
     ),
+    "two axes at rank 5": Case(
+        op("float[2,2,2,2,2] x", "float[2,1,1,2,2] y", "y = ReduceMax(x, axes)", "int64[2] axes = {1, 2}"),
+        "cpu",
+        "one axis at a time",
+    ),
+    "unbinding rank 5": Case(
+        op("float[3,1,2,4,4] x", "float[1,2,4,4] y", "y = Gather(x, at)", "int64 at = {1}"), "npu"
+    ),
+    "gathering rank 5": Case(
+        op("float[3,1,2,4,4] x, int32[2] at", "float[2,1,2,4,4] y", "y = Gather(x, at)"), "fails", "on axis 0"
+    ),
+    "batched tuples": Case(
+        op("float[2,3] x, int64[2,1] at", "float[2] y", "y = GatherND<batch_dims = 1>(x, at)"), "cpu", "batch_dims=1"
+    ),
+    "two-step cast": Case(op("float[4] x", "int64[4] y", "y = Cast<to = 7>(x)"), "cpu", "by way of int32"),
+    "old architecture": Case(op("float[4] x", "float[4] y", "y = Round(x)"), "fails", "needs HTP v69", 30),
     "no builder": Case(op("float[4] x", "float[4] y", "y = Sinh(x)"), "cpu", "(Exp(x) - Exp(-x)) / 2"),
     "QOperator": Case(
         op(

@@ -1,8 +1,17 @@
 """Arithmetic, activations, logic and comparison."""
 
-from qnnlint.placement.support.basic.operands import axis_of, first, present, real_number
+import math
+
+from qnnlint.placement.support.basic.operands import axis_of, first, present, real_number, result
 from qnnlint.placement.support.measured import HIGH_RANK, high_rank_failure, measured
-from qnnlint.placement.support.refusals import require_attribute, require_constant, type_name, wrong_dtype
+from qnnlint.placement.support.refusals import (
+    fatal,
+    require_attribute,
+    require_constant,
+    type_name,
+    wrong_attribute,
+    wrong_dtype,
+)
 from qnnlint.placement.support.registry import checks
 from qnnlint.placement.support.table import TOP_RANK
 from qnnlint.placement.unit import Operand, Unit
@@ -12,7 +21,7 @@ from qnnlint.target import Target
 
 @checks("Abs", "Asin", "Atan", "Ceil", "Cos", "Elu", "Exp", "Floor", "Gelu", "HardSigmoid", "HardSwish", "IsNaN")
 @checks("LeakyRelu", "Log", "Neg", "Not", "QuickGelu", "Reciprocal", "Relu", "Round", "Selu", "Sigmoid", "Sign")
-@checks("Sin", "Softplus", "Sqrt", "Swish", "Tan", "Tanh", "ThresholdedRelu")
+@checks("Sin", "Softplus", "Sqrt", "Tan", "Tanh", "ThresholdedRelu")
 def unary(unit: Unit, target: Target) -> Refusal | None:
     return measured(unit, target)
 
@@ -35,17 +44,25 @@ def variadic(unit: Unit, target: Target) -> Refusal | None:
         return Refusal("inputs", f"{unit.op_type} has 1 input; accepted: 2 or more", "remove the node")
     if count > 2 and first(unit).quant is not None:  # the provider dequantises them, and works in float
         return measured(unit, target, element="float32")
-    stored = any(
-        each.constant and each.rank == HIGH_RANK and each.quant and "8" in each.dtype for each in present(unit)
-    )
-    return measured(unit, target) or high_rank_failure(target, stored, f"8-bit {unit.op_type} with a constant operand")
+    quantised_constants = [each for each in present(unit) if each.constant and each.quant and "8" in each.dtype]
+    varies = result(unit).rank == HIGH_RANK and any(math.prod(each.dims[:-2]) > 1 for each in quantised_constants)
+    return measured(unit, target) or high_rank_failure(target, varies, f"8-bit {unit.op_type} with a constant operand")
 
 
 @checks("PRelu")
 def prelu(unit: Unit, target: Target) -> Refusal | None:
     slope = unit.input(1)
-    by_batch = slope is not None and slope.rank == HIGH_RANK and slope.dims[0] > 1 and slope.dims != first(unit).dims
-    return measured(unit, target) or high_rank_failure(target, by_batch, "PRelu whose slope varies along axis 0")
+    dims = slope.dims if slope is not None and slope.rank == HIGH_RANK and slope.dims != first(unit).dims else (1,)
+    partial = dims[0] > 1 or sum(size > 1 for size in dims) > 1
+    return measured(unit, target) or high_rank_failure(target, partial, "PRelu with a slope that is not per channel")
+
+
+@checks("Swish")
+def swish(unit: Unit, target: Target) -> Refusal | None:
+    refusal, alpha = measured(unit, target), unit.attribute("alpha", 1.0)
+    if refusal or target.is_gpu or alpha == 1 or first(unit).quant is None:
+        return refusal
+    return fatal(wrong_attribute(unit, "alpha", alpha, "1, when quantised", "write it as x * Sigmoid(alpha * x)"))
 
 
 @checks("Mod")
@@ -77,6 +94,9 @@ def clip(unit: Unit, target: Target) -> Refusal | None:
     refusal = require_constant(unit, "min", unit.input(1)) or require_constant(unit, "max", unit.input(2))
     if refusal:
         return refusal._replace(remedy="use Max and Min, which take bounds computed at run time")
+    for role, bound in (("min", unit.input(1)), ("max", unit.input(2))):
+        if bound is not None and bound.dtype in ("int4", "uint4"):
+            return wrong_dtype(unit, role, bound, ("float32", "quantised to 8 bits or more"))
     low, high = real_number(unit.input(1)), real_number(unit.input(2))
     if target.is_htp and low is not None and high is not None and low > high:
         return Refusal("value", "Clip's min is above its max", "the result is always the max: use a constant")

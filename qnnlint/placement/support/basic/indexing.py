@@ -107,10 +107,10 @@ def _scatter_tuples(unit: Unit, indices: Operand, target: Target) -> Refusal | N
     if indices.rank < 2:
         remedy = "add a leading axis of size 1 to the indices and the updates"
         return wrong_rank(unit, "indices operand", indices.rank, 2, HIGH_RANK - 1, remedy) if target.is_htp else None
-    deep = data.rank == HIGH_RANK and data.dims[0] == 1 and indices.dims[-1] >= HIGH_RANK - 1
+    deep = data.rank == HIGH_RANK and data.dims[0] == 1 and indices.dims[-1] == HIGH_RANK
     return high_rank_failure(
         target, _highest_rank(unit) == HIGH_RANK > data.rank, "ScatterND with indices or updates"
-    ) or high_rank_failure(target, deep, "ScatterND that indexes four or more axes of a batch of 1")
+    ) or high_rank_failure(target, deep, "ScatterND that indexes every axis of a batch of 1")
 
 
 @checks("OneHot")

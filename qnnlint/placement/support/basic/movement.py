@@ -1,5 +1,8 @@
 """Ops that reshape, join, cut or repeat a tensor."""
 
+from collections.abc import Iterable
+
+from qnnlint.model.graph import Node
 from qnnlint.placement.support.basic.operands import (
     first,
     integer,
@@ -10,11 +13,13 @@ from qnnlint.placement.support.basic.operands import (
     shifts_zero_point,
 )
 from qnnlint.placement.support.measured import HIGH_RANK, high_rank_failure, measured
-from qnnlint.placement.support.refusals import require_attribute, require_constant
+from qnnlint.placement.support.refusals import either, require_attribute, require_constant
 from qnnlint.placement.support.registry import checks
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
+
+_TAKE_PADDED_INDICES = ("Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND", "Reshape", "Transpose")
 
 
 @checks("Reshape", "Flatten", "Squeeze", "Unsqueeze")
@@ -92,3 +97,12 @@ def _pad_amounts(unit: Unit) -> Refusal | None:
 def shape(unit: Unit, target: Target) -> Refusal | None:
     """Only one that the runtime has not folded gets here, as in the body of a function."""
     return Refusal("op", "the NPU does not run Shape", "store the shape as an initializer") if target.is_htp else None
+
+
+def padded_indices(readers: Iterable[Node]) -> Refusal | None:
+    """For a NonZero that is otherwise accepted: the NPU fills the unused part of its result with -1."""
+    for reader in readers:
+        if reader.op_type not in _TAKE_PADDED_INDICES:
+            reason = f"NonZero is read by {reader.op_type}; accepted: {either(_TAKE_PADDED_INDICES)}"
+            return Refusal("reader", reason, "keep the size fixed, and mask with Where instead")
+    return None

@@ -9,6 +9,8 @@ from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
 
+_FIND_EXTREMES = ("ReduceLogSumExp", "ReduceMax", "ReduceMin")
+
 
 @checks("ReduceL2", "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum")
 def reduce(unit: Unit, target: Target) -> Refusal | None:
@@ -16,14 +18,14 @@ def reduce(unit: Unit, target: Target) -> Refusal | None:
         remedy = "multiply slices with Mul or, for positive values, use Exp(ReduceSum(Log(x)))"
         return Refusal("op", "the provider refuses ReduceProd on the NPU", remedy)
     axes = unit.input(1)
-    if axes is not None and axes.tensor.size == 0:
-        axes = None
-    if axes is None and first(unit).rank and integer(unit, "noop_with_empty_axes", 0):
+    no_axes = axes is not None and axes.tensor.size == 0
+    # Where the axes are omitted the provider reduces them all, which passes only if that changes nothing.
+    if integer(unit, "noop_with_empty_axes", 0) and (no_axes or (axes is None and first(unit).tensor.size != 1)):
         return Refusal("attribute", f"{unit.op_type} has no axes and noop_with_empty_axes=1", "remove the node")
     # These two end in a Sqrt or Log, which takes one rank less than the steps before it.
     by_result = unit.op_type in ("ReduceL2", "ReduceLogSumExp") and first(unit).rank < TOP_RANK
     return (
-        require_constant(unit, "axes", axes)
+        require_constant(unit, "axes", None if no_axes else axes)
         or measured(unit, target, rank=result(unit).rank if by_result else None)
         or _extreme_at_high_rank(unit, target)
     )
@@ -31,7 +33,7 @@ def reduce(unit: Unit, target: Target) -> Refusal | None:
 
 def _extreme_at_high_rank(unit: Unit, target: Target) -> Refusal | None:
     data = first(unit)
-    if unit.op_type not in ("ReduceMax", "ReduceMin") or data.rank != HIGH_RANK or target.is_gpu:
+    if unit.op_type not in _FIND_EXTREMES or data.rank != HIGH_RANK or target.is_gpu:
         return None
     axes = {axis % HIGH_RANK for axis in listed(unit, "axes", 1)} or set(range(HIGH_RANK))
     if "float" in data.dtype and len(axes) > 1:

@@ -145,7 +145,7 @@ class _Check:
             return ""
         if self._settings.remote:
             return f" on {self._settings.remote}; install onnxruntime-qnn there, or choose another --remote-python"
-        return "; install the extra with: pip install 'qnnlint[runtime]'"
+        return "; install the extra qnnlint[runtime] (in a checkout: pip install '.[runtime]')"
 
     def _record(self, run: Run) -> None:
         seen, predicted, target = self._seen, self._predicted, self._target

@@ -76,11 +76,12 @@ def reconcile(predicted: Placement, observations: Observations, graph: Graph) ->
     qnn = {node: min(index, last) for node, index in predicted.qnn_nodes.items() if seen.partitions} | seen.qnn_nodes
     qnn = {node: index for node, index in qnn.items() if node not in cpu}
     partitions = _partitions(predicted, qnn, seen.partitions)
+    wired = [[predicted.wiring[unit] for unit in partition] for partition in partitions]
     return replace(
         predicted,
         refusals={unit: cpu[node] for unit in predicted.units for node in unit.origins[:1] if node in cpu},
         partitions=partitions,
-        crossings=crossings(predicted.units, partitions),
+        crossings=crossings(list(predicted.wiring.values()), wired),
         qnn_nodes=qnn,
         cpu_nodes=cpu,
         unknown_nodes={},

@@ -98,7 +98,7 @@ def test_a_missing_extra_is_unavailable(workdir, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(workdir))
     run = run_cli(save(GOOD), "--runtime-check", "--format", "json")
     assert (run.code, run.results[0]["runtime"]["outcome"]) == (2, "unavailable")
-    assert "pip install 'qnnlint[runtime]'" in run.results[0]["errors"][0]["message"]
+    assert "qnnlint[runtime]" in run.results[0]["errors"][0]["message"]
 
 
 @pytest.mark.compiler

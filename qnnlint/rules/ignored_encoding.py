@@ -10,7 +10,7 @@ from qnnlint.ranges.elementwise import number
 from qnnlint.ranges.encoding import INTEGER_LIMITS, Encoding, encoding_of
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
-from qnnlint.rules.shared.quantised import DQ, QNN_CONFIG, Q, span
+from qnnlint.rules.shared.quantised import DQ, QNN_CONFIG, Q, floats, span
 from qnnlint.target import HTP
 
 if TYPE_CHECKING:
@@ -131,8 +131,9 @@ def _really_written(ctx: Context, unit: Unit, stated: Encoding, *, leaves: bool)
         return _Written(from_zero, "softmax", "quantise with extra_options={'ActivationSymmetric': False}")
     copies = op in _COPIES_INTEGERS or (op == "Resize" and unit.attribute("mode", "nearest") == "nearest")
     data, result = unit.input(0), unit.output()
-    if op in ("Slice", "Split") and data and result:
-        copies = data.dims == result.dims  # one that takes everything is dropped
+    if op in ("Slice", "Split") and data and result:  # one that takes everything, in order, is dropped
+        steps = floats(unit.node.input(4))
+        copies = data.dims == result.dims and (steps is None or steps.min() > 0)
     if copies and (source := _encoding(ctx, data)) and source.dtype == stated.dtype:
         return _Written(source, "move", f"give its input and output one scale and zero point, through {_OVERRIDE}")
     return None

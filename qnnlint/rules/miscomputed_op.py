@@ -28,7 +28,7 @@ INFO = RuleInfo(
     "| AveragePool | `ceil_mode` with a window that overhangs; a padded window that is uneven or larger than the "
     "input |\n"
     "| MaxPool, AveragePool | `ceil_mode` with a last window beyond the input |\n"
-    "| Conv | float, with leading padding as large as the kernel |\n"
+    "| Conv | float, with leading padding as large as the kernel; 16-bit depthwise with a kernel of 1 |\n"
     "| ConvTranspose | `output_padding` when depthwise, or in excess of the padding |\n"
     "| MatMul, Gemm, Conv | blocked weights with zero points other than 0 |\n"
     "| Gather, Where | some results of rank 5 |\n"
@@ -36,7 +36,11 @@ INFO = RuleInfo(
     "| RoiAlign | before opset 16 |\n"
     "| LSTM | `input_forget=1` |\n"
     "| STFT | float16 with a window |\n"
-    "| NonMaxSuppression | always: a fixed number of rows |",
+    "| BatchNormalization | quantised, when the folded bias rounds past the top of int32 |\n"
+    "| RMSNormalization | a scalar scale |\n"
+    "| Log | 16 bits, with an output range under 4 |\n"
+    "| LogSoftmax | an axis of size 1 |\n"
+    "| NonMaxSuppression, NonZero | always: the result is padded to its declared size |",
     why="The session is created, the model runs wholly on the NPU, and the numbers are wrong with no message.",
     remedy="Each finding names an equivalent form that HTP gets right.",
     proof=f"{SIMULATOR} Each form was found by running random models, and then narrowed down with targeted probes.",
@@ -60,11 +64,7 @@ INFO = RuleInfo(
 def check(ctx: Context) -> Iterator[Diagnostic]:
     for unit in ctx.shared(Numbers).units:
         judge = CHECKS.get(unit.op_type)
-        if judge is None or unit.fusion:
-            continue
-        # The runtime moves a Pad between two Convs into channels-last order, which changes its last axis.
-        built = ctx.placement.wiring.get(unit, unit) if unit.op_type == "Pad" else unit
-        if found := judge(built, ctx.placement.graph):
+        if judge is not None and not unit.fusion and (found := judge(unit, ctx.placement.graph)):
             key = f"{unit.op_type} {found.key}"
             yield Diagnostic(found.message, found.remedy, unit.origins, key=key, severity=found.severity)
 

@@ -68,7 +68,7 @@ class _Limit(NamedTuple):
 
 def _unless_masked(depth: float) -> float:
     """The usual mask values, -10000 and float-min, happen to give an exact zero."""
-    return depth if depth < 9000 else 0.0
+    return 0.0 if abs(depth - 1e4) < 50 or depth > 0.99 * FP16_MAX else depth
 
 
 _DIVIDE = ("Div", "Reciprocal")

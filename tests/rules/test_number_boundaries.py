@@ -89,6 +89,8 @@ def op(title, wrong, inputs, body, **options):
 
 ROW, IMAGE = "float[4,64] x", "float[1,4,6,6] x"
 PER_CHANNEL = [0.002, 0.004, 0.001, 0.003]
+LOG = """p = Sigmoid(x) q = QuantizeLinear(p, s, z) d = DequantizeLinear(q, s, z)
+l = Log(d) o = QuantizeLinear(l, t, top) y = DequantizeLinear(o, t, top)"""
 BORDER = [0, 0, 1, 1] * 2
 CASES = [
     conv(256, 7, 12, True),
@@ -186,6 +188,46 @@ CASES = [
         p=BORDER,
         w=normal(4, 4, 3, 3),
     ),
+    op(
+        "edge Pad after Conv1d and Relu",
+        False,
+        "float[1,4,16] x",
+        'c = Conv(x, w) r = Relu(c) y = Pad<mode = "edge">(r, p)',
+        p=[0, 0, 1] * 2,
+        w=normal(4, 4, 3),
+    ),
+    op(
+        "edge Pad after InstanceNormalization",
+        False,
+        IMAGE,
+        'c = InstanceNormalization(x, g, g) y = Pad<mode = "edge">(c, p)',
+        p=BORDER,
+        g=normal(4),
+    ),
+    op(
+        "edge Pad after Resize",
+        False,
+        IMAGE,
+        'c = Resize(x, "", s) y = Pad<mode = "edge">(c, p)',
+        p=BORDER,
+        s=[1.0, 1, 2, 2],
+    ),
+    op("LogSoftmax of one element", True, "float[8,1] x", "y = LogSoftmax(x)"),
+    op("scalar RMSNorm scale", True, ROW, "y = RMSNormalization(x, g)", opset=23, g=[1.5]),
+    op("narrow 16-bit Log", True, ROW, LOG, s=1 / 65535, z=np.uint16(0), t=3 / 65535, top=np.uint16(65535)),
+    op("wide 16-bit Log", False, ROW, LOG, s=1 / 65535, z=np.uint16(0), t=6 / 65535, top=np.uint16(65535)),
+    quantised(
+        "depthwise 1x1",
+        "miscomputed-op",
+        [1, 4, 6, 6],
+        "Conv<group = 4>(d, v)",
+        np.uint16(32768),
+        1e-4,
+        np.uint16(0),
+        "v = DequantizeLinear(w, ws)",
+        w=np.int8([50, -60, 70, 80]).reshape(4, 1, 1, 1),
+        ws=0.01,
+    ),
     op("truncation", True, ROW, "i = Cast<to = 7>(x) y = Cast<to = 1>(i)"),
     op(
         "counted padding in 1-D",
@@ -269,3 +311,25 @@ def test_boundary(simulator, model, rule):
     assert error > 0.05 if rule else error < 0.02
     loud = {finding.rule for finding in qnnlint.lint(model, soc=60).findings if finding.severity != "note"}
     assert loud == ({rule} if rule else set())
+
+
+def test_batch_norm_overflow_is_predicted_from_the_values(simulator):
+    verdicts, random = [], np.random.default_rng(1)
+    for _ in range(12):
+        before = "g = DequantizeLinear(gq, gs) b = DequantizeLinear(bq, bs)"
+        weights = {
+            "gq": np.int8([50, 90, 70, 30]),
+            "gs": 0.01,
+            "bq": random.integers(1000, 5000, 4, np.int32),
+            "bs": 2e-4,
+        }
+        norm_op = "BatchNormalization(d, g, b, m, v)"
+        made = quantised(
+            "", None, [1, 4, 6, 6], norm_op, before=before, m=[0.1, -0.2, 0.3, 0], v=[0.5, 0.8, 0.6, 0.9], **weights
+        )
+        model, feeds = made.values[0], random_feeds(made.values[0])
+        error = relative_error(simulator.cpu(model, feeds).outputs[0], simulator.htp(model, feeds).outputs[0])
+        verdicts.append(
+            (error > 0.1, any(finding.rule == "miscomputed-op" for finding in qnnlint.lint(model).findings))
+        )
+    assert set(verdicts) == {(True, True), (False, False)}

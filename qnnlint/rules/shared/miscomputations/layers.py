@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from qnnlint.ranges.constants import scalar
 from qnnlint.rules.shared.miscomputations.miscomputation import (
     Check,
     Miscomputation,
@@ -76,7 +77,7 @@ def _pool(unit: Unit, _: Graph) -> Miscomputation | None:
         return Miscomputation("counted-padding", message, remedy, "warning")
     if len(windows) < 3 and any(axis.extent > axis.size for axis in padded):
         message = "HTP often gets a padded AveragePool wrong when its window is larger than the input"
-        return Miscomputation("window", message, remedy, "note" if unit.attribute("count_include_pad") else "warning")
+        return Miscomputation("window", message, remedy, "note")
     if any(axis.before != axis.after or axis.extent % 2 == 0 for axis in padded):
         message = "HTP gets some AveragePools wrong whose padding is uneven, or whose padded window has an even size"
         return Miscomputation("uneven", message, remedy, "note")
@@ -97,9 +98,23 @@ def _blocked_weight(unit: Unit, _: Graph) -> Miscomputation | None:
     )
 
 
+def _pointwise_depthwise(unit: Unit) -> Miscomputation | None:
+    weights, result = input_dims(unit, 1), unit.output()
+    if set(weights[1:]) != {1} or unit.attribute("group", 1) == 1 or result is None or result.quant is None:
+        return None
+    if result.dtype != "uint16" or scalar(result.quant.zero_point):
+        return None
+    return Miscomputation(
+        "pointwise",
+        "HTP gets a 16-bit depthwise Conv with a kernel of 1 wrong when its output's zero point is 0, as after Relu",
+        "write it as a Mul and an Add before quantising",
+        "warning",
+    )
+
+
 def _conv(unit: Unit, graph: Graph) -> Miscomputation | None:
     if unit.is_qdq_group:
-        return _blocked_weight(unit, graph)
+        return _blocked_weight(unit, graph) or _pointwise_depthwise(unit)
     windows = _windows(unit)[-2:]
     if all(axis.extent == 1 for axis in windows) or all(x.before < x.extent for x in windows):
         return None

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from qnnlint.model.dtypes import FLOATS
 from qnnlint.ranges.constants import scalar
+from qnnlint.ranges.elementwise import ELEMENTWISE
 from qnnlint.rules.shared.miscomputations.miscomputation import (
     Check,
     Miscomputation,
@@ -19,6 +20,16 @@ if TYPE_CHECKING:
     from qnnlint.model.graph import Graph, Tensor
     from qnnlint.placement.unit import Unit
 
+_CHANNELS_LAST = (
+    "AveragePool",
+    "BatchNormalization",
+    "Conv",
+    "ConvTranspose",
+    "InstanceNormalization",
+    "MaxPool",
+    "Resize",
+)
+_MOST_STEPS = 16
 _WHOLE_NUMBERS = ("Cast", "Ceil", "Floor", "Round", "Sign")
 
 
@@ -54,12 +65,23 @@ def _truncation(unit: Unit, graph: Graph, result: Tensor) -> Miscomputation | No
     )
 
 
-def _pad(unit: Unit, _: Graph) -> Miscomputation | None:
+def _last_axis(unit: Unit, graph: Graph) -> int:
+    """After a Conv or its kin the runtime keeps the channels last, through any element-wise ops."""
+    node = graph.producer(unit.node.input(0))
+    for _ in range(_MOST_STEPS):
+        if node is None or node.op_type not in ELEMENTWISE:
+            break
+        node = next((graph.producer(tensor) for tensor in node.reads() if not tensor.constant), None)
+    return 1 if node is not None and node.op_type in _CHANNELS_LAST and len(input_dims(unit)) > 2 else -1
+
+
+def _pad(unit: Unit, graph: Graph) -> Miscomputation | None:
     data, mode = unit.input(0), unit.attribute("mode", "constant")
     before, after = input_dims(unit), result_dims(unit)
-    if data is None or not before or not after:
+    if data is None or not before or len(before) != len(after):
         return None
-    if mode == "edge" and data.quant is None and after[-1] > before[-1]:
+    last = _last_axis(unit, graph)
+    if mode == "edge" and data.quant is None and after[last] > before[last]:
         return Miscomputation(
             "edge",
             "HTP fills an edge Pad of the last axis with stray values, in float",
@@ -141,11 +163,11 @@ def _stft(unit: Unit, _: Graph) -> Miscomputation | None:
     return Miscomputation("float16", "HTP gets a float16 STFT with a window wrong", "keep the STFT in float32")
 
 
-def _non_max_suppression(_unit: Unit, _: Graph) -> Miscomputation:
+def _padded_result(unit: Unit, _: Graph) -> Miscomputation:
     return Miscomputation(
         "padded",
-        "HTP returns a fixed number of rows from NonMaxSuppression, and orders them otherwise than the CPU",
-        "end the model before it, and suppress on the CPU",
+        f"HTP pads the result of {unit.op_type} to its declared size, where the CPU returns only what it finds",
+        "end the model before it, and do this step on the CPU",
         "warning",
     )
 
@@ -154,7 +176,8 @@ OTHER_CHECKS: dict[str, Check] = {
     "Cast": _cast,
     "Gather": _gather,
     "LSTM": _lstm,
-    "NonMaxSuppression": _non_max_suppression,
+    "NonMaxSuppression": _padded_result,
+    "NonZero": _padded_result,
     "Pad": _pad,
     "Resize": _resize,
     "RoiAlign": _roi_align,

@@ -1,5 +1,7 @@
 """Conv and ConvTranspose."""
 
+import math
+
 from qnnlint.placement.support.gpu import known_broken
 from qnnlint.placement.support.nn.kernels import after_layout, require_operands, require_stored_scales
 from qnnlint.placement.support.nn.operands import dims, integer, integers
@@ -24,6 +26,7 @@ from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
 
 _AXES = {1: " 1-D", 2: "", 3: " 3-D"}
+_TILE = 8  # rows, and columns of 8-bit values
 _LARGER_KERNEL = "write the dilation into the weight, as a larger kernel with zeros"
 _SLICE_AFTER = "use stride 1, and take every n-th result with a Slice"
 
@@ -105,16 +108,28 @@ def _require_plane_window(unit: Unit, data: Operand, window: Window) -> Refusal 
 
 
 def _require_computed_end(unit: Unit, data: Operand, window: Window) -> Refusal | None:
-    """At 16 bits, HTP computes a strided ConvTranspose in whole strides, and cannot extend it past the last."""
-    axes = len(window.sizes)
-    if data.quant is None or not data.dtype.endswith("16") or axes > 2 or window.same:
+    """HTP computes a ConvTranspose in whole strides and tiles. The output may run on into the last tile, no further.
+
+    Padding at the start, a depthwise weight, or stride 2 into very few wide channels each select another kernel.
+    """
+    axes, narrow = len(window.sizes), data.quant is not None and data.dtype.endswith("8")
+    outward, inward = math.prod(dims(unit.input(1))[1:2]), data.dims[1] // max(integer(unit, "group", 1), 1)
+    padded = unit.attribute("output_shape") is None and any(integers(unit, "pads", 2 * axes, 0)[:axes])
+    if window.same or padded or inward == outward == 1 or (window.strides == (2, 2) and outward <= 4 and not narrow):
         return None
-    extras, ends = integers(unit, "output_padding", axes, 0), integers(unit, "pads", 2 * axes, 0)[axes:]
-    for width, stride, extra, end in zip(window.kernel, window.strides, extras, ends, strict=True):
-        if 2 <= stride <= 4 and width > 2 and extra - end > max(-width % stride, int(width == 3)):
-            reason = f"16-bit ConvTranspose with output_padding={list(extras)} beyond its pads fails to compile"
-            return Refusal("attribute", reason, "quantise it to 8 bits, or pad the output with a Pad", effect="fails")
+    tiles = (0, _TILE * (max(window.strides) <= 2), _TILE if narrow else _TILE // 2)[-axes:]
+    for axis, (tile, result) in enumerate(zip(tiles, dims(unit.output())[2:], strict=False)):
+        stride = window.strides[axis]
+        computed = _round_up((window.sizes[axis] - 1) * stride + window.kernel[axis], stride)
+        if tile and result > _round_up(computed, tile):
+            reason = "ConvTranspose's output_padding or output_shape reaches past its last computed tile"
+            remedy = "leave it out, and extend the output with a Pad before the bias is added"
+            return Refusal("attribute", f"{reason}, which validates and then fails to compile", remedy, effect="fails")
     return None
+
+
+def _round_up(size: int, step: int) -> int:
+    return size + -size % step
 
 
 def _require_volume_window(unit: Unit, window: Window) -> Refusal | None:

@@ -35,6 +35,8 @@ def _works(kernel: str, element: str, chip_class: str) -> bool:
 
 
 def _newer_classes(target: Target) -> dict[int, str]:
+    if table.class_of(target) == table.BF16_CLASS:
+        return {}
     suffix = "" if target.chip.has_float else "q"
     return {arch: f"v{arch}{suffix}" for arch in _ARCHITECTURES if arch > target.chip.arch}
 

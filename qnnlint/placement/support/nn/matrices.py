@@ -34,7 +34,7 @@ def matmul(unit: Unit, target: Target) -> Refusal | None:
         or require_rank(unit, "input", data, 2 if blocked else 0, top_rank)
         or require_rank(unit, "weight", weight, 0, _TOP_RANK)
         or require_operands(unit, target, kernel, data, {"weight": kernel_weight(weight, target, blocked=blocked)})
-        or (_require_one_batch(data, weight, target) if blocked else require_simple_batches(unit))
+        or (_require_one_batch(data, weight, target) if blocked else _require_simple_batches(unit))
     )
 
 
@@ -50,15 +50,14 @@ def _require_one_batch(data: Operand, weight: Operand, target: Target) -> Refusa
     return Refusal("shape", reason, "merge the input's batch axes into its rows with a Reshape", effect="fails")
 
 
-def require_simple_batches(unit: Unit) -> Refusal | None:
+def _require_simple_batches(unit: Unit) -> Refusal | None:
     """In float, the compiler mishandles two kinds of broadcast over three batch axes."""
     data, weight = unit.input(0), unit.input(1)
     if data is None or weight is None or data.quant is not None or max(data.rank, weight.rank) < _TOP_RANK:
         return None
     remedy = "merge batch axes with a Reshape, down to rank 4"
     shared = weight.dims[:2] == (1, 1) if weight.rank == _TOP_RANK else math.prod(weight.dims[:-2]) == 1
-    flipped = integer(unit, "transA", 0) or integer(unit, "transB", 0)
-    if weight.constant and shared and not flipped and math.prod(data.dims[:-2]) > 1:
+    if weight.constant and shared and math.prod(data.dims[:-2]) > 1 and data.dims[:-2] != weight.dims[:-2]:
         reason = f"float {unit.op_type} of rank 5 fails to compile when a constant weight is shared across the batch"
         return Refusal("shape", reason, remedy, effect="fails")
     if data.dtype == "float32" and data.rank == weight.rank and data.dims[0] != weight.dims[0]:
@@ -75,11 +74,12 @@ def _gpu_broadcast(data: Operand, weight: Operand) -> Refusal | None:
 
 @checks("FusedMatMul")
 def fused_matmul(unit: Unit, target: Target) -> Refusal | None:
+    transposes = any(integer(unit, name, 0) for name in ("transA", "transB", "transBatchA", "transBatchB"))
     return (
         require_rank(unit, "input", unit.input(0), 2, _TOP_RANK)
         or require_rank(unit, "weight", unit.input(1), 2, _TOP_RANK)
         or require_kernel(unit, target, "FusedMatMul", "weight")
-        or (require_simple_batches(unit) if target.is_htp else None)
+        or (_require_simple_batches(unit) if target.is_htp and not transposes else None)
     )
 
 

@@ -62,7 +62,7 @@ def rms_norm(unit: Unit, target: Target) -> Refusal | None:
         or require_rank(unit, "input", data, 0, 4)
         or _require_last_axis(unit, target)
     )
-    if refusal is None and target.is_htp and _varies_by_row(scale):
+    if refusal is None and integer(unit, "axis", -1) in (-1, len(dims(data)) - 1) and _varies_by_row(scale):
         refusal = _require_vector(unit, "scale", scale, dims(scale)[-1])
     return refusal or require_kernel(unit, target, "RMSNormalization", "scale") or _require_several_values(unit)
 

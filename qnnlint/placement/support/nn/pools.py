@@ -74,6 +74,7 @@ def lp_pool(unit: Unit, target: Target) -> Refusal | None:
         or require_attribute(unit, "p", 2, (1, 2), "write it as Pow, AveragePool and Pow")
         or require_attribute(unit, "ceil_mode", 0, ceil_modes, "pad the input's end instead")
         or _require_window(unit)
+        or after_layout(require_rank(unit, "input", unit.input(0), 3, 4))
         or _validate(unit, target, "LpPool")
     )
 

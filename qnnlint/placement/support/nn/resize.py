@@ -2,7 +2,7 @@
 
 from qnnlint.placement.support.nn.kernels import after_layout, require_kernel
 from qnnlint.placement.support.nn.operands import dims, values
-from qnnlint.placement.support.refusals import either, require_attribute, require_constant, require_rank
+from qnnlint.placement.support.refusals import either, require_attribute, require_constant, require_dtype, require_rank
 from qnnlint.placement.support.registry import checks
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import Refusal
@@ -86,9 +86,12 @@ def resize(unit: Unit, target: Target) -> Refusal | None:
 @checks("Upsample")
 def upsample(unit: Unit, target: Target) -> Refusal | None:
     mode = unit.attribute("mode", "nearest")
+    nearest = target.is_htp and mode == "nearest"
     return (
         require_attribute(unit, "mode", "nearest", ("nearest", "linear", "cubic"))
         or _require_spatial(unit, target)
+        or (require_dtype(unit, "input", unit.input(0), ("float32",)) if target.is_gpu else None)
         or after_layout(require_constant(unit, "scales", unit.input(1)))
+        or after_layout(require_rank(unit, "input", unit.input(0), 4, 4) if nearest else None)
         or after_layout(require_kernel(unit, target, _kernel(mode, len(dims(unit.input(0))))))
     )

@@ -12,6 +12,7 @@ HIGH_RANK = 5
 
 _EFFECTS: dict[str, Effect] = {table.FAILS: "fails", table.CRASHES: "crashes"}
 _NEWER_CLASSES = ("v69", "v73", "v75", "v79", "v81", "v85")
+_ELSEWHERE = "do this step in the application"
 _KEEP_ENCODING = ("Flatten", "Gather", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 _QUANT_TYPES = {"quint16": "QUInt16", "quint8": "QUInt8"}
 
@@ -59,7 +60,9 @@ def measured(
     refusal = _explain(unit, target, form, element, rank)
     if mark == table.REFUSED:
         return refusal
-    return refusal._replace(reason=f"{refusal.reason} (the provider claims it all the same)", effect=_EFFECTS[mark])
+    return refusal._replace(
+        reason=f"{refusal.reason}; the provider claims the node, so it cannot fall back", effect=_EFFECTS[mark]
+    )
 
 
 def _wide_edge_of_rank(unit: Unit, rank: int) -> bool:
@@ -130,11 +133,15 @@ def _explain(unit: Unit, target: Target, form: str, element: str, rank: int) -> 
     newer = [name for name in _NEWER_CLASSES if int(name[1:]) > target.chip.arch and takes(name)]
     if target.is_htp and newer:
         reason = f"{subject} of {_words(element)} needs HTP {newer[0]}, and {target.chip.part} is v{target.chip.arch}"
-        return Refusal("chip", reason, remedy)
+        return Refusal("chip", reason, remedy or "target a newer chip")
+    if not accepted:
+        return Refusal("dtype", f"{subject} does not run on this {target.device} at any type", _ELSEWHERE)
     choices = [name for name in accepted if not name.startswith("q")]
     if quantised := [name[1:] for name in accepted if name.startswith("q")]:
         choices.append(f"quantised {'/'.join(quantised)}")
-    return Refusal("dtype", f"{subject} does not take {_words(element)}; accepted: {either(choices) or 'none'}", remedy)
+    return Refusal(
+        "dtype", f"{subject} does not take {_words(element)}; accepted: {either(choices)}", remedy or _ELSEWHERE
+    )
 
 
 def _type_remedy(element: str, accepted: list[str]) -> str:
@@ -143,9 +150,9 @@ def _type_remedy(element: str, accepted: list[str]) -> str:
         if name := next((name for name in by_width if name in accepted), None):
             return f"quantise with activation_type=QuantType.{_QUANT_TYPES[name]}"
         return "leave it in float: name it in the quantiser's nodes_to_exclude" if "float32" in accepted else ""
-    preferred = ("float32",) if "float" in element else ("int32", "float32")
+    preferred = ("float32", "float16") if "float" in element else ("int32", "float32")
     if name := next((name for name in preferred if name in accepted), None):
         return f"compute it in {name}"
     if any(name.startswith("q") for name in accepted):
         return "quantise it, with a DequantizeLinear before it and a QuantizeLinear after"
-    return "use one of the accepted types" if accepted else "move this step out of the model"
+    return f"compute it in {accepted[0]}, if its values allow" if accepted else ""

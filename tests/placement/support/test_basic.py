@@ -86,9 +86,7 @@ CASES = {
         "cpu",
         "one axis at a time",
     ),
-    "unbinding rank 5": Case(
-        op("float[3,1,2,4,4] x", "float[1,2,4,4] y", "y = Gather(x, at)", "int64 at = {1}"), "npu"
-    ),
+    "slicing rank 5": Case(op("float[3,1,2,4,4] x", "float[1,2,4,4] y", "y = Gather(x, at)", "int64 at = {1}"), "npu"),
     "gathering rank 5": Case(
         op("float[3,1,2,4,4] x, int32[2] at", "float[2,1,2,4,4] y", "y = Gather(x, at)"), "fails", "on axis 0"
     ),

@@ -107,8 +107,8 @@ def _explain(unit: Unit, target: Target, form: str, element: str, rank: int) -> 
     chip_class = table.class_of(target)
     subject = form.partition("/")[0]
 
-    def takes(other_class: str, other_element: str = element) -> bool:
-        return table.mark(form, other_element, rank, other_class) == table.ACCEPTED
+    def takes(other_class: str) -> bool:
+        return table.mark(form, element, rank, other_class) == table.ACCEPTED
 
     if chip_class == table.BF16_CLASS and takes(table.class_of_chip(target.chip)):
         reason = f"with htp_bf16_enable=1 the provider does not take {subject} of {_words(element)}"
@@ -123,11 +123,9 @@ def _explain(unit: Unit, target: Target, form: str, element: str, rank: int) -> 
         reason = f"{subject} of {_words(element)} has rank {rank}; accepted: rank {least} to {most}"
         return wrong_rank(unit, "input", rank, least, most)._replace(reason=reason)
     accepted = table.accepted(form, chip_class)
-    if "/" in element or element in ("float64", "int64"):
-        inside = element.partition("/")[0] + "/inout"
-        if inside in accepted:
-            reason = f"{subject} does not take {_words(element)} where that is an input or output of the model"
-            return Refusal("dtype", reason, f"declare that input or output as {_words(element).replace('64', '32')}")
+    if f"{_words(element)}/inout" in accepted:
+        reason = f"{subject} does not take {_words(element)} where that is an input or output of the model"
+        return Refusal("dtype", reason, f"declare that input or output as {_words(element).replace('64', '32')}")
     accepted = [name for name in accepted if "/" not in name and not name.endswith("int4")]
     remedy = _type_remedy(element, accepted)
     newer = [name for name in _NEWER_CLASSES if int(name[1:]) > target.chip.arch and takes(name)]
@@ -139,9 +137,8 @@ def _explain(unit: Unit, target: Target, form: str, element: str, rank: int) -> 
     choices = [name for name in accepted if not name.startswith("q")]
     if quantised := [name[1:] for name in accepted if name.startswith("q")]:
         choices.append(f"quantised {'/'.join(quantised)}")
-    return Refusal(
-        "dtype", f"{subject} does not take {_words(element)}; accepted: {either(choices)}", remedy or _ELSEWHERE
-    )
+    reason = f"{subject} does not take {_words(element)}; accepted: {either(choices)}"
+    return Refusal("dtype", reason, remedy or _ELSEWHERE)
 
 
 def _type_remedy(element: str, accepted: list[str]) -> str:

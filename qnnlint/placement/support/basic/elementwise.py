@@ -52,9 +52,8 @@ def variadic(unit: Unit, target: Target) -> Refusal | None:
 @checks("PRelu")
 def prelu(unit: Unit, target: Target) -> Refusal | None:
     slope = unit.input(1)
-    dims = slope.dims if slope is not None and slope.rank == HIGH_RANK and slope.dims != first(unit).dims else (1,)
-    partial = dims[0] > 1 or sum(size > 1 for size in dims) > 1
-    return measured(unit, target) or high_rank_failure(target, partial, "PRelu with a slope that is not per channel")
+    broadcast = slope is not None and slope.rank == HIGH_RANK and slope.dims != first(unit).dims
+    return measured(unit, target) or high_rank_failure(target, broadcast, "PRelu with a slope that is broadcast")
 
 
 @checks("Swish")

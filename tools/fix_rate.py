@@ -10,7 +10,7 @@ against the original on the CPU provider. Symbolic sizes are fixed at 1.
 import argparse
 import importlib
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -110,7 +110,7 @@ def main() -> None:
     parser.add_argument("--save", type=Path, help="folder that keeps the models, before and after")
     arguments = parser.parse_args()
     suite = importlib.import_module(f"tools.differential.{arguments.suite.replace('-', '_')}")
-    outcomes: dict[str, Counter[str]] = {"all chips": Counter(), "chips with float": Counter()}
+    outcomes: dict[str, Counter[str]] = defaultdict(Counter)
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.save or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
@@ -118,14 +118,18 @@ def main() -> None:
             if ask(sample, arguments.cache).outcome != "cpu":
                 continue
             verdict, result = _fix(sample, folder)
-            outcomes["all chips"][verdict.outcome] += 1
-            outcomes["chips with float"][verdict.outcome] += result.target.chip.has_float
+            quantised = any(node.op_type == "QuantizeLinear" for node in sample.model.graph.node)
+            kind = "quantised activations" if quantised else "float activations"
+            for group in ("all", kind if result.target.chip.has_float else "on a chip without float"):
+                outcomes[group][verdict.outcome] += 1
             if verdict.outcome != MENDED:
                 _explain(sample, verdict, result)
-    for chips, tally in outcomes.items():
-        share = tally[MENDED] / max(tally.total(), 1)
-        rest = ", ".join(f"{n} {outcome}" for outcome, n in tally.most_common() if n and outcome != MENDED)
-        print(f"{chips}: {tally[MENDED]} of {tally.total()} with a fallback mended ({share:.1%}); {rest}")
+    for group, tally in sorted(outcomes.items()):
+        total = max(tally.total(), 1)
+        placed = sum(n for outcome, n in tally.items() if outcome == MENDED or outcome.startswith("inexact"))
+        print(f"{group}: {tally.total()} with a fallback; {placed} wholly on HTP ({placed / total:.1%});", end=" ")
+        print(f"{tally[MENDED]} mended ({tally[MENDED] / total:.1%})")
+        print("    " + "; ".join(f"{n} {outcome}" for outcome, n in tally.most_common() if outcome != MENDED))
 
 
 if __name__ == "__main__":

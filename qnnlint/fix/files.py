@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import onnx
@@ -57,7 +58,7 @@ class Drafts:
         model = ir.from_proto(proto)
         for value in _initializers(model):
             value.const_value = value.const_value and _located(value.const_value, info)
-        for node in (node for graph in (model.graph, *model.functions.values()) for node in graph.all_nodes()):
+        for node in chain(model.graph.all_nodes(), *(function.all_nodes() for function in model.functions.values())):
             for name, attribute in node.attributes.items():
                 if isinstance(attribute.value, ir.ExternalTensor):
                     node.attributes[name] = ir.AttrTensor(name, _in_memory(_located(attribute.value, info)))
@@ -129,7 +130,7 @@ def _external(tensor: ir.TensorProtocol, location: str, offset: int | None, fold
         offset,
         tensor.nbytes,
         tensor.dtype,
-        shape=ir.Shape(tensor.shape),
+        shape=ir.Shape(tensor.shape.numpy()),
         name=tensor.name or "",
         doc_string=tensor.doc_string,
         metadata_props=dict(tensor.metadata_props),

@@ -152,7 +152,9 @@ def _figures(difference: Difference | None) -> dict[str, float] | None:
 
 
 def _placement(summary: PlacementSummary | None) -> dict[str, Any] | None:
-    return summary and {
+    if summary is None:
+        return None
+    return {
         "session": summary.session,
         "partitions": summary.partitions,
         "qnn_nodes": summary.qnn_nodes,

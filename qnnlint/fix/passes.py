@@ -38,14 +38,16 @@ def _fix_dimensions(model: ir.Model, graph: Graph) -> None:
         tensor = tensors.get(value.name or "")
         if tensor is None or tensor.shape is None or not tensor.dtype or tensor.container != "tensor":
             continue
-        declared = value.shape if value.shape is not None and len(value.shape) == tensor.rank else [None] * 64
-        sizes = [dim if isinstance(dim, int) else old for dim, old in zip(tensor.shape, declared, strict=False)]
+        declared = (
+            value.shape if value.shape is not None and len(value.shape) == tensor.rank else [None] * len(tensor.shape)
+        )
+        sizes = [dim if isinstance(dim, int) else old for dim, old in zip(tensor.shape, declared, strict=True)]
         value.type, value.shape = value.type or ir.TensorType(ir_type(tensor.dtype)), ir.Shape(sizes)
 
-    def is_shape_arithmetic(node: ir.Node) -> bool | None:
+    def spare_quantisers(node: ir.Node) -> bool | None:
         return False if node.op_type in ("QuantizeLinear", "DequantizeLinear") else None
 
-    optimizer.fold_constants(model, onnx_shape_inference=True, should_fold=is_shape_arithmetic)
+    optimizer.fold_constants(model, onnx_shape_inference=True, should_fold=spare_quantisers)
     common.RemoveUnusedNodesPass()(model)
 
 
@@ -68,7 +70,7 @@ def _remove_unused(model: ir.Model, graph: Graph) -> None:
 
 def _inline_functions(model: ir.Model, graph: Graph) -> None:
     common.InlinePass()(model)
-    common.RemoveUnusedFunctionsPass()(model)
+    common.RemoveUnusedFunctionsPass()(model)  # type: ignore[no-untyped-call]
 
 
 _PASSES: dict[object, Callable[[ir.Model, Graph], None]] = {

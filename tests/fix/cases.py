@@ -8,6 +8,8 @@ import onnx
 
 from tests.helpers import parse
 
+MIDDLE = np.uint8(128)
+
 
 class Case(NamedTuple):
     fix: str
@@ -61,7 +63,7 @@ def inside(fix, six, call, out=None, **options):
     return case(fix, body, six=six, flat=[-1], **options)
 
 
-def quantised(fix, shape, call, out=None, zero=np.uint8(128), step=1 / 32, before="", **options):
+def quantised(fix, shape, call, out=None, zero=MIDDLE, step=1 / 32, before="", **options):
     """An op between quantised activations."""
     body = f"""(float{shape} x) => (float{out or shape} y) {{
         q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)  {before}
@@ -138,7 +140,8 @@ TYPES_AND_RANKS = [
     ),
     case(
         "end-in-reshape",
-        "(float[1,4,9,9] x) => (int64[1,3,9,9] y) { c = Conv(x, w)  m = Greater(c, t)  n = Cast<to=6>(m)  y = Cast<to=7>(n) }",
+        "(float[1,4,9,9] x) => (int64[1,3,9,9] y) { c = Conv(x, w)  m = Greater(c, t)"
+        "  n = Cast<to=6>(m)  y = Cast<to=7>(n) }",
         w=normal(3, 4, 1, 1),
         t=-1.0,
     ),

@@ -52,7 +52,7 @@ def test_external_data_is_copied_and_left_alone(workdir):
     before = contents(workdir)
     assert run_cli("model.onnx", "--fix", "--output-model", "out/new.onnx").code == 0
     assert contents(workdir) == before
-    assert sorted(os.listdir("out")) == ["new.onnx", "new.onnx.data"]
+    assert sorted(path.name for path in (workdir / "out").iterdir()) == ["new.onnx", "new.onnx.data"]
     (workdir / "weights.bin").unlink()
     assert weights_of("out/new.onnx")[5, 5] == 3
 
@@ -102,7 +102,7 @@ def test_a_failed_write_leaves_the_old_output_and_no_litter(workdir, monkeypatch
     run = run_cli(save(GOOD), "--fix", "--overwrite")
     assert run.code == 2
     assert "no space left" in run.err
-    assert sorted(os.listdir()) == [".git", "model.onnx", "model.qnn.onnx"]
+    assert sorted(path.name for path in workdir.iterdir()) == [".git", "model.onnx", "model.qnn.onnx"]
     assert (workdir / "model.qnn.onnx").read_text() == "old"
 
 

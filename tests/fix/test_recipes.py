@@ -11,7 +11,7 @@ from qnnlint.fix import fix_file
 from qnnlint.fix.verify import fitted
 from qnnlint.model.load import load_graph
 from qnnlint.rules.fixes import FIXABLE_RULES, catalogue, fallbacks
-from qnnlint.rules.fixes.recipes import ATTEMPTS
+from qnnlint.rules.fixes.attempts import ATTEMPTS
 from qnnlint.rules.registry import registry
 from qnnlint.runtime_check.inputs import generate_inputs
 from qnnlint.runtime_check.numbers import compare

@@ -50,7 +50,7 @@ class Change(NamedTuple):
 
     def parts(self) -> list[tuple[Remedy, list[Node]]]:
         """What to tell the user: each edit under the remedy that names it, after any that concerns the whole."""
-        whole = [(self.remedies[0], [])] if self.interface or not self.edits else []
+        whole: list[tuple[Remedy, list[Node]]] = [(self.remedies[0], [])] if self.interface or not self.edits else []
         return [*whole, *((_telling(edit.remedies), [edit.node]) for edit in self.edits)]
 
 

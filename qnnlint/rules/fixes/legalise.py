@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from qnnlint.model.graph import Node
+from qnnlint.rules.fixes.attempts import ATTEMPTS
 from qnnlint.rules.fixes.edit import Edit, Request
 from qnnlint.rules.fixes.recipe import Recipe
-from qnnlint.rules.fixes.recipes import ATTEMPTS
 from qnnlint.rules.fixes.site import Site
 from qnnlint.rules.fixes.sketch import needed_for
 from qnnlint.target import Target

@@ -140,7 +140,7 @@ class Sketch:
         ):
 
             def fold() -> Array:
-                return evaluate(op_type, self.opset, [tensor and weights(tensor) for tensor in inputs], **attributes)
+                return evaluate(op_type, self.opset, [None if x is None else weights(x) for x in inputs], **attributes)
 
             return [self.later(outputs[0].dtype, dims(outputs[0]), fold)]
         attributes = {name: tuple(item) if isinstance(item, list) else item for name, item in attributes.items()}

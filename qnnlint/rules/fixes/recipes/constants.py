@@ -1,6 +1,9 @@
 """Results that are known ahead of time, and tensors without elements, which HTP refuses or crashes on."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.rules.fixes.edit import require
@@ -32,8 +35,11 @@ def fold_empty_operands(s: Sketch, node: Node) -> Tensor:
     require(not node.domain and not node.subgraphs and not node.op_type.startswith("Random"))
     require(any(size(x) == 0 for x in node.reads()) and all(x.constant or size(x) == 0 for x in node.reads()))
 
+    def elements(x: Tensor) -> NDArray[Any]:
+        return weights(x) if size(x) else np.zeros(dims(x), numpy_type(x.dtype))
+
     def compute() -> object:
-        operands = [x and (weights(x) if size(x) else np.zeros(dims(x), numpy_type(x.dtype))) for x in node.inputs]
+        operands = [None if x is None else elements(x) for x in node.inputs]
         return evaluate(node.op_type, node.opset, operands, **node.attributes)
 
     return s.later(result(node).dtype, dims(result(node)), compute)

@@ -23,7 +23,7 @@ def undilate_kernel(s: Sketch, node: Node) -> list[Tensor]:
 
     def spread() -> object:
         filled = np.zeros(shape, np.float64)
-        filled[(..., *(slice(None, None, dilation) for dilation in dilations))] = weights(kernel)
+        filled[tuple(slice(None, None, step) for step in (1, 1, *dilations))] = weights(kernel)
         return filled
 
     wide = s.later(kernel.dtype, shape, spread)
@@ -57,7 +57,7 @@ def _patches(s: Sketch, x: Tensor, slides: list[Window]) -> Tensor:
     sources, inside = np.zeros((), np.int64), np.ones((), bool)
     for axis, window in enumerate(slides):
         view = [1] * 2 * len(slides)
-        view[axis], view[axis + len(slides)] = window.kernel, window.count
+        view[axis], view[axis + len(slides)] = window.kernel, window.stops
         taps = window.taps().T.reshape(view)
         sources, inside = sources * window.length + taps, inside & (taps >= 0) & (taps < window.length)
     return spaced(s, s.reshape(x, (*dims(x)[:2], math.prod(plane))), 2, np.where(inside, sources, -1))
@@ -89,4 +89,4 @@ def pad_unevenly(s: Sketch, node: Node) -> Tensor:
     slides = windows(node, dims(node.input(1))[2:])
     pads = [window.before for window in slides] + [window.after for window in slides]
     pads[-1] += 1
-    return s.slice(s.like(node, *node.inputs, pads=pads, auto_pad=None)[0], len(slides) + 1, 0, slides[-1].count)
+    return s.slice(s.like(node, *node.inputs, pads=pads, auto_pad=None)[0], len(slides) + 1, 0, slides[-1].stops)

@@ -1,6 +1,7 @@
 """Ops that only move elements."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from qnnlint.rules.fixes.sketch import Sketch, around, dims, integers, operand, 
 _MOST_PICKS = 1 << 18  # elements that may be moved one by one
 
 
-def spaced(s: Sketch, x: Tensor, axis: int, sources: object) -> Tensor:
+def spaced(s: Sketch, x: Tensor, axis: int, sources: Any) -> Tensor:
     """Pick along an axis, with zeros wherever the index lies outside it."""
     shape = list(dims(x))
     outer, length, inner = view = around(dims(x), axis)
@@ -237,6 +238,6 @@ def lower_centre_crop_pad(s: Sketch, node: Node) -> Tensor:
 def fold_shape_op(s: Sketch, node: Node) -> Tensor:
     shape, output = dims(node.input(0)), result(node)
     if node.op_type == "EyeLike":
-        return s.later(output.dtype, shape, lambda: np.eye(*shape, k=node.attributes.get("k", 0)))
+        return s.later(output.dtype, shape, lambda: np.eye(shape[0], shape[1], k=node.attributes.get("k", 0)))
     start, end = node.attributes.get("start"), node.attributes.get("end")
     return s.constant(math.prod(shape) if node.op_type == "Size" else shape[start:end])

@@ -51,7 +51,7 @@ def _spread(node: Node, parameter: Array) -> Array:
         return parameter.reshape(())
     axis = node.attributes.get("axis", 1) % len(shape)
     if block := node.attributes.get("block_size"):
-        return np.take(parameter, np.arange(shape[axis]) // block, axis)
+        return np.asarray(np.take(parameter, np.arange(shape[axis]) // block, axis))
     return parameter.reshape([-1] + [1] * (len(shape) - axis - 1))
 
 
@@ -73,7 +73,7 @@ def _dequantised(s: Sketch, node: Node) -> Tensor:
     table, scale, zero = operand(node), operand(node, 1), node.input(2)
     require(all(x.constant for x in node.reads()))
 
-    def compute() -> Array:
+    def compute() -> object:
         offset = 0 if zero is None else _spread(node, weights(zero))
         return (weights(table).astype(np.float32) - offset) * _spread(node, weights(scale))
 
@@ -139,7 +139,7 @@ def tabulate(s: Sketch, node: Node) -> Tensor:
     require(codes.dtype == "uint8" and all(x.constant and size(x) == 1 for x in source.reads()[1:] + sink.reads()[1:]))
     (step, zero), (out_step, out_zero) = ([value(x) for x in _parameters(s, n, "float32")] for n in (source, sink))
 
-    def entries() -> Array:
+    def entries() -> object:
         results = evaluate(node.op_type, s.opset, [(np.arange(256, dtype=np.float32) - zero) * step], **node.attributes)
         return np.clip(np.nan_to_num(np.rint(results / out_step) + out_zero), *_limits(coded))
 
@@ -244,9 +244,9 @@ def unpack_mat_mul(s: Sketch, node: Node) -> Tensor:
 
     def unpack(tensor: Tensor) -> Array:
         shifts = np.arange(0, 8, bits, dtype=np.uint8)
-        return ((weights(tensor).reshape(width, -1, 1) >> shifts) & ((1 << bits) - 1)).reshape(width, -1)
+        return np.reshape((weights(tensor).reshape(width, -1, 1) >> shifts) & ((1 << bits) - 1), (width, -1))
 
-    def compute() -> Array:
+    def compute() -> object:
         groups = np.arange(depth) // block if node.input(4) is None else weights(operand(node, 4))[:depth]
         offset: Array | int = 1 << (bits - 1)
         if zeros is not None:

@@ -8,7 +8,7 @@ from qnnlint.rules.fixes.carriers import COMMON_RANK, MAX_RANK, carrier_shape
 from qnnlint.rules.fixes.edit import require
 from qnnlint.rules.fixes.recipe import recipe
 from qnnlint.rules.fixes.recipes.reductions import softmax_view
-from qnnlint.rules.fixes.sketch import Sketch, around, dims, operand, result, size
+from qnnlint.rules.fixes.sketch import Sketch, around, dims, operand, result, size, value
 
 _UNARY = """Abs Atan Cast Ceil Clip Cos Elu Exp Floor Gelu HardSigmoid HardSwish IsNaN LeakyRelu Log Neg Not Reciprocal
     Relu Round Selu Sigmoid Sign Sin Softplus Sqrt Swish Tanh ThresholdedRelu"""
@@ -61,8 +61,7 @@ def fold_around_axis(s: Sketch, node: Node) -> Tensor:
 
 @recipe("merge the axes before and after the one that is summed", "CumSum")
 def fold_cum_sum(s: Sketch, node: Node) -> list[Tensor]:
-    x, axis = operand(node), operand(node, 1).value()
-    require(axis is not None)
+    x, axis = operand(node), value(node.input(1))
     return s.like(node, s.reshape(x, around(dims(x), int(axis.item()))), s.constant(1))
 
 

@@ -19,7 +19,7 @@ _MAY_OVERFLOW = ("Abs", "Add", "Sub", "Mul", "Div", "Neg", "Pow", "CumSum", "Sca
 def _retyped(s: Sketch, node: Node, types: Mapping[str, str]) -> list[Tensor]:
     """The op with each operand cast as `types` says, unless its schema fixes that operand's type."""
     require(not node.domain and not node.is_qdq and onnx.defs.has(node.op_type, s.opset))
-    formal = onnx.defs.get_schema(node.op_type, s.opset).inputs
+    formal = list(onnx.defs.get_schema(node.op_type, s.opset).inputs)
     operands = [
         s.cast(x, types[x.dtype])
         if x and x.dtype in types and f"tensor({types[x.dtype].replace('float32', 'float')})" in each.types

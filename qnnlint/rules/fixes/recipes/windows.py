@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -16,14 +17,15 @@ from qnnlint.rules.fixes.sketch import Sketch, around, dims, evaluate, integers,
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
 
-_LONGEST_AXIS = 4096  # the longest that is resized or averaged through a dense matrix
+_OF_ALL_AXES = ("axes", "keep_aspect_ratio_policy")
+_LONGEST_AXIS = 4096  # the longest that is resized through a dense matrix
 
 
 class Window(NamedTuple):
     """How a kernel slides along one spatial axis."""
 
     length: int
-    count: int  # type: ignore[assignment]
+    stops: int  # places at which the kernel is applied
     kernel: int
     stride: int
     dilation: int
@@ -32,7 +34,7 @@ class Window(NamedTuple):
 
     def taps(self) -> Array:
         """The positions read, as `[count, kernel]`; those in the padding lie outside the axis."""
-        return np.arange(self.count)[:, None] * self.stride + np.arange(self.kernel) * self.dilation - self.before
+        return np.arange(self.stops)[:, None] * self.stride + np.arange(self.kernel) * self.dilation - self.before
 
 
 def windows(node: Node, kernel: tuple[int, ...]) -> list[Window]:
@@ -51,7 +53,7 @@ def windows(node: Node, kernel: tuple[int, ...]) -> list[Window]:
     return found
 
 
-def apply_matrix(s: Sketch, x: Tensor, axis: int, matrix: Tensor) -> Tensor:
+def _apply_matrix(s: Sketch, x: Tensor, axis: int, matrix: Tensor) -> Tensor:
     """Map one axis through a matrix of `[new length, old length]`."""
     shape = list(dims(x))
     outer, length, inner = around(dims(x), axis)
@@ -64,15 +66,15 @@ def apply_matrix(s: Sketch, x: Tensor, axis: int, matrix: Tensor) -> Tensor:
 def _pool_axis(s: Sketch, x: Tensor, axis: int, window: Window, node: Node) -> Tensor:
     shape = list(dims(x))
     outer, length, inner = around(dims(x), axis)
-    shape[axis] = window.count
-    require(window.count * window.kernel <= _LONGEST_AXIS**2 // 16)
+    shape[axis] = window.stops
+    require(window.stops * window.kernel <= _LONGEST_AXIS**2 // 16)
     taps = window.taps()
     inside = (taps >= 0) & (taps < length)
     require(inside.any(axis=1).all())
     # A tap in the padding repeats one inside its window: that leaves a maximum as it is, and a sum gives it no weight.
     indices = np.where(inside, taps, np.where(inside, taps, 0).max(axis=1, keepdims=True))
     gathered = s.take(s.reshape(x, (outer, length, inner)), 1, indices)
-    gathered = s.reshape(gathered, (outer, window.count, window.kernel, inner))
+    gathered = s.reshape(gathered, (outer, window.stops, window.kernel, inner))
     if node.op_type == "MaxPool":
         return s.reshape(s.reduce("ReduceMax", gathered, [2]), shape)
     counted = taps < length + window.after if node.attributes.get("count_include_pad") else inside
@@ -92,7 +94,7 @@ def lower_pool(s: Sketch, node: Node) -> Tensor:
     exponent = node.attributes.get("p", 2) if node.op_type == "LpPool" else 1
     x = _power(s, s.Abs(x), exponent) if node.op_type == "LpPool" else x
     for axis, window in enumerate(windows(node, node.attributes["kernel_shape"]), start=2):
-        if window.kernel > 1 or window.count != window.length or window.before:
+        if window.kernel > 1 or window.stops != window.length or window.before:
             x = _pool_axis(s, x, axis, window, node)
     return _power(s, x, 1 / exponent)
 
@@ -140,16 +142,18 @@ def _resize_scales(node: Node) -> dict[int, float | None]:
     return dict.fromkeys(axes)
 
 
-def _resample(node: Node, samples: Array, count: int, scale: float | None) -> Array:
-    """Resize one line of samples as the node would."""
-    attributes = {
-        name: item for name, item in node.attributes.items() if name not in ("axes", "keep_aspect_ratio_policy")
-    }
-    if node.opset < 11:
-        attributes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-        attributes["mode"] = node.attributes.get("mode", "nearest").replace("bilinear", "linear")
-    extent = [None, np.array([count])] if scale is None else [np.array([scale], np.float32)]
-    return evaluate("Resize", 19, [samples, None, *extent], **attributes)
+def _resampling(node: Node, length: int, count: int, scale: float | None) -> Array:
+    """What the node does along one axis: the position of each result if it picks, else a `[count, length]` matrix."""
+    mode = node.attributes.get("mode", "nearest").replace("bilinear", "linear")
+    attributes = {"mode": mode, "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    if node.opset >= 11:
+        attributes = {key: item for key, item in node.attributes.items() if key not in _OF_ALL_AXES}
+    extent: list[Array | None] = [None, np.array([count])] if scale is None else [np.array([scale], np.float32)]
+
+    def resize(line: Array) -> Array:
+        return evaluate("Resize", 19, [line, None, *extent], **attributes)
+
+    return resize(np.arange(length, dtype=float)) if mode == "nearest" else np.stack([*map(resize, np.eye(length))], 1)
 
 
 @recipe("resize one axis at a time, with Gather or MatMul", "Resize", "Upsample")
@@ -165,14 +169,10 @@ def lower_resize(s: Sketch, node: Node) -> Tensor:
         require(max(length, count) <= _LONGEST_AXIS)
         if length == count and scale in (None, 1):
             continue
-
-        def resample(samples: Array, count: int = count, scale: float | None = scale) -> Array:
-            return _resample(node, samples, count, scale)
-
+        compute = partial(_resampling, node, length, count, scale)
         if nearest:
-            picks = s.later("int32", (count,), lambda n=length, f=resample: f(np.arange(n, dtype=float)))
+            picks = s.later("int32", (count,), compute)
             x = s.reshape(s.Gather(s.reshape(x, around(dims(x), axis)), picks, axis=1), shape)
         else:
-            matrix = s.later(x.dtype, (count, length), lambda n=length, f=resample: np.stack([*map(f, np.eye(n))], 1))
-            x = apply_matrix(s, x, axis, matrix)
+            x = _apply_matrix(s, x, axis, s.later(x.dtype, (count, length), compute))
     return x

@@ -1,0 +1,49 @@
+"""Every recipe for a refused node, in the order in which they are tried."""
+
+from types import ModuleType
+
+from qnnlint.rules.fixes.recipe import Recipe
+from qnnlint.rules.fixes.recipes import (
+    activations,
+    arithmetic,
+    attention,
+    constants,
+    contrib,
+    control_flow,
+    convolution,
+    indexing,
+    integer_chips,
+    linear,
+    norms,
+    quantised,
+    rank,
+    recurrent,
+    reductions,
+    types,
+    windows,
+)
+
+# A plain Reshape, Slice or Transpose is better than the op in any other form.
+_FIRST = (indexing.gather_as_slice, indexing.lower_depth_to_space)
+_LAST = (quantised.run_in_float, integer_chips.quantise_lowering)
+_FOR_OTHER_RULES = (quantised.strip_qdq, convolution.pad_unevenly, convolution.pad_outside, rank.end_in_reshape)
+
+
+def _defined_in(*families: ModuleType) -> list[Recipe]:
+    found = (item for family in families for item in vars(family).values() if isinstance(item, Recipe))
+    return [recipe for recipe in found if recipe not in (*_FIRST, *_LAST, *_FOR_OTHER_RULES)]
+
+
+# These keep the op, in another rank, type or encoding.
+_KEEPING = _defined_in(quantised, rank, types)
+_LOWERING = _defined_in(
+    *(activations, arithmetic, reductions, indexing, linear, norms, windows),
+    *(convolution, contrib, attention, recurrent, control_flow),
+)
+
+# Each recipe, with whether what it makes may need further recipes. The least change comes first.
+ATTEMPTS = (
+    *((recipe, True) for recipe in (*_defined_in(constants), *_FIRST)),
+    *((recipe, False) for recipe in _KEEPING),
+    *((recipe, True) for recipe in (*_LOWERING, *_KEEPING, *_LAST)),
+)

@@ -1,7 +1,8 @@
 """Attention, GroupQueryAttention and RotaryEmbedding."""
 
+from qnnlint.placement.support.basic.operands import integer
 from qnnlint.placement.support.nn.kernels import require_kernel
-from qnnlint.placement.support.nn.operands import dims, integer, require_absent, require_positive
+from qnnlint.placement.support.nn.operands import dims, require_absent, require_positive
 from qnnlint.placement.support.refusals import require_attribute, require_dtype, require_rank, wrong_attribute
 from qnnlint.placement.support.registry import checks
 from qnnlint.placement.unit import Unit

@@ -2,11 +2,13 @@
 
 import math
 
+from qnnlint.placement.support.basic.operands import integer
 from qnnlint.placement.support.gpu import known_broken
 from qnnlint.placement.support.nn.kernels import after_layout, require_operands, require_stored_scales
-from qnnlint.placement.support.nn.operands import dims, integer, integers
+from qnnlint.placement.support.nn.operands import dims, integers
 from qnnlint.placement.support.nn.weights import (
     is_blocked,
+    is_optimised,
     kernel_weight,
     require_channel_axis,
     require_matching_bias,
@@ -59,13 +61,14 @@ def validate_conv(unit: Unit, target: Target, *, blocked: bool = False) -> Refus
         return refusal
     depthwise = forward and len(window.sizes) < 3 and data.dims[1] == group == filters[0]
     kernel = ("Conv depthwise" if depthwise else "Conv" if forward else "ConvTranspose") + _AXES[len(window.sizes)]
-    operands = {"weight": kernel_weight(weight, target, blocked=blocked), "bias": unit.input(2)}
+    operands = {"weight": kernel_weight(unit, target, blocked=blocked), "bias": unit.input(2)}
     refusal = require_operands(unit, target, kernel, data, operands)
     if target.is_gpu:
         awkward = group == 2 and filters[1:2] == (3,)
         return refusal or (known_broken("Conv with 2 groups of 3 channels") if awkward else None)
     return (
         refusal
+        or (_require_pointwise(unit, weight, target) if blocked else None)
         or require_matching_bias(unit, weight, requantised=data.rank > 3 and unit.op_type != "QLinearConv")
         or (_require_depthwise_window if depthwise else _require_plane_window)(unit, data, window)
         or (None if forward else _require_computed_end(unit, data, window))
@@ -80,6 +83,15 @@ def _require_computable_padding(unit: Unit, window: Window) -> Refusal | None:
             "attribute", f"{reason}; accepted: explicit pads", "replace auto_pad with the pads it stands for"
         )
     return require_covered(unit, window, "crashes")
+
+
+def _require_pointwise(unit: Unit, weight: Operand, target: Target) -> Refusal | None:
+    optimised = is_optimised(unit, weight, target)
+    fits = unit.op_type == "Conv" if optimised else integer(unit, "group", 1) == 1
+    if fits and weight.dims[2:] == (1, 1):
+        return None
+    reason = f"{unit.op_type}'s weight is blocked; accepted: blocks only in a 1x1 Conv of one group"
+    return Refusal("quantisation", reason, "quantise this weight per channel")
 
 
 def _steps(window: Window) -> str:

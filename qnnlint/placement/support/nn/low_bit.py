@@ -1,8 +1,9 @@
 """Ops that carry their own packed, block-quantised weights."""
 
+from qnnlint.placement.support.basic.operands import integer
 from qnnlint.placement.support.nn.kernels import require_kernel
-from qnnlint.placement.support.nn.operands import integer, require_absent
-from qnnlint.placement.support.nn.weights import BLOCK_MULTIPLES
+from qnnlint.placement.support.nn.operands import require_absent
+from qnnlint.placement.support.nn.weights import BLOCK_MULTIPLES, optimises_blocks
 from qnnlint.placement.support.refusals import (
     fatal,
     require_attribute,
@@ -13,7 +14,7 @@ from qnnlint.placement.support.refusals import (
     wrong_rank,
 )
 from qnnlint.placement.support.registry import checks
-from qnnlint.placement.unit import Unit
+from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
 
@@ -43,7 +44,8 @@ def matmul_nbits(unit: Unit, target: Target) -> Refusal | None:
 
 def _validate(unit: Unit, target: Target, bits: int) -> Refusal | None:
     """The provider reads the weight and scales without asking whether they are constant, once the input has passed."""
-    refusal = require_kernel(unit, target, f"MatMulNBits {bits}-bit")
+    in_integers = target.is_htp and bits == 4 and optimises_blocks(unit, target) and _is_symmetric(unit.input(3))
+    refusal = None if in_integers else require_kernel(unit, target, f"MatMulNBits {bits}-bit")
     computed = require_constant(unit, "weight", unit.input(1)) or require_constant(unit, "scales", unit.input(2))
     if computed and (refusal is None or refusal.cause == "chip"):
         return fatal(computed, "crashes")
@@ -73,6 +75,10 @@ def _require_whole_blocks(unit: Unit) -> Refusal | None:
     return wrong_attribute(unit, "K", depth, f"a multiple of block_size, {block}", remedy)
 
 
+def _is_symmetric(zero_points: Operand | None) -> bool:
+    return zero_points is None or all((chunk == _SYMMETRIC_NIBBLES).all() for chunk in zero_points.tensor.chunks())
+
+
 def _require_zero_points(unit: Unit, target: Target) -> Refusal | None:
     zero_points = unit.input(3)
     if zero_points is None:
@@ -80,7 +86,7 @@ def _require_zero_points(unit: Unit, target: Target) -> Refusal | None:
     if zero_points.dtype != "uint8":
         reason = f"MatMulNBits's zero points are {zero_points.dtype}; accepted: packed uint8, or none"
         return Refusal("dtype", reason, "quantise with the default or RTN algorithm; HQQ writes float zero points")
-    if target.is_gpu and any((chunk != _SYMMETRIC_NIBBLES).any() for chunk in zero_points.tensor.chunks()):
+    if target.is_gpu and not _is_symmetric(zero_points):
         return Refusal("quantisation", "MatMulNBits is asymmetric; accepted on the GPU: every zero point 8", _SYMMETRIC)
     return None
 

@@ -2,9 +2,10 @@
 
 import math
 
+from qnnlint.placement.support.basic.operands import integer
 from qnnlint.placement.support.gpu import known_broken
 from qnnlint.placement.support.nn.kernels import require_kernel, require_operands
-from qnnlint.placement.support.nn.operands import dims, integer, number
+from qnnlint.placement.support.nn.operands import dims, number
 from qnnlint.placement.support.nn.weights import is_blocked, is_optimised, kernel_weight, require_whole_blocks
 from qnnlint.placement.support.refusals import require_attribute, require_rank
 from qnnlint.placement.support.registry import checks
@@ -33,8 +34,8 @@ def matmul(unit: Unit, target: Target) -> Refusal | None:
         (require_whole_blocks(unit, weight, weight.rank - 2) if blocked else None)
         or require_rank(unit, "input", data, 2 if blocked else 0, top_rank)
         or require_rank(unit, "weight", weight, 0, _TOP_RANK)
-        or require_operands(unit, target, kernel, data, {"weight": kernel_weight(weight, target, blocked=blocked)})
-        or (_require_one_batch(data, weight, target) if blocked else _require_simple_batches(unit))
+        or require_operands(unit, target, kernel, data, {"weight": kernel_weight(unit, target, blocked=blocked)})
+        or (_require_one_batch(unit, data, weight, target) if blocked else _require_simple_batches(unit))
     )
 
 
@@ -43,8 +44,8 @@ def batch_words(unit: Unit) -> str:
     return " batched" if all(math.prod(dims(unit.input(n))[:-2]) > 1 for n in (0, 1)) else ""
 
 
-def _require_one_batch(data: Operand, weight: Operand, target: Target) -> Refusal | None:
-    if math.prod(data.dims[:-2]) == 1 or is_optimised(weight, target):
+def _require_one_batch(unit: Unit, data: Operand, weight: Operand, target: Target) -> Refusal | None:
+    if math.prod(data.dims[:-2]) == 1 or is_optimised(unit, weight, target):
         return None
     reason = "MatMul with a blocked weight validates, and then fails to compile for a batch of more than one matrix"
     return Refusal("shape", reason, "merge the input's batch axes into its rows with a Reshape", effect="fails")
@@ -90,7 +91,7 @@ def gemm(unit: Unit, target: Target) -> Refusal | None:
         return None
     depth_axis = int(integer(unit, "transB", 0) != 0)
     blocked, bias = is_blocked(weight, depth_axis), unit.input(2) if beta else None
-    operands = {"weight": kernel_weight(weight, target, blocked=blocked), "bias": bias, "output": unit.output()}
+    operands = {"weight": kernel_weight(unit, target, blocked=blocked), "bias": bias, "output": unit.output()}
     return (
         require_attribute(unit, "alpha", 1.0, (1.0,), "multiply the weight by alpha instead")
         or require_attribute(unit, "beta", 1.0, (1.0, 0.0), "multiply the bias by beta instead")

@@ -2,8 +2,9 @@
 
 import math
 
+from qnnlint.placement.support.basic.operands import integer
 from qnnlint.placement.support.nn.kernels import after_layout, require_kernel
-from qnnlint.placement.support.nn.operands import dims, integer, require_one_output, require_positive
+from qnnlint.placement.support.nn.operands import dims, require_one_output, require_positive
 from qnnlint.placement.support.refusals import (
     require_attribute,
     require_constant,

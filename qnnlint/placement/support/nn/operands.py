@@ -5,11 +5,6 @@ from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
 
 
-def integer(unit: Unit, name: str, default: int) -> int:
-    value = unit.attribute(name)
-    return value if isinstance(value, int) else default
-
-
 def number(unit: Unit, name: str, default: float) -> float:
     value = unit.attribute(name)
     return value if isinstance(value, int | float) else default

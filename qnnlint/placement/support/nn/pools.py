@@ -2,8 +2,9 @@
 
 import math
 
+from qnnlint.placement.support.basic.operands import integer
 from qnnlint.placement.support.nn.kernels import after_layout, require_kernel
-from qnnlint.placement.support.nn.operands import dims, integer, integers, require_one_output, require_positive
+from qnnlint.placement.support.nn.operands import dims, integers, require_one_output, require_positive
 from qnnlint.placement.support.nn.windows import require_covered, require_known_padding, require_undilated, window_of
 from qnnlint.placement.support.refusals import require_attribute, require_constant, require_dtype, require_rank
 from qnnlint.placement.support.registry import checks

@@ -5,7 +5,7 @@ from dataclasses import replace
 from qnnlint.model.dtypes import DTYPE_BITS
 from qnnlint.placement.support.nn.forms import BLOCKED, PER_TENSOR, SYMMETRIC, granularity, zero_point_kind
 from qnnlint.placement.support.refusals import not_constant
-from qnnlint.placement.unit import Operand, Quantisation, Unit
+from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
 
@@ -49,26 +49,29 @@ def require_whole_blocks(unit: Unit, weight: Operand, axis: int) -> Refusal | No
     return None
 
 
-def as_channels(weight: Operand, axis: int) -> Operand:
-    """The same weight with one scale for each of its channels."""
+def _as_channels(weight: Operand) -> Operand:
+    """The same weight, as if it had one scale for each channel."""
     quant = weight.quant
-    if quant is None:
-        return weight
-    node = replace(quant.node, attributes={"axis": axis})
-    return replace(weight, quant=Quantisation(node, quant.scale, quant.zero_point, quant.constant))
+    return replace(weight, quant=quant and replace(quant, node=replace(quant.node, attributes={})))
 
 
-def is_optimised(weight: Operand, target: Target) -> bool:
-    """An option turns symmetric int4 blocks into a per-channel integer form, which needs no floating point."""
-    wanted = target.flag("enable_block_quant_weight_optimization")
-    return wanted and weight.dtype == "int4" and zero_point_kind(weight) == SYMMETRIC
+def optimises_blocks(unit: Unit, target: Target) -> bool:
+    """An option turns symmetric 4-bit blocks into a per-channel integer form, which needs no floating point."""
+    data = unit.input(0)
+    wide = data is not None and data.quant is not None and data.dtype.endswith("16")
+    return wide and unit.op_type != "Gemm" and target.flag("enable_block_quant_weight_optimization")
 
 
-def kernel_weight(weight: Operand | None, target: Target, *, blocked: bool) -> Operand | None:
+def is_optimised(unit: Unit, weight: Operand, target: Target) -> bool:
+    return optimises_blocks(unit, target) and weight.dtype == "int4" and zero_point_kind(weight) == SYMMETRIC
+
+
+def kernel_weight(unit: Unit, target: Target, *, blocked: bool) -> Operand | None:
     """The weight as its kernel gets it."""
-    if weight is None or weight.quant is None or granularity(weight) != BLOCKED:
+    weight = unit.input(1)
+    if weight is None or granularity(weight) != BLOCKED or (blocked and not is_optimised(unit, weight, target)):
         return weight
-    return weight if blocked and not is_optimised(weight, target) else as_channels(weight, 0)
+    return _as_channels(weight)
 
 
 def require_matching_bias(unit: Unit, weight: Operand, *, requantised: bool = False) -> Refusal | None:

@@ -66,6 +66,10 @@ def conv(data="float32", weight="float32", bias=None, **attributes):
     return op("Conv", fed(1, 8, 12, 12, kind=data), filters, bias, **attributes)
 
 
+def upsampling_conv(length):
+    return op("ConvTranspose", fed(1, 8, length), stored(8, 8, 2), strides=[2], output_padding=[1])
+
+
 def matmul(data, weight, batch=1):
     return op("MatMul", fed(batch, 4, 32, kind=data), stored(32, 8, kind=weight))
 
@@ -121,7 +125,8 @@ class Case(NamedTuple):
 
 
 U8, S8, U16, S16, S32 = map(q, ("uint8", "int8", "uint16", "int16", "int32"))
-BLOCKS = q("int4", axis=0, block_size=16)
+BLOCKS, ROW_BLOCKS = (q("int4", axis=axis, block_size=16) for axis in (0, 1))
+OPTIMISED = (("enable_block_quant_weight_optimization", "1"),)
 IMAGE, VECTOR = fed(1, 4, 6, 6), stored(4)
 
 CASES = {
@@ -142,6 +147,12 @@ CASES = {
     "depthwise stride 4": Case(conv(U8, S8, group=8, strides=[4, 4]), "npu"),
     "depthwise stride 5": Case(conv(U8, S8, group=8, strides=[5, 5]), "fails", "strides up to 2"),
     "dilated transpose": Case(op("ConvTranspose", IMAGE, stored(4, 4, 2, 2), dilations=[2, 2]), "cpu", "all 1"),
+    "output padding": Case(upsampling_conv(5), "npu"),
+    "output padding past a tile": Case(upsampling_conv(4), "fails", "past its last computed tile"),
+    "blocks in a 1x1 conv": Case(op("Conv", fed(1, 32, 4, 4, kind=U16), stored(8, 32, 1, 1, kind=ROW_BLOCKS)), "npu"),
+    "blocks in a 3x3 conv": Case(
+        op("Conv", fed(1, 32, 4, 4, kind=U16), stored(8, 32, 3, 3, kind=ROW_BLOCKS)), "fails", "only in a 1x1 Conv"
+    ),
     "QLinearConv": Case(qlinear("QLinearConv", (1, 4, 6, 6), (8, 4, 1, 1), [8]), "npu"),
     "QLinearMatMul by channel": Case(qlinear("QLinearMatMul", (2, 4), (4, 8), [8]), "cpu", "QuantFormat.QDQ"),
     "matmul of rank 5": Case(op("MatMul", fed(1, 2, 2, 3, 8), stored(8, 4)), "cpu", "rank 5"),
@@ -150,7 +161,9 @@ CASES = {
     "blocks at 8 bits": Case(matmul(U8, BLOCKS), "cpu", "activations to 16 bits"),
     "blocks in a batch": Case(matmul(U16, BLOCKS, batch=2), "fails", "batch of more than one"),
     "blocks without float": Case(matmul(U16, BLOCKS), "cpu", "needs floating point", 68),
-    "optimised blocks": Case(matmul(U16, BLOCKS), "npu", "", 68, (("enable_block_quant_weight_optimization", "1"),)),
+    "optimised blocks": Case(matmul(U16, BLOCKS), "npu", "", 68, OPTIMISED),
+    "signed activations": Case(op("MatMul", fed(1, 3, 8, kind=S16), fed(1, 8, 4, kind=S16)), "npu"),
+    "the same, batched": Case(op("MatMul", fed(2, 3, 8, kind=S16), fed(2, 8, 4, kind=S16)), "fails", "QUInt16"),
     "gemm alpha": Case(op("Gemm", fed(3, 8), stored(8, 4), alpha=0.5), "cpu", "multiply the weight by alpha"),
     "gemm matrix bias": Case(op("Gemm", fed(3, 8), stored(8, 4), stored(3, 4)), "npu"),
     "the same, quantised": Case(
@@ -160,6 +173,7 @@ CASES = {
     "outer product": Case(op("Einsum", fed(3), fed(4), equation="i,j->ij"), "cpu", "MatMul and Transpose"),
     "2 bits": Case(nbits(bits=2), "npu"),
     "nbits on v68": Case(nbits(), "cpu", "needs HTP v69", V68),
+    "optimised nbits on v68": Case(nbits(data=U16), "npu", "", V68, OPTIMISED),
     "nbits of rank 2": Case(nbits(leading=(2,)), "cpu", "[batch, tokens, K]"),
     "nbits with a part block": Case(nbits(depth=48), "cpu", "block_size=16"),
     "nbits of uint8": Case(nbits(data=U8), "cpu", "QuantType.QUInt16"),
@@ -191,6 +205,9 @@ CASES = {
     "fed frame step": Case(stft(fed(kind="int64")), "fails", "frame_step must be constant"),
     "lstm": Case(lstm(), "npu"),
     "lstm without float": Case(lstm(), "fails", "floating point", 68),
+    "symbolic gru": Case(
+        op("GRU", fed(1, "batch", 4), stored(1, 12, 4), stored(1, 12, 4), hidden_size=4), "fails", "is not static"
+    ),
     "named activations": Case(lstm(activations=["Sigmoid", "Tanh", "Tanh"]), "cpu", "drop the attribute"),
     "additive mask": Case(attention("float32"), "npu"),
     "bool mask": Case(attention("bool"), "cpu", "additive mask"),

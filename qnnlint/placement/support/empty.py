@@ -4,8 +4,8 @@ from qnnlint.placement.unit import Operand, Unit
 from qnnlint.placement.verdict import Refusal
 
 _REFUSE_EMPTY_RESULT = ("Concat", "Inverse", "Mean", "QuickGelu", "Selu", "Slice", "ThresholdedRelu")
-_BROADCAST = ("Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Sum", "Where")
-_BROADCAST += ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+_ORDERINGS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+_BROADCAST = ("Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Sum", "Where", *_ORDERINGS)
 _REMEDY = "remove the empty tensor, and the ops on it, from the model"
 
 

@@ -47,12 +47,20 @@ def _wide_indices(unit: Unit, target: Target) -> Refusal | None:
     return None
 
 
+def _int64_row(unit: Unit, target: Target) -> Refusal | None:
+    output = result(unit)
+    if target.is_htp and output.dtype == "int64" and output.at_edge and 0 < output.rank < first(unit).rank:
+        reason = f"{unit.op_type} with a scalar index does not take int64 where that is an output of the model"
+        return Refusal("dtype", reason, "declare that output as int32, or use an index of shape [1] and a Squeeze")
+    return None
+
+
 @checks("Gather", "GatherElements")
 def gather(unit: Unit, target: Target) -> Refusal | None:
     data, indices = first(unit), unit.input(1)
     on_first = axis_of(unit, 0) == 0 and (data.rank >= HIGH_RANK - 1 or (indices and indices.rank >= HIGH_RANK))
     form = f"{unit.op_type} on axis 0" if on_first else ""
-    refusal = measured(unit, target, form, rank=_highest_rank(unit))
+    refusal = _int64_row(unit, target) or measured(unit, target, form, rank=_highest_rank(unit))
     slices = unit.op_type == "Gather" and indices is not None and indices.constant and indices.tensor.size == 1
     if slices and refusal is not None and refusal.effect == "fails" and data.dtype != "int64":
         refusal = None  # the compiler makes a Slice of it

@@ -38,7 +38,15 @@ def rearrange(unit: Unit, target: Target) -> Refusal | None:
 
 @checks("Split")
 def split(unit: Unit, target: Target) -> Refusal | None:
-    return require_constant(unit, "split", unit.input(1)) or measured(unit, target)
+    refusal = require_constant(unit, "split", unit.input(1))
+    return refusal or (_run_as("Transpose", unit, target) if len(unit.outputs) == 1 else measured(unit, target))
+
+
+def _run_as(form: str, unit: Unit, target: Target) -> Refusal | None:
+    refusal = measured(unit, target, form)
+    if refusal is None or refusal.cause == "no-float":
+        return refusal
+    return refusal._replace(reason=f"the provider runs this {unit.op_type} as a {form}, and {refusal.reason}")
 
 
 @checks("Slice")
@@ -69,13 +77,17 @@ def pad(unit: Unit, target: Target) -> Refusal | None:
     if len(unit.inputs) > 3:
         return Refusal("operand", "Pad has an axes input", "drop the axes, and give pads for every axis")
     remedy = "for wrap, join slices of the input with Concat"
-    return (
+    refusal = (
         require_constant(unit, "pads", unit.input(1))
         or require_constant(unit, "constant_value", unit.input(2))
         or require_attribute(unit, "mode", "constant", ("constant", "edge", "reflect"), remedy)
         or _pad_amounts(unit)
-        or measured(unit, target, f"Pad in {unit.attribute('mode', 'constant')} mode")
     )
+    if refusal:
+        return refusal
+    if max(listed(unit, "pads", 1), default=0) < 0:
+        return _run_as("Slice", unit, target)
+    return measured(unit, target, f"Pad in {unit.attribute('mode', 'constant')} mode")
 
 
 def _pad_amounts(unit: Unit) -> Refusal | None:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 
 from qnnlint.model.graph import Graph
-from qnnlint.placement.finalise.bindings import dropped_inputs, unbound_outputs
+from qnnlint.placement.finalise.bindings import clashing_inputs, dropped_inputs, unbound_outputs
 from qnnlint.placement.finalise.context_size import oversized_context
 from qnnlint.placement.finalise.edges import missing_edges, wide_edges
 from qnnlint.placement.finalise.groups import has_inner_slope, missing_kernels
 from qnnlint.placement.finalise.partition import Partition
+from qnnlint.placement.finalise.regrouped_layer import regrouped_layers
 from qnnlint.placement.finalise.rms_norm import gamma_first
 from qnnlint.placement.finalise.scales import unusable_scales
 from qnnlint.placement.finalise.vtcm import long_rows
@@ -20,9 +21,11 @@ _CHECKS = (
     missing_edges,
     wide_edges,
     dropped_inputs,
+    clashing_inputs,
     unbound_outputs,
     long_rows,
     gamma_first,
+    regrouped_layers,
     unusable_scales,
     missing_kernels,
     wide_transposes,

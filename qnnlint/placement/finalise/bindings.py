@@ -12,6 +12,13 @@ _EMPTY_INPUT = Refusal(
     "take the empty tensor out of the model, or give it at least one element",
     effect="run-fails",
 )
+_CLASHING_INPUT = Refusal(
+    "input-quantised-and-float",
+    "one partition reads a model input both as float and through a QuantizeLinear on the CPU, and the provider gives "
+    "the two the same name",
+    "set the provider option offload_graph_io_quantization=0, or let every reader use the quantised input",
+    effect="run-fails",
+)
 _INNER_ATTENTION_OUTPUT = Refusal(
     "attention-output-inside",
     "the provider makes Attention's extra results outputs of the partition, but the runtime binds only those that "
@@ -37,6 +44,16 @@ def dropped_inputs(partition: Partition) -> Iterator[Failure]:
 def _only_joined(partition: Partition, tensor: Tensor) -> bool:
     units = (partition.unit_of.get(node) for node in partition.graph.consumers(tensor))
     return all(unit is None or unit.op_type == "Concat" for unit in units)
+
+
+def clashing_inputs(partition: Partition) -> Iterator[Failure]:
+    """The result of an offloaded Q takes over the name of the model input that it quantises."""
+    graph = partition.graph
+    for tensor in partition.inputs if partition.target.offloads_io_quantisation else ():
+        q = graph.producer(tensor)
+        source = q.input(0) if q is not None and q.op_type == "QuantizeLinear" else None
+        if source is not None and graph.is_input(source) and source in partition.inputs:
+            yield Failure(_CLASHING_INPUT, partition.blame(partition.inputs[source]))
 
 
 def unbound_outputs(partition: Partition) -> Iterator[Failure]:

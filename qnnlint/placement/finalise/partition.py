@@ -22,10 +22,10 @@ class Partition:
             needed.update(tensor for tensor in made if any(n not in self.unit_of for n in graph.consumers(tensor)))
         self.outputs = {tensor: node for tensor, node in made.items() if tensor in needed}  # with their producers
 
-    def producer(self, tensor: Tensor | None, op_type: str) -> Node | None:
-        """The node of that type inside the partition that makes a tensor, if it is in no group or fusion."""
+    def producer(self, tensor: Tensor | None, *op_types: str) -> Node | None:
+        """The node of one of these types inside the partition that makes a tensor, if it is in no group or fusion."""
         node = self.graph.producer(tensor)
-        unit = self.unit_of.get(node) if node is not None and node.op_type == op_type else None
+        unit = self.unit_of.get(node) if node is not None and node.op_type in op_types else None
         return node if unit is not None and len(unit.nodes) == 1 else None
 
     def maker(self, operand: Operand | None) -> Unit | None:

@@ -84,6 +84,19 @@ RECIPROCAL = """g (uint8[4] x) => (%s[4] y) <float scale = {0.1}> {
     [culprit] b = Reciprocal(a)
     y = %s
 }"""
+REGROUPED = """g (float[1,2,3,4] x) => (float[1,2,3,4] y)
+<int64[2] rows = {-1, 2}, int64[4] back = {1, 2, 3, 4}, float[2,2] w = {1, 2, 3, 4}> {
+    a = Reshape(x, rows)
+    [culprit] b = %s(a, w)
+    y = Reshape(b, back)
+}"""
+SHARED_INPUT = """g (float[4] x) => (uint8[4] y, float[4] z) <float scale = {0.1}, uint8 zero = {0}> {
+    a = QuantizeLinear(x, scale, zero)
+    b = DequantizeLinear(a, scale, zero)
+    c = Abs(b)
+    y = QuantizeLinear(c, scale, zero)
+    [culprit] z = Sin(%s)
+}"""
 FIVE_AXES = """g (float[%d,2,3,2,3] x) => (float[?] y) <int64[1] flat = {-1}> {
     [culprit] a = Transpose<perm = [0, 4, 3, 2, 1]>(x)
     y = Reshape(a, flat)
@@ -157,6 +170,8 @@ KINDS = [
         RECIPROCAL % ("float", "Sin(b)"),
         RECIPROCAL % ("uint8", "QuantizeLinear(b, scale)"),
     ),
+    Kind("regrouped-linear-layer", "fails", REGROUPED % "MatMul", REGROUPED % "Gemm"),
+    Kind("input-quantised-and-float", "run-fails", SHARED_INPUT % "x", SHARED_INPUT % "b"),
     Kind("float-transpose-rank", "fails", FIVE_AXES % 2, FIVE_AXES % 1, soc=93),
     Kind("scaled-softmax-axis", "fails", SCALED_SOFTMAX % "", SCALED_SOFTMAX % "[1]"),
     Kind("bias-opset", "fails", FLOAT_BIAS % 12, FLOAT_BIAS % 13),

@@ -86,6 +86,24 @@ def reshape_gemm(net: Sketch) -> Value:
 
 
 @pattern
+def regrouped_layer(net: Sketch) -> Value:
+    """A linear layer over rows of another length than the input's."""
+    shape = [net.pick(1, 1, 1, 2, 4, 6) for _ in range(net.rng.randrange(4))] + [net.pick(1, 4, 8, 24)]
+    size = math.prod(shape)
+    depth = net.pick(*(length for length in range(1, size + 1) if size % length == 0))
+    x = net.source(shape)
+    rows = net.op("Flatten", x, axis=net.rng.randrange(len(shape))) if net.chance(0.2) else net.reshape(x, -1, depth)
+    depth = dims(net.leaky(rows))[-1]
+    weight, bias = net.weight(depth, depth, axis=1), net.bias(depth) if net.chance(0.5) else None
+    if net.chance(0.5):
+        product = net.step("Gemm", rows, weight, bias, transB=net.pick(0, 1))
+    else:
+        product = net.step("MatMul", rows, weight)
+        product = net.op("Add", product, bias) if bias and net.form != "qdq" else product
+    return net.reshape(net.op("Relu", product) if net.slips() else product, *([-1] if net.slips() else shape))
+
+
+@pattern
 def reshape_transpose(net: Sketch) -> Value:
     shape = [1, *net.any_shape()]
     x = net.leaky(net.reshape(net.source(shape), *shape[1:], 1))

@@ -19,7 +19,7 @@ def _convert(pool: Pool, name: str, first: Unit, q: Unit) -> Fusion | None:
         return None
     if source.tensor.static_shape is None or source.rank > _MOST_AXES or output.dtype not in _QUANTISED:
         return None
-    return Fusion(name, [first, q], source, _EMPTY if source.tensor.size == 0 else None) if pool.target.is_htp else None
+    return Fusion(name, [first, q], source, _EMPTY if source.tensor.size == 0 and pool.target.is_htp else None)
 
 
 def _scale_type(operand: Operand | None) -> str:

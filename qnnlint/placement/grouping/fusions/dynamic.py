@@ -9,7 +9,7 @@ from qnnlint.placement.verdict import Refusal
 DQL = "DynamicQuantizeLinear"
 
 _CAUSE = "dynamic-quantisation"
-_REMEDY = "use the float model, or quantise it with onnxruntime.quantization.quantize_static in the QDQ format"
+_REMEDY = "quantise the float model with onnxruntime.quantization.quantize_static, in the QDQ format"
 _FLOAT_OPS = {"MatMulInteger": "MatMul", "ConvInteger": "Conv"}
 
 

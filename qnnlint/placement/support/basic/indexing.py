@@ -112,13 +112,14 @@ def scatter(unit: Unit, target: Target) -> Refusal | None:
 
 def _scatter_tuples(unit: Unit, indices: Operand, target: Target) -> Refusal | None:
     data = first(unit)
-    if indices.rank < 2:
+    if target.is_htp and indices.rank < 2 <= data.rank:
         remedy = "add a leading axis of size 1 to the indices and the updates"
-        return wrong_rank(unit, "indices operand", indices.rank, 2, HIGH_RANK - 1, remedy) if target.is_htp else None
-    deep = data.rank == HIGH_RANK and data.dims[0] == 1 and indices.dims[-1] == HIGH_RANK
-    return high_rank_failure(
-        target, _highest_rank(unit) == HIGH_RANK > data.rank, "ScatterND with indices or updates"
-    ) or high_rank_failure(target, deep, "ScatterND that indexes every axis of a batch of 1")
+        return wrong_rank(unit, "indices operand", indices.rank, 2, HIGH_RANK - 1, remedy)
+    if data.rank < HIGH_RANK:
+        too_high = _highest_rank(unit) == HIGH_RANK and not indices.constant
+        return high_rank_failure(target, too_high, "ScatterND with indices or updates")
+    every_axis = data.dims[0] == 1 and indices.dims[-1:] == (HIGH_RANK,)
+    return high_rank_failure(target, every_axis, "ScatterND that indexes every axis of a batch of 1")
 
 
 @checks("OneHot")

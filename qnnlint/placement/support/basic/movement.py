@@ -26,7 +26,7 @@ _TAKE_PADDED_INDICES = ("Gather", "GatherElements", "GatherND", "ScatterElements
 def reshape(unit: Unit, target: Target) -> Refusal | None:
     if integer(unit, "allowzero", 0) and 0 in numbers(unit.input(1)):
         return Refusal("empty", "Reshape has allowzero=1 and a size of 0", "remove the empty tensor from the model")
-    grows = first(unit).rank < result(unit).rank == HIGH_RANK
+    grows = first(unit).rank < result(unit).rank == HIGH_RANK and first(unit).dims[-1:] != result(unit).dims[-1:]
     subject = f"a {unit.op_type} that changes the zero point"
     return measured(unit, target, "Reshape") or high_rank_failure(target, grows and shifts_zero_point(unit), subject)
 

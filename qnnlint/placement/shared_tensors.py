@@ -8,12 +8,13 @@ from dataclasses import replace
 from qnnlint.model.graph import Tensor
 from qnnlint.placement.simplify.layout import LAYOUT_SENSITIVE, NHWC_DOMAIN
 from qnnlint.placement.support import judge
-from qnnlint.placement.unit import Operand, Unit
+from qnnlint.placement.unit import Operand, Quantisation, Unit
 from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
 
 _NARROW = frozenset({"uint8", "int8", "uint16", "int16"})
 _ALWAYS_QUANTISED = ("QLinearConv", "QLinearMatMul")
+_CAST_FROM_QUANTISED = ("float32", "float16", "int32")
 _FOUND_BY_VALIDATION = ("dtype", "rank", "no-float")  # any other refusal comes before the tensors are described
 
 _EXPECTS_QUANTISED = Refusal(
@@ -40,63 +41,60 @@ def settle_shared_tensors(units: list[Unit], refusals: dict[Unit, Refusal], targ
     }
     if not raw or not target.is_htp:
         return False
-    described: dict[Tensor, Operand | None] = {}  # with the operand that holds its quantisation; None when plain
-    disagreed = False
+    book = _Descriptions(raw, refusals, target)
     for unit in units:
-        inputs, outputs = (
-            [operand for operand in side if operand is not None and operand.tensor in raw]
-            for side in (unit.inputs, unit.outputs)
-        )
         why = refusals.get(unit)
-        if (
-            unit.fusion
-            or not (inputs or outputs)
-            or (why and why.effect == "cpu" and why.cause not in _FOUND_BY_VALIDATION)
-        ):
-            continue
-        clash = next(
-            (x for x in inputs if x.tensor in described and _is_quantised(unit, x) != bool(described[x.tensor])), None
-        )
-        carried = None
-        if clash is not None:
-            disagreed = True
-            carried = _revise(unit, described[clash.tensor], refusals, target)
-            if unit.op_type == "Transpose" and carried is None and (result := unit.output()) is not None:
-                raw.add(result.tensor)  # a Transpose hands on its input's description
-                described[result.tensor] = None
-        for operand in inputs + outputs:
+        if not unit.fusion and (why is None or why.effect != "cpu" or why.cause in _FOUND_BY_VALIDATION):
+            book.check(unit)
+    return book.disputed
+
+
+class _Descriptions:
+    def __init__(self, watched: set[Tensor], refusals: dict[Unit, Refusal], target: Target) -> None:
+        self._watched = watched
+        self._refusals = refusals
+        self._target = target
+        self._first: dict[Tensor, Operand | None] = {}  # the quantised operand that described it; None when plain
+        self.disputed = False
+
+    def check(self, unit: Unit) -> None:
+        for operand in self._among(unit.inputs):
+            if operand.tensor in self._first and _is_quantised(unit, operand) != bool(self._first[operand.tensor]):
+                self._dispute(unit, self._first[operand.tensor])
+                break
+        for operand in self._among(unit.inputs + unit.outputs):
             if not _is_quantised(unit, operand):
-                described.setdefault(operand.tensor, carried)
-            elif unit not in refusals:
-                described.setdefault(operand.tensor, operand)
-    return disagreed
+                self._first.setdefault(operand.tensor, None)
+            elif unit not in self._refusals or unit.op_type in _ALWAYS_QUANTISED:
+                self._first.setdefault(operand.tensor, operand)
+
+    def _among(self, operands: tuple[Operand | None, ...]) -> list[Operand]:
+        return [operand for operand in operands if operand is not None and operand.tensor in self._watched]
+
+    def _dispute(self, unit: Unit, first: Operand | None) -> None:
+        self.disputed = True
+        result = unit.output()
+        if unit.op_type == "Transpose" and result is not None:  # it hands its input's description on
+            self._watched.add(result.tensor)
+            self._first[result.tensor] = first
+        if first is None:
+            # The first look at a layout-sensitive op checks no types.
+            if unit.op_type not in LAYOUT_SENSITIVE or unit.node.domain == NHWC_DOMAIN:
+                self._refusals.setdefault(unit, _EXPECTS_QUANTISED)
+        elif unit.op_type == "Transpose":
+            self._refusals.pop(unit, None)
+            if first.quant is not None and (why := judge(_with_quantisation(unit, first.quant), self._target)):
+                self._refusals[unit] = why
+        elif unit.op_type == "Cast" and result is not None and result.dtype in _CAST_FROM_QUANTISED:
+            self._refusals.pop(unit, None)
+        else:
+            self._refusals.setdefault(unit, _EXPECTS_PLAIN)
 
 
 def _is_quantised(unit: Unit, operand: Operand) -> bool:
     return operand.quant is not None or unit.op_type in _ALWAYS_QUANTISED
 
 
-def _revise(unit: Unit, first: Operand | None, refusals: dict[Unit, Refusal], target: Target) -> Operand | None:
-    """Returns the description that the unit hands on to its result, if it does."""
-    if first is None:
-        # The first look at a layout-sensitive op checks no types; by the second, a Transpose has come between.
-        deferred = unit.op_type in LAYOUT_SENSITIVE and unit.node.domain != NHWC_DOMAIN and unit.is_qdq_group
-        if not deferred:
-            refusals.setdefault(unit, _EXPECTS_QUANTISED)
-    elif unit.op_type == "Transpose":
-        inputs, outputs = (
-            tuple(x and replace(x, quant=first.quant) for x in side) for side in (unit.inputs, unit.outputs)
-        )
-        refusals.pop(unit, None)
-        if (why := judge(replace(unit, inputs=inputs, outputs=outputs), target)) is not None:
-            refusals[unit] = why
-        return first
-    elif (
-        unit.op_type == "Cast"
-        and (result := unit.output()) is not None
-        and result.dtype in ("float32", "float16", "int32")
-    ):
-        refusals.pop(unit, None)
-    else:
-        refusals.setdefault(unit, _EXPECTS_PLAIN)
-    return None
+def _with_quantisation(unit: Unit, quant: Quantisation) -> Unit:
+    inputs, outputs = (tuple(x and replace(x, quant=quant) for x in side) for side in (unit.inputs, unit.outputs))
+    return replace(unit, inputs=inputs, outputs=outputs)

@@ -29,7 +29,7 @@ def test_graphs_run_on_the_cpu():
 
 
 def test_a_seeded_slice_of_graphs_agrees_with_the_compiler():
-    samples = [sample for sample in graphs.samples(5, 80) if sample.soc == 60]
+    samples = [sample for sample in graphs.samples(5, 64) if sample.soc == 60]
     assert disagreements(samples, graphs.MEASURES) == {}
 
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 NOT_DETERMINISTIC = frozenset(
     {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
 )
+_SIZED_BY_VALUE = ("NonZero", "Compress", "Unique")
 _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Floor", "Ceil", "Pow", "Sqrt", "Reciprocal"})
 
 
@@ -39,12 +40,19 @@ class Folder:
         by_runtime = _runtime_folds(node)
         for tensor in node.writes():
             tensor.source = Folded(self, node, by_runtime)
-        if by_runtime and node.op_type in ("NonZero", "Compress"):  # their size is in their value
+        if by_runtime and node.op_type == "Unique":
             _size_by_value(node)
+
+
+def has_foreseeable_size(node: Node) -> bool:
+    """The runtime folds a node only if it can bound the size of the results beforehand."""
+    return node.op_type == "Unique" or all(tensor.static_shape is not None for tensor in node.writes())
 
 
 def _runtime_folds(node: Node) -> bool:
     """It keeps DQ nodes, and its CPU provider does no float16 arithmetic."""
+    if not has_foreseeable_size(node):
+        return False
     if node.op_type == "DequantizeLinear" or (
         node.op_type in _ARITHMETIC and any(t.dtype == "float16" for t in node.reads())
     ):
@@ -102,7 +110,7 @@ class Folded:
 
     def _affordable(self) -> bool:
         node = self.node
-        sized = node.reads() if node.op_type in ("NonZero", "Compress") else node.reads() + node.writes()
+        sized = node.reads() if node.op_type in _SIZED_BY_VALUE else node.reads() + node.writes()
         return self.folder.spent < MAX_FOLDED_BYTES and all(_small(tensor) for tensor in sized)
 
     def _compute(self) -> list[Array] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from qnnlint.model.graph import Graph, Node, Tensor
-from qnnlint.model.inference.folding import NOT_DETERMINISTIC
+from qnnlint.model.inference.folding import NOT_DETERMINISTIC, has_foreseeable_size
 from qnnlint.model.inference.refine import Refiner, completed
 from qnnlint.placement.kernels import has_kernel
 from qnnlint.placement.simplify.editor import Editor
@@ -38,20 +38,20 @@ def _sweep(editor: Editor, refiner: Refiner, folds: Callable[[Node], bool]) -> N
     for node in editor.nodes():
         if swapped:
             editor.substitute(node, swapped)
-        better = {}
+        written = node.outputs
         if node in editor.stale or (improved and not improved.isdisjoint(node.inputs)):
-            better = refiner.better_outputs(node)
+            for old, new in refiner.better_outputs(node).items():
+                swapped[old] = new
+                improved.add(new)
+                editor.set_output(node, node.outputs.index(old), new)
         if folds(node):
             editor.remove(node)
             measured += node.reads() if node.op_type == "Shape" else ()
-            for old in node.writes():
-                swapped[old] = as_initializer(better.get(old, old))
-        else:
-            for old, new in better.items():
-                swapped[old] = new
-                editor.set_output(node, node.outputs.index(old), new)
-        if better:
-            improved.update(swapped[old] for old in better)
+            for old, new in zip(written, node.outputs, strict=True):
+                if old is not None and new is not None:
+                    swapped[old] = as_initializer(new)
+                    if new is not old:
+                        improved.add(swapped[old])
     editor.stale.clear()
     editor.substitute_outputs(swapped)
     for tensor in measured:
@@ -69,7 +69,7 @@ def _folds(editor: Editor, node: Node, keep_dq: bool) -> bool:
         return False
     if any(tensor.container != "tensor" or (tensor.nbytes or 0) > _MOST_FOLDED_BYTES for tensor in node.writes()):
         return False
-    return is_deterministic(node) and has_kernel(node)
+    return is_deterministic(node) and has_foreseeable_size(node) and has_kernel(node)
 
 
 def _starts_constant_group(editor: Editor, dq: Node) -> bool:

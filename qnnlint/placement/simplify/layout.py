@@ -10,7 +10,7 @@ from qnnlint.placement.simplify.transposes.perms import channels_first, channels
 
 NHWC_DOMAIN = "com.ms.internal.nhwc"
 LAYOUT_SENSITIVE = (
-    *("Conv", "ConvTranspose", "QLinearConv", "AveragePool", "LpPool", "MaxPool", "GlobalAveragePool", "GlobalMaxPool"),
+    *("Conv", "ConvTranspose", "AveragePool", "LpPool", "MaxPool", "GlobalAveragePool", "GlobalMaxPool"),
     *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LRN"),
     *("DepthToSpace", "SpaceToDepth", "GridSample", "Resize", "RoiAlign", "Upsample"),
 )

@@ -40,6 +40,7 @@ CASES = {
     "not where": ("a = Less(x, one) b = Not(a) y = Where(b, x, two)", "Less Where"),
     "constants": ("a = Cosh(g) b = Sqrt(a) y = Add(x, b)", "Add"),
     "no float16 kernel": ("a = Cosh(small) b = Cast<to = 1>(a) y = Add(x, b)", "Add Cast Cosh"),
+    "unknown size": ("a = NonZero(g) b = Cast<to = 1>(a) y = Add(x, b)", "Add Cast NonZero"),
     "quantised weight": ("a = DequantizeLinear(steps, half) y = Add(x, a)", "Add DequantizeLinear"),
     "shape": ("a = Relu(x) b = Shape(a) d = ConstantOfShape(b) y = Max(x, d)", "Max"),
     "constant if": (f"y = If<{BRANCHES}>(yes)", "Relu"),

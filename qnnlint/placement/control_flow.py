@@ -7,11 +7,11 @@ from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import DYNAMIC_SHAPE, Refusal
 from qnnlint.target import Target
 
-CONTROL_FLOW = "control-flow"
+_CAUSE = "control-flow"
 _AS_WHERE = "compute both branches and choose with Where, or make the condition a constant"
 _LOOP_REMEDY = "unroll the loop when exporting, or run the loop in the application and make its body a model"
 TANGLED = Refusal(
-    CONTROL_FLOW,
+    "tangled-partition",
     "an If, Loop or Scan reads a computed tensor from outside its body, which makes the provider propose a partition "
     "that cannot run as one piece; the runtime then gives it nothing",
     "pass the tensor to a Loop or Scan as an operand, replace an If with Where, or cut the model at that node",
@@ -19,14 +19,14 @@ TANGLED = Refusal(
 
 
 def _refuse_if(reason: str) -> Refusal:
-    return Refusal(CONTROL_FLOW, f"{reason}, so it runs on the CPU with all that is in its branches", _AS_WHERE)
+    return Refusal(_CAUSE, f"{reason}, so it runs on the CPU with all that is in its branches", _AS_WHERE)
 
 
 def judge_control_flow(node: Node, graph: Graph, target: Target, seen: set[Tensor]) -> Refusal | None:
     """`seen` holds the tensors of the nodes that the provider has accepted before this one."""
     if node.op_type != "If" or node.domain:
         reason = f"the provider does not take {node.op_type}, nor anything in its body"
-        return Refusal(CONTROL_FLOW, reason, _LOOP_REMEDY)
+        return Refusal(_CAUSE, reason, _LOOP_REMEDY)
     results = [tensor for branch in node.subgraphs for tensor in branch.outputs]
     if len(node.outputs) != 1 or len(results) != 2 or results[0].container != "tensor":
         return _refuse_if("the If does not have exactly one tensor as its result")
@@ -34,8 +34,12 @@ def judge_control_flow(node: Node, graph: Graph, target: Target, seen: set[Tenso
         return Refusal(DYNAMIC_SHAPE, "a shape is not static")
     if results[0].shape != results[1].shape:
         return _refuse_if("the If's branches give results of different shapes")
-    if any(tensor not in seen and not graph.is_input(tensor) for tensor in node.captures):
-        return _refuse_if("the If's branches read a tensor that is neither a model input nor already on the target")
+    unseen = [tensor for tensor in node.captures if tensor not in seen and not graph.is_input(tensor)]
+    if unseen and all(tensor.stored for tensor in unseen):
+        remedy = "store the constant inside the branch that reads it"
+        return _refuse_if("the If's branches read a constant from outside")._replace(remedy=remedy)
+    if unseen:
+        return _refuse_if("the If's branches read a tensor that is computed on the CPU")
     first, second = ({tensor.name for tensor in _defined(branch, node)} for branch in node.subgraphs)
     if first & second or any(result.name == output.name for result in results for output in node.writes()):
         remedy = "give every tensor in the branches a name of its own"

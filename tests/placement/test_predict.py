@@ -87,11 +87,8 @@ CASES = {
     "a simple If": Case(f"{CHOICE} {{ y = {choose('p = Sin(x)', 'q = Cos(x)')} }}"),
     "an If after a taken node": Case(f"{CHOICE} {{ a = Abs(x) y = {choose('p = Sin(a)', 'q = Cos(a)')} }}"),
     "an If with an island": Case(f"{CHOICE} {{ y = {choose('p = Hardmax(x)', 'q = Cos(x)')} }}", 0, "p q y"),
-    "an If with a Conv": Case(
-        "m (bool c, float[1,2,4,4] x) => (float[1,2,4,4] y) <float[2,2,1,1] w = {1, 2, 3, 4}> "
-        f"{{ y = {choose('p = Conv(x, w)', 'q = Cos(x)', '1,2,4,4')} }}",
-        0,
-        "p q y",
+    "an If with a constant of its own": Case(
+        f"{CHOICE} {{ y = {choose('k = Constant<value = float {2}>() p = Mul(x, k)', 'q = Cos(x)')} }}"
     ),
     "an If that reads an outer constant": Case(
         f"{CHOICE} <float k = {{2}}> {{ y = {choose('p = Mul(x, k)', 'q = Cos(x)')} }}", 0, "p q y"

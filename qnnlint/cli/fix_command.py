@@ -42,7 +42,8 @@ def check_arguments(args: argparse.Namespace, model_count: int, target_count: in
     if args.output_model is not None and args.output_model.name in ("", "-", ".."):
         raise UsageError(f"--output-model needs the name of a file, not '{args.output_model}'")
     if missing := [name for name in _NEEDED_MODULES if find_spec(name) is None]:
-        raise UsageError(f"--fix needs {listing(missing)}: pip install 'qnnlint[fix]'")
+        remedy = "install the extra qnnlint[fix] (in a checkout: pip install '.[fix]')"
+        raise UsageError(f"--fix needs {listing(missing)}: {remedy}")
 
 
 def fix_model(

@@ -516,6 +516,13 @@ CONTROL_FLOW = [
 LARGE = {"x": (-2000, 2000)}
 MIXED = {"x": normal(1, 8, 64) * np.logspace(-1, 3.3, 8, dtype="f")[:, None]}
 NUMBERS = [
+    case("lower-log-softmax", "(float[1,4,8,8] x) => (float[1,4,8,8] y) { a = LogSoftmax<axis=0>(x)  y = Add(a, x) }"),
+    case("shape-scalar", "(float[2,4,8] x) => (float[2,4,8] y) { a = Mul(x, k)  y = Softmax<axis=1>(a) }", k=0.5),
+    case(
+        "separate-casts",
+        "(float[4,16] x) => (int64[4,16] y) { a = Cast<to=6>(x)  y = Cast<to=7>(a) }",
+        feeds={"x": np.arange(-32, 32, dtype="f").reshape(4, 16) * 0.75},
+    ),
     rms_norm("gain-last", "i = Reciprocal(r)  n = Mul(x, i)  y = Mul(g, n)", g=normal(64), feeds=MIXED),
     rms_norm("prescale-norm", "n = Div(x, r)  y = Mul(n, g)", g=normal(64), feeds=MIXED, ranges=LARGE),
     rms_norm("spread-gain", "i = Reciprocal(r)  n = Mul(x, i)  y = Mul(n, g)", g=1.5),

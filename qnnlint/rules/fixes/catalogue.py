@@ -15,9 +15,11 @@ from qnnlint.rules.fixes.recipes import (
     arithmetic,
     convolution,
     indexing,
+    norms,
     numbers,
     quantised,
     rank,
+    reductions,
     types,
     windows,
 )
@@ -31,7 +33,11 @@ CURES: dict[str, tuple[Recipe, ...]] = {
     "ignored-encoding": (quantised.run_in_float,),
     "mistaken-fusion": (activations.approximate_erf,),
     "miscomputed-op": (
+        numbers.separate_casts,
         types.cast_in_steps,
+        norms.lower_batch_norm,
+        norms.lower_layer_norm,
+        reductions.lower_log_softmax,
         indexing.lower_pad,
         windows.lower_pool,
         windows.lower_resize,

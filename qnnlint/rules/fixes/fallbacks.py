@@ -22,6 +22,7 @@ _NEAR = 12  # nodes after the cause of a dynamic shape among which it may end
 # Cures for failures that come from a node's neighbours, so that a trial of the node alone shows nothing.
 IN_CONTEXT = {
     "rmsnorm-gamma-first": (numbers.gain_last,),
+    "scaled-softmax-axis": (numbers.shape_scalar,),
     "wide-transpose-at-boundary": (reductions.plain_arg_max, rank.end_in_reshape),
 }
 

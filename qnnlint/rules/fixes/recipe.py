@@ -8,9 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.model.limits import MAX_VALUE_ELEMENTS
 from qnnlint.rules.fixes.edit import NO_FIT, Edit, Remedy
 from qnnlint.rules.fixes.site import Site
 from qnnlint.rules.fixes.sketch import Sketch
+
+_EXTENTS = ("dilations", "kernel_shape", "pads", "strides", "rotary_embedding_dim")
 
 Build = Callable[[Sketch, Node], Tensor | Sequence[Tensor | None]]
 
@@ -24,6 +27,8 @@ class Recipe(NamedTuple):
         """None if the recipe does not fit."""
         if self.op_types and node.qualified_type not in self.op_types:
             return None
+        if _is_outsize(node):
+            return None
         sketch = Sketch(site)
         try:
             with np.errstate(all="ignore"):
@@ -32,6 +37,13 @@ class Recipe(NamedTuple):
         except NO_FIT:
             return None
         return Edit(node, tuple(nodes), (self.remedy,)) if nodes else None
+
+
+def _is_outsize(node: Node) -> bool:
+    """Recipes make tables as long as an axis or a window, and a lint must stay small whatever a file claims."""
+    sizes = [dim for x in node.reads() + node.writes() if not x.constant for dim in x.shape or ()]
+    sizes += [number for name in _EXTENTS for number in np.ravel(node.attributes.get(name, ())).tolist()]
+    return any(isinstance(size, int) and abs(size) > MAX_VALUE_ELEMENTS for size in sizes)
 
 
 def recipe(description: str, *op_types: str, safe: bool = True) -> Callable[[Build], Recipe]:

@@ -50,13 +50,11 @@ def lower_tan(s: Sketch, node: Node) -> Tensor:
     return s.Div(s.Sin(operand(node)), s.Cos(operand(node)))
 
 
-@recipe("write Celu as a scaled Elu", "Celu")
+@recipe("write Celu with Exp", "Celu")
 def lower_celu(s: Sketch, node: Node) -> Tensor:
-    alpha = node.attributes.get("alpha", 1.0)
-    require(alpha > 0)
-    x = operand(node)
-    # HTP's Elu is a little off at and above zero, where Celu is exactly x.
-    return s.Where(s.Less(x, 0), s.scale(s.Elu(s.scale(x, 1 / alpha)), alpha), x)
+    # Not through HTP's Elu, which is a little off at zero.
+    x, alpha = operand(node), node.attributes.get("alpha", 1.0)
+    return s.Add(s.Max(x, 0), s.scale(s.Sub(s.Exp(s.scale(s.Min(x, 0), 1 / alpha)), 1), alpha))
 
 
 @recipe("write Mish as x * Tanh(Softplus(x))", "Mish")

@@ -11,7 +11,7 @@ from qnnlint.rules.fixes.recipes.indexing import spaced
 from qnnlint.rules.fixes.recipes.windows import Window, windows
 from qnnlint.rules.fixes.sketch import Sketch, dims, operand, result, size, weights
 
-_MOST_PATCH_ELEMENTS = 1 << 22
+_MOST_PATCH_ELEMENTS = 1 << 20
 
 
 @recipe("fill a dilated kernel with zeros", "Conv", "ConvTranspose")

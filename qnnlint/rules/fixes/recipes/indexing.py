@@ -64,6 +64,7 @@ def lower_gather_nd(s: Sketch, node: Node) -> Tensor:
     batches, lengths = math.prod(dims(x)[:skipped]), dims(x)[skipped : skipped + dims(indices)[-1]]
     rows, per_batch = _flat_rows(s, indices, lengths), math.prod(lengths)
     if batches > 1:
+        require(size(rows) <= _MOST_PICKS)
         rows = s.Add(rows, np.repeat(np.arange(batches) * per_batch, size(rows) // batches))
     return s.Gather(s.reshape(x, (batches * per_batch, size(x) // batches // per_batch)), rows)
 
@@ -209,6 +210,7 @@ def lower_depth_to_space(s: Sketch, node: Node) -> Tensor:
 def lower_reverse_sequence(s: Sketch, node: Node) -> Tensor:
     x, time_first = operand(node), node.attributes.get("time_axis", 0) == 0
     first, second = dims(x)[:2]
+    require(first * second <= _MOST_PICKS)
     grid = np.indices((first, second))
     times = s.constant(grid[0 if time_first else 1], "int32")
     lengths = s.reshape(s.cast(operand(node, 1), "int32"), (1, second) if time_first else (first, 1))

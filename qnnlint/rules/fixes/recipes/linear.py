@@ -8,6 +8,7 @@ import numpy as np
 
 from qnnlint.model.dtypes import INTEGERS
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.model.limits import MAX_VALUE_ELEMENTS
 from qnnlint.rules.fixes.edit import require
 from qnnlint.rules.fixes.recipe import recipe
 from qnnlint.rules.fixes.sketch import Sketch, dims, operand, result, size
@@ -86,6 +87,7 @@ def _simplify_term(s: Sketch, x: Tensor, term: str, wanted: str) -> tuple[Tensor
     term = "".join(letter for letter, _ in kept)
     x = s.reshape(x, [length for _, length in kept])
     if len(sizes) < len(term):
+        require(size(x) <= MAX_VALUE_ELEMENTS)
         flat = np.arange(size(x)).reshape(dims(x))
         diagonal = np.einsum(f"{term}->{''.join(sizes)}", flat)
         x, term = s.reshape(s.take(s.reshape(x, (size(x),)), 0, diagonal), diagonal.shape), "".join(sizes)

@@ -1,5 +1,7 @@
 """Normalisations."""
 
+from functools import partial
+
 import numpy as np
 
 from qnnlint.model.graph import Node, Tensor
@@ -14,7 +16,7 @@ def standardise(s: Sketch, rows: Tensor, epsilon: float, *, centre: bool = True)
     """Normalise along the last axis. HTP's own op is used where the opset has it, since it cannot overflow."""
     length = dims(rows)[-1]
     if centre and s.opset >= _FIRST_OPSET_WITH_LAYER_NORM:
-        ones, zeros = (s.constant(np.full(length, fill), rows.dtype) for fill in (1, 0))
+        ones, zeros = (s.later(rows.dtype, (length,), partial(np.full, length, fill)) for fill in (1, 0))
         return s.LayerNormalization(rows, ones, zeros, epsilon=epsilon)
     if centre:
         rows = s.Sub(rows, s.reduce("ReduceMean", rows, [-1]))
@@ -25,7 +27,9 @@ def fused_rms_norm(s: Sketch, rows: Tensor, epsilon: float) -> Tensor:
     """The one spelling that HTP fuses into its RmsNorm, which is right at any size. It needs a gain per channel."""
     require(dims(rows)[-1] > 1)
     root = s.Sqrt(s.Add(s.reduce("ReduceMean", s.Pow(rows, 2), [-1]), epsilon))
-    return s.Mul(s.Mul(rows, s.Reciprocal(root)), np.ones(dims(rows)[-1]))
+    return s.Mul(
+        s.Mul(rows, s.Reciprocal(root)), s.later(rows.dtype, dims(rows)[-1:], partial(np.ones, dims(rows)[-1]))
+    )
 
 
 def shrink(s: Sketch, x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:

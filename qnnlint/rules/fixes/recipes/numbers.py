@@ -63,6 +63,21 @@ def gain_last(s: Sketch, node: Node) -> Tensor:
     return s.Mul(x, gain)
 
 
+@recipe("give the scalar factor one axis, so that the provider does not fold it into the Softmax", "Mul")
+def shape_scalar(s: Sketch, node: Node) -> Tensor:
+    x, factor = sorted(node.reads(), key=lambda each: each.constant)
+    require(factor.constant and not dims(factor))
+    return s.Mul(x, s.reshape(factor, (1,)))
+
+
+@recipe("keep two Casts apart, which HTP would merge into one that rounds", "Cast")
+def separate_casts(s: Sketch, node: Node) -> Tensor:
+    source = s.site.producer(node.input(0))
+    first = source if source is not None and source.op_type == "Cast" and operand(node).dtype == "int32" else node
+    require(operand(first).dtype in FLOATS and result(first).dtype == "int32")
+    return s.Max(s.cast(operand(first), "int32"), 1 - 2**31)
+
+
 @recipe("give the norm's gain one element for each channel", "Mul")
 def spread_gain(s: Sketch, node: Node) -> Tensor:
     x, gain = node.reads()

@@ -65,7 +65,7 @@ def _run(s: Sketch, node: Node, direction: int, *, backwards: bool) -> list[Tens
     (steps, batch, depth), width = dims(x), dims(node.input(2))[2]
     kernel = s.transpose(_part(s, node, 1, direction) or operand(node, 1), (1, 0))
     projected = s.MatMul(s.reshape(x, (steps * batch, depth)), kernel)
-    zeros = s.constant(np.zeros((batch, width)), x.dtype)
+    zeros = s.later(x.dtype, (batch, width), lambda: np.zeros(batch * width))
     state = [_part(s, node, position, direction) or zeros for position in (5, 6)[: 1 + (node.op_type == "LSTM")]]
     cell, outputs = _cell(s, node, direction), {}
     for time in range(steps)[:: -1 if backwards else 1]:

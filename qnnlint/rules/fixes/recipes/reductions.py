@@ -133,6 +133,13 @@ def lower_hardmax(s: Sketch, node: Node) -> Tensor:
     return s.Equal(s.reshape(best, (outer, 1, inner)), positions(s, length))
 
 
+@recipe("write LogSoftmax with Exp, ReduceSum and Log", "LogSoftmax")
+def lower_log_softmax(s: Sketch, node: Node) -> Tensor:
+    x = s.reshape(operand(node), softmax_view(node))
+    shifted = s.Sub(x, s.reduce("ReduceMax", x, [1]))
+    return shifted if dims(x)[1] == 1 else s.Sub(shifted, s.Log(s.reduce("ReduceSum", s.Exp(shifted), [1])))
+
+
 @recipe("write CumSum as a masked sum", "CumSum")
 def lower_cum_sum(s: Sketch, node: Node) -> Tensor:
     x = operand(node)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from qnnlint.model.graph import Array
 
 _OF_ALL_AXES = ("axes", "keep_aspect_ratio_policy")
+_MOST_TAPS = 1 << 19
 _LONGEST_AXIS = 4096  # the longest that is resized through a dense matrix
 
 
@@ -67,7 +68,7 @@ def _pool_axis(s: Sketch, x: Tensor, axis: int, window: Window, node: Node) -> T
     shape = list(dims(x))
     outer, length, inner = around(dims(x), axis)
     shape[axis] = window.stops
-    require(window.stops * window.kernel <= _LONGEST_AXIS**2 // 16)
+    require(window.stops * window.kernel <= _MOST_TAPS)
     taps = window.taps()
     inside = (taps >= 0) & (taps < length)
     require(inside.any(axis=1).all())
@@ -105,7 +106,7 @@ def lower_max_pool_indices(s: Sketch, node: Node) -> list[Tensor]:
     planes, plane = math.prod(dims(x)[:2]), dims(x)[2:]
     slides = windows(node, node.attributes["kernel_shape"])
     count, taps = math.prod(dims(node.output())[2:]), math.prod(window.kernel for window in slides)
-    require(node.output(1) is not None and count * taps <= _LONGEST_AXIS**2 // 16)
+    require(node.output(1) is not None and count * taps <= _MOST_TAPS)
     coordinates = []
     for axis, window in enumerate(slides):
         along = window.taps()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from qnnlint.model.dtypes import INTEGERS
 from qnnlint.ranges.constants import scalar
 from qnnlint.rules.shared.miscomputations.miscomputation import (
     Check,
@@ -89,7 +90,9 @@ def _blocked_weight(unit: Unit, _: Graph) -> Miscomputation | None:
     if weight is None or weight.quant is None or not weight.quant.block_size:
         return None
     zero_points = weight.quant.zero_point
-    if zero_points is None or not next(zero_points.chunks(), np.zeros(0)).astype(np.int32).any():
+    if zero_points is None or zero_points.dtype not in INTEGERS:
+        return None
+    if not next(zero_points.chunks(), np.zeros(0)).astype(np.int32).any():  # the first few megabytes tell
         return None
     return Miscomputation(
         "blocked",
@@ -128,6 +131,9 @@ def _conv(unit: Unit, graph: Graph) -> Miscomputation | None:
 
 def _conv_transpose(unit: Unit, graph: Graph) -> Miscomputation | None:
     windows = _windows(unit)
+    if len(windows) == 3 and unit.attribute("group", 1) != 1:
+        message = "HTP gets a grouped 3-D ConvTranspose wrong"
+        return Miscomputation("grouped", message, "use group=1, with zeros in the weight between the groups")
     extra = _integers(unit, "output_padding", len(windows), 0)
     if not any(extra):
         return _blocked_weight(unit, graph)

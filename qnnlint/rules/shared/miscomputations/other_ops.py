@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from math import inf
 from typing import TYPE_CHECKING
 
 from qnnlint.model.dtypes import FLOATS
 from qnnlint.ranges.constants import scalar
-from qnnlint.ranges.elementwise import ELEMENTWISE
+from qnnlint.ranges.elementwise import ELEMENTWISE, number
 from qnnlint.rules.shared.miscomputations.miscomputation import (
     Check,
     Miscomputation,
@@ -14,6 +15,7 @@ from qnnlint.rules.shared.miscomputations.miscomputation import (
     input_dtype,
     result_dims,
 )
+from qnnlint.rules.shared.numbers import FP16_MAX
 from qnnlint.rules.shared.quantised import Q, floats
 
 if TYPE_CHECKING:
@@ -81,11 +83,13 @@ def _pad(unit: Unit, graph: Graph) -> Miscomputation | None:
     if data is None or not before or len(before) != len(after):
         return None
     last = _last_axis(unit, graph)
-    if mode == "edge" and data.quant is None and after[last] > before[last]:
+    rectified = {reader.op_type for reader in graph.consumers(unit.node.output())} in ({"Relu"}, {"LeakyRelu"})
+    if mode == "edge" and data.quant is None and after[last] > before[last] and not rectified:
         return Miscomputation(
             "edge",
             "HTP fills an edge Pad of the last axis with stray values, in float",
             "Concat copies of the first and last slices instead, or Gather with constant indices",
+            "warning",
         )
     if mode == "constant" and data.quant and unit.input(2) is None and (scalar(data.quant.zero_point) or 0) < 0:
         return Miscomputation(
@@ -127,7 +131,7 @@ def _resize(unit: Unit, _: Graph) -> Miscomputation | None:
     if unit.node.opset != 10:
         return None
     scales = floats(unit.node.input(1))
-    whole = scales is None or (scales % 1 == 0).all()
+    whole = scales is None or (scales == scales.round()).all()
     if input_dims(unit) == result_dims(unit) or (whole and unit.attribute("mode", "nearest") == "nearest"):
         return None
     return Miscomputation(
@@ -147,7 +151,24 @@ def _roi_align(unit: Unit, _: Graph) -> Miscomputation | None:
     )
 
 
-def _lstm(unit: Unit, _: Graph) -> Miscomputation | None:
+def _clip(unit: Unit, _: Graph) -> Miscomputation | None:
+    if number(unit.node, "min", -inf) < -FP16_MAX and number(unit.node, "max", inf) > FP16_MAX:
+        return None
+    return Miscomputation(
+        "attributes",
+        "the provider ignores the bounds of a Clip that holds them as attributes, as before opset 11",
+        "convert the model to opset 11 or later, with onnx.version_converter",
+    )
+
+
+def _recurrent(unit: Unit, _: Graph) -> Miscomputation | None:
+    lengths, data = floats(unit.node.input(4)), input_dims(unit)
+    if lengths is not None and data and lengths.min() < data[0]:
+        return Miscomputation(
+            "lengths",
+            f"HTP ignores the sequence_lens of {unit.op_type}, and runs over the whole input",
+            "Slice the input to that length instead, and Pad the output with zeros",
+        )
     if not unit.attribute("input_forget"):
         return None
     return Miscomputation(
@@ -174,8 +195,10 @@ def _padded_result(unit: Unit, _: Graph) -> Miscomputation:
 
 OTHER_CHECKS: dict[str, Check] = {
     "Cast": _cast,
+    "Clip": _clip,
     "Gather": _gather,
-    "LSTM": _lstm,
+    "GRU": _recurrent,
+    "LSTM": _recurrent,
     "NonMaxSuppression": _padded_result,
     "NonZero": _padded_result,
     "Pad": _pad,

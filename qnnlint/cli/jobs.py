@@ -37,7 +37,8 @@ def plan(args: argparse.Namespace, *, keep_detail: bool) -> list[Job]:
     for given in args.paths:
         found = _search(given) if os.path.isdir(given) else [(given, "")]  # noqa: PTH112 - never raises
         for path, problem in found:
-            config = config_for(Path(path))
+            is_pipe = path.startswith(("/dev/stdin", "/dev/fd/", "/proc/self/fd/"))  # it lies in no project's folder
+            config = config_for(Path("-" if is_pipe else path))
             earlier_output = args.fix and path != given and path.lower().endswith(".qnn.onnx")
             if earlier_output or config.excludes(Path(path)):
                 continue
@@ -45,6 +46,8 @@ def plan(args: argparse.Namespace, *, keep_detail: bool) -> list[Job]:
             settings = choices.make_settings(runtime, keep_detail=keep_detail)
             job = Job(path, choices.make_targets(Path(path)), settings, choices.baseline, args.compare, problem)
             jobs.setdefault(os.path.normpath(Path(path).absolute()), job)
+    if args.compare is not None and args.fix:
+        raise UsageError("--compare cannot be combined with --fix, which compares with its input already")
     if args.compare is not None and len(jobs) != 1:
         raise UsageError(f"--compare needs exactly one new model, not {len(jobs)}")
     return list(jobs.values())

@@ -66,7 +66,8 @@ def read_document(path: Path) -> Entry | None:
 
 
 def _read_yaml(path: Path, text: str) -> Entry:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
         root = YAML(typ="safe", pure=True).compose(text)

@@ -24,7 +24,9 @@ def comparison(old: Result, old_cpu: Mapping[str, Node], new: Result, new_cpu: M
 
 def _figures(result: Result) -> dict[str, Any] | None:
     placement = result.placement
-    return placement and {
+    if placement is None:
+        return None
+    return {
         "session": placement.session,
         "partitions": placement.partitions,
         "compute_share": placement.compute_share,

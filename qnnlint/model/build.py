@@ -217,7 +217,7 @@ class Builder:
 def _bound(proto: onnx.NodeProto, scope: _Scope) -> list[onnx.AttributeProto]:
     """A node's attributes, with references to its function's arguments resolved."""
     if scope.caller is None:
-        return proto.attribute[:]
+        return list(proto.attribute)
     bound = []
     for attribute in proto.attribute:
         if not attribute.ref_attr_name:

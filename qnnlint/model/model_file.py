@@ -40,7 +40,7 @@ class ModelFile:
         if self.path is not None:
             return self.path
         with self.open() as file:
-            return onnx.ModelProto.FromString(file.read())
+            return onnx.load_model_from_string(file.read())
 
 
 def open_model(source: str | os.PathLike[str] | onnx.ModelProto) -> ModelFile:

@@ -149,4 +149,4 @@ def _varint(data: bytes, position: int) -> tuple[int, int]:
 
 def read_without_weights(file: BinaryIO, size: int) -> onnx.ModelProto:
     """Parse a seekable binary model. Raises `FramingError` or protobuf's `DecodeError` if it is none."""
-    return onnx.ModelProto.FromString(_Walker(file, size).slim("model", 0, size, 0))
+    return onnx.load_model_from_string(_Walker(file, size).slim("model", 0, size, 0))

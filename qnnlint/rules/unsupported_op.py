@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
+from qnnlint.placement.control_flow import TANGLED
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.dynamic import blame
 from qnnlint.rules.shared.refusals import REPORTED_ELSEWHERE, diagnostic
@@ -60,8 +61,15 @@ model (float[1,8] x) => (float[1,8] y) <float root2 = {1.4142135}, float one = {
 
 def check(ctx: Context) -> Iterator[Diagnostic]:
     blamed = ctx.shared(blame)
+    tangled = [(unit, nodes) for unit, nodes in blamed.refused if blamed.fixed.refusals[unit] is TANGLED]
+    culprits_first = [
+        node for _, nodes in sorted(tangled, key=lambda pair: not pair[0].node.captures) for node in nodes
+    ]
+    if culprits_first:
+        message = f"{culprits_first[0].qualified_type} keeps the whole model on the CPU"
+        yield diagnostic(message, TANGLED, culprits_first, "move it out of the model")
     for unit, nodes in blamed.refused:
-        if nodes:
+        if nodes and blamed.fixed.refusals[unit] is not TANGLED:
             yield diagnostic(
                 f"{nodes[0].qualified_type} falls back to the CPU",
                 blamed.fixed.refusals[unit],

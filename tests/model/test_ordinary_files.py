@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 import qnnlint
 from tests.helpers import HEADER, parse, run_cli, save
 
-TWIN = """model (float[batch,8] x) => (float[batch,2,4] y) <int64[3] shape = {-1, 2, 4}, float[8] w = {1,0,0,2,0,0,0,3}> {
+TWIN = """m (float[batch,8] x) => (float[batch,2,4] y) <int64[3] shape = {-1, 2, 4}, float[8] w = {1,0,0,2,0,0,0,3}> {
     [scale] a = Mul(x, w)
     [island] b = Softsign(a)
     [fold] c = Reshape(b, shape)

@@ -42,6 +42,8 @@ def _constant_scales(node: Node) -> list[float]:
 
 def _resize(node: Node) -> str:
     mode, scales = node.attributes.get("mode"), _constant_scales(node)
+    if node.attributes.get("exclude_outside") and mode != "cubic" and not node.attributes.get("antialias"):
+        return "exclude_outside=0, unless it is cubic or antialiased"
     if mode not in ("linear", "cubic") or len(scales) in (0, 2):
         return ""
     channels_first, channels_last = scales[:2] == [1, 1], len(scales) == 4 and scales[0] == scales[3] == 1

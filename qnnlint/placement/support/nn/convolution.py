@@ -4,7 +4,12 @@ import math
 
 from qnnlint.placement.support.basic.operands import integer
 from qnnlint.placement.support.gpu import known_broken
-from qnnlint.placement.support.nn.kernels import after_layout, require_operands, require_stored_scales
+from qnnlint.placement.support.nn.kernels import (
+    after_layout,
+    refuse_float32_on_v68,
+    require_operands,
+    require_stored_scales,
+)
 from qnnlint.placement.support.nn.operands import dims, integers
 from qnnlint.placement.support.nn.weights import (
     is_blocked,
@@ -62,6 +67,7 @@ def validate_conv(unit: Unit, target: Target, *, blocked: bool = False) -> Refus
     depthwise = forward and len(window.sizes) < 3 and data.dims[1] == group == filters[0]
     kernel = ("Conv depthwise" if depthwise else "Conv" if forward else "ConvTranspose") + _AXES[len(window.sizes)]
     operands = {"weight": kernel_weight(unit, target, blocked=blocked), "bias": unit.input(2)}
+    skips = kernel == "Conv depthwise 1-D" and window.only_skips
     refusal = require_operands(unit, target, kernel, data, operands)
     if target.is_gpu:
         awkward = group == 2 and filters[1:2] == (3,)
@@ -71,6 +77,7 @@ def validate_conv(unit: Unit, target: Target, *, blocked: bool = False) -> Refus
         or (_require_pointwise(unit, weight, target) if blocked else None)
         or require_matching_bias(unit, weight, requantised=data.rank > 3 and unit.op_type != "QLinearConv")
         or (_require_depthwise_window if depthwise else _require_plane_window)(unit, data, window)
+        or (refuse_float32_on_v68(unit, target, "in 1-D with a kernel of 1 and a stride") if skips else None)
         or (None if forward else _require_computed_end(unit, data, window))
         or (_require_volume_window(unit, window) if len(window.sizes) == 3 else None)
     )

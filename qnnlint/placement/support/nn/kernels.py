@@ -93,3 +93,12 @@ def after_layout(refusal: Refusal | None) -> Refusal | None:
         return refusal
     reason = f"{refusal.reason} (found only after the op is made channels-last, too late to fall back)"
     return refusal._replace(reason=reason, effect="fails")
+
+
+def refuse_float32_on_v68(unit: Unit, target: Target, form: str) -> Refusal | None:
+    """For a form that the v68 compiler rewrites into ops that it has only in float16."""
+    data = unit.input(0)
+    if not target.is_htp or target.chip.arch > 68 or data is None or data.dtype != "float32":
+        return None
+    reason = f"on HTP v68, float32 {unit.op_type} {form} validates and then fails to compile"
+    return Refusal("chip", reason, "convert the model to float16, or quantise it", effect="fails")

@@ -24,7 +24,8 @@ def matmul(unit: Unit, target: Target) -> Refusal | None:
     if target.is_gpu:
         return require_kernel(unit, target, "MatMul") or _gpu_broadcast(data, weight)
     blocked = 2 <= weight.rank <= 4 and math.prod(weight.dims[:-2]) == 1 and is_blocked(weight, weight.rank - 2)
-    dense = weight.rank < 2 or (weight.rank == 2 and weight.constant)
+    both_wide = all(side.quant and side.dtype.endswith("16") and not side.constant for side in (data, weight))
+    dense = (weight.rank < 2 and not both_wide) or (weight.rank == 2 and weight.constant)
     # Einsum has the same kernel, without the conversion of a 16-bit weight that a computed first input brings.
     kernel = ("Einsum" if data.constant and not dense else "MatMul") + batch_words(unit)
     if kernel == "MatMul" and (blocked or weight.rank <= 2):

@@ -3,7 +3,7 @@
 import math
 
 from qnnlint.placement.support.basic.operands import integer
-from qnnlint.placement.support.nn.kernels import after_layout, require_kernel
+from qnnlint.placement.support.nn.kernels import after_layout, refuse_float32_on_v68, require_kernel
 from qnnlint.placement.support.nn.operands import dims, integers, require_one_output, require_positive
 from qnnlint.placement.support.nn.windows import require_covered, require_known_padding, require_undilated, window_of
 from qnnlint.placement.support.refusals import require_attribute, require_constant, require_dtype, require_rank
@@ -23,8 +23,18 @@ def _require_window(unit: Unit) -> Refusal | None:
 def _validate(unit: Unit, target: Target, kernel: str) -> Refusal | None:
     refusal = require_kernel(unit, target, kernel)
     if target.is_htp and not unit.op_type.startswith("Global"):
-        refusal = refusal or _require_every_window(unit) or _require_computable_padding(unit)
+        refusal = (
+            refusal or _require_every_window(unit) or _require_computable_padding(unit) or _check_v68(unit, target)
+        )
     return after_layout(refusal)
+
+
+def _check_v68(unit: Unit, target: Target) -> Refusal | None:
+    window = window_of(unit)
+    if unit.op_type == "MaxPool" and window.only_skips:
+        return refuse_float32_on_v68(unit, target, "with a kernel of 1 and a stride")
+    batched = unit.op_type == "LpPool" and dims(unit.input(0))[0] > 1
+    return refuse_float32_on_v68(unit, target, "of a batch") if batched else None
 
 
 def _require_every_window(unit: Unit) -> Refusal | None:
@@ -62,7 +72,12 @@ def max_pool(unit: Unit, target: Target) -> Refusal | None:
 @checks("AveragePool", "GlobalAveragePool")
 def average_pool(unit: Unit, target: Target) -> Refusal | None:
     kernel = "AveragePool 3-D" if len(dims(unit.input(0))) == 5 else "AveragePool"
-    return require_rank(unit, "input", unit.input(0), 3, 5) or _require_window(unit) or _validate(unit, target, kernel)
+    data = unit.input(0)
+    refusal = require_rank(unit, "input", data, 3, 5) or _require_window(unit)
+    if refusal and data and data.quant and data.dtype.endswith("8") and unit.attribute("dilations") is not None:
+        reason = f"{refusal.reason}, and the CPU then makes it a QLinearAveragePool, which has no dilations"
+        return refusal._replace(reason=reason, effect="fails")
+    return refusal or _validate(unit, target, kernel)
 
 
 @checks("LpPool")

@@ -29,21 +29,24 @@ def _require_spatial(unit: Unit, target: Target) -> Refusal | None:
 
 
 def _roundings(transform: str, rank: int) -> tuple[str, ...]:
-    """The values of `nearest_mode` that the provider accepts for HTP."""
+    """The values of `nearest_mode` that HTP accepts."""
     if rank == 4:
         return ("floor", "round_prefer_ceil") if transform == "asymmetric" else _ROUNDINGS
     if transform == "align_corners":
-        return ("floor", "round_prefer_ceil")
+        return ("round_prefer_ceil",)
     return () if transform == "pytorch_half_pixel" else ("floor",)
 
 
 def _require_rounding(unit: Unit, transform: str, rank: int) -> Refusal | None:
     rounding, accepted = unit.attribute("nearest_mode", _ROUNDINGS[0]), _roundings(transform, rank)
+    # The provider lets this one through to the validator.
+    late = rank != 4 and transform == "align_corners" and rounding == "floor"
     if rounding in accepted:
         return None
     reason = f"nearest Resize of rank {rank} with {transform} has nearest_mode={rounding}"
     remedy = f"use {_COORDINATES}=asymmetric with nearest_mode=floor, as PyTorch's nearest mode exports"
-    return Refusal("attribute", f"{reason}; accepted: {either(accepted) or 'none'}", remedy)
+    refusal = Refusal("attribute", f"{reason}; accepted: {either(accepted) or 'none'}", remedy)
+    return after_layout(refusal) if late else refusal
 
 
 def _require_exact_scales(unit: Unit) -> Refusal | None:

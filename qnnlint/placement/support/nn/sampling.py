@@ -2,7 +2,7 @@
 
 import math
 
-from qnnlint.placement.support.nn.kernels import after_layout, require_kernel
+from qnnlint.placement.support.nn.kernels import after_layout, refuse_float32_on_v68, require_kernel
 from qnnlint.placement.support.nn.operands import dims, number, values
 from qnnlint.placement.support.refusals import (
     fatal,
@@ -22,7 +22,12 @@ _LIMITS = ("max_output_boxes_per_class", "iou_threshold", "score_threshold")
 @checks("DepthToSpace", "SpaceToDepth")
 def depth_and_space(unit: Unit, target: Target) -> Refusal | None:
     refusal = require_attribute(unit, "mode", "DCR", ("DCR", "CRD"))
-    return refusal or after_layout(require_kernel(unit, target, unit.op_type))
+    by_four = (unit.op_type, unit.attribute("blocksize"), unit.attribute("mode", "DCR")) == ("DepthToSpace", 4, "DCR")
+    return (
+        refusal
+        or after_layout(require_kernel(unit, target, unit.op_type))
+        or (refuse_float32_on_v68(unit, target, "with blocksize=4 in DCR mode") if by_four else None)
+    )
 
 
 @checks("GridSample")

@@ -25,6 +25,10 @@ class Window(NamedTuple):
     def strided(self) -> bool:
         return any(step != 1 for step in self.strides)
 
+    @property
+    def only_skips(self) -> bool:
+        return self.strided and set(self.kernel) == {1}
+
 
 def window_of(unit: Unit) -> Window:
     sizes = dims(unit.input(0))[2:]

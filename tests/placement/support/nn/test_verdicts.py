@@ -192,6 +192,13 @@ CASES = {
     "ceil mode from opset 22": Case(
         op("MaxPool", IMAGE, kernel_shape=[1, 1], strides=[2, 2], ceil_mode=1, opset=22), "fails", "last window"
     ),
+    "skipping pool on v68": Case(op("MaxPool", IMAGE, kernel_shape=[1, 1], strides=[2, 2]), "fails", "float16", V68),
+    "dilated 8-bit pool": Case(
+        op("AveragePool", fed(1, 4, 6, 6, kind=U8), kernel_shape=[2, 2], dilations=[2, 2]), "fails", "QLinearAverage"
+    ),
+    "1-D with aligned corners": Case(
+        resize((1, 1, 2), coordinate_transformation_mode="align_corners", nearest_mode="floor"), "fails", "prefer_ceil"
+    ),
     "nearest": Case(resize(coordinate_transformation_mode="asymmetric", nearest_mode="floor"), "npu"),
     "nearest, rounded": Case(resize(coordinate_transformation_mode="asymmetric"), "cpu", "accepted: floor"),
     "nearest in bfloat16": Case(resize(), "fails", "htp_bf16_enable", BF16, (("htp_bf16_enable", "1"),)),

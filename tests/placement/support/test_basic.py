@@ -49,6 +49,9 @@ CASES = {
     "runtime bound": Case(op("float[4] x, float low", "float[4] y", "y = Clip(x, low)"), "cpu", "min must be constant"),
     "exponent": Case(op("float[4] x", "float[4] y", "y = Pow(x, n)", "int64 n = {3}"), "cpu", "exponent is int64"),
     "three inputs": Case(op("float[4] x, float[4] w, float[4] v", "float[4] y", "y = Max(x, w, v)"), "npu"),
+    "late broadcast": Case(
+        op("float[2] x, float[2] w, float[3,2] v", "float[3,2] y", "y = Mean(x, w, v)"), "cpu", "largest input first"
+    ),
     "float16 mean": Case(op("float16[4] x, float16[4] w", "float16[4] y", "y = Mean(x, w)"), "fails", "float16"),
     "attribute": Case(
         op("float[4] x", "float[4] y", "y = CumSum<reverse = 1>(x, axis)", "int64 axis = {0}"), "cpu", "reverse=1"

@@ -1,6 +1,7 @@
 """Arithmetic, activations, logic and comparison."""
 
 import math
+from itertools import zip_longest
 
 from qnnlint.placement.support.basic.operands import axis_of, first, present, real_number, result
 from qnnlint.placement.support.measured import HIGH_RANK, high_rank_failure, measured
@@ -42,11 +43,19 @@ def variadic(unit: Unit, target: Target) -> Refusal | None:
     count = len(present(unit))
     if count < 2:
         return Refusal("inputs", f"{unit.op_type} has 1 input; accepted: 2 or more", "remove the node")
+    if unit.op_type == "Mean" and target.is_htp and not _span(present(unit)[:2], result(unit).dims):
+        reason = "Mean's first two inputs do not broadcast to the shape of its result"
+        return Refusal("shape", reason, "put the largest input first")
     if count > 2 and first(unit).quant is not None:  # the provider dequantises them, and works in float
         return measured(unit, target, element="float32")
     quantised_constants = [each for each in present(unit) if each.constant and each.quant and "8" in each.dtype]
     varies = result(unit).rank == HIGH_RANK and any(math.prod(each.dims[:-2]) > 1 for each in quantised_constants)
     return measured(unit, target) or high_rank_failure(target, varies, f"8-bit {unit.op_type} with a constant operand")
+
+
+def _span(operands: list[Operand], dims: tuple[int, ...]) -> bool:
+    sizes = zip_longest(*(reversed(operand.dims) for operand in operands), fillvalue=1)
+    return tuple(map(max, sizes)) == dims[::-1]
 
 
 @checks("PRelu")

@@ -38,15 +38,18 @@ def rearrange(unit: Unit, target: Target) -> Refusal | None:
 
 @checks("Split")
 def split(unit: Unit, target: Target) -> Refusal | None:
-    refusal = require_constant(unit, "split", unit.input(1))
-    return refusal or (_run_as("Transpose", unit, target) if len(unit.outputs) == 1 else measured(unit, target))
+    if refusal := require_constant(unit, "split", unit.input(1)):
+        return refusal
+    if len(unit.outputs) > 1:
+        return measured(unit, target)
+    return _run_as("Transpose" if first(unit).dtype == "int64" else "Reshape", unit, target)
 
 
 def _run_as(form: str, unit: Unit, target: Target) -> Refusal | None:
     refusal = measured(unit, target, form)
     if refusal is None or refusal.cause == "no-float":
         return refusal
-    return refusal._replace(reason=f"the provider runs this {unit.op_type} as a {form}, and {refusal.reason}")
+    return refusal._replace(reason=f"this {unit.op_type} has the limits of a {form}, and {refusal.reason}")
 
 
 @checks("Slice")
@@ -59,8 +62,9 @@ def slice_(unit: Unit, target: Target) -> Refusal | None:
 
 @checks("Tile", "Expand")
 def repeat(unit: Unit, target: Target) -> Refusal | None:
-    if result(unit).rank == 0:
-        return Refusal("rank", f"{unit.op_type} of a scalar to a scalar is refused", "remove the node")
+    sizes = unit.input(1)
+    if sizes is not None and sizes.tensor.size == 0:
+        return Refusal("empty", f"{unit.op_type}'s second input is empty, so it does nothing", "remove the node")
     if unit.op_type == "Expand":
         return require_constant(unit, "shape", unit.input(1)) or measured(unit, target)
     idle = first(unit).rank == HIGH_RANK and first(unit).dims == result(unit).dims
@@ -85,9 +89,13 @@ def pad(unit: Unit, target: Target) -> Refusal | None:
     )
     if refusal:
         return refusal
-    if max(listed(unit, "pads", 1), default=0) < 0:
+    pads, mode = listed(unit, "pads", 1), unit.attribute("mode", "constant")
+    if max(pads, default=0) < 0:
         return _run_as("Slice", unit, target)
-    return measured(unit, target, f"Pad in {unit.attribute('mode', 'constant')} mode")
+    refusal = measured(unit, target, f"Pad in {mode} mode")
+    # What v68 fails on at rank 5 is reflecting the last axis of a batch.
+    spared = mode == "reflect" and (first(unit).dims[:1] == (1,) or not any(pads[HIGH_RANK - 1 :: HIGH_RANK]))
+    return None if spared and refusal and refusal.effect == "fails" and first(unit).rank == HIGH_RANK else refusal
 
 
 def _pad_amounts(unit: Unit) -> Refusal | None:

@@ -24,12 +24,15 @@ def _validate(unit: Unit, target: Target, kernel: str) -> Refusal | None:
     refusal = require_kernel(unit, target, kernel)
     if target.is_htp and not unit.op_type.startswith("Global"):
         refusal = (
-            refusal or _require_every_window(unit) or _require_computable_padding(unit) or _check_v68(unit, target)
+            refusal
+            or _require_every_window(unit)
+            or _require_computable_padding(unit)
+            or _require_fit_for_v68(unit, target)
         )
     return after_layout(refusal)
 
 
-def _check_v68(unit: Unit, target: Target) -> Refusal | None:
+def _require_fit_for_v68(unit: Unit, target: Target) -> Refusal | None:
     window = window_of(unit)
     if unit.op_type == "MaxPool" and window.only_skips:
         return refuse_float32_on_v68(unit, target, "with a kernel of 1 and a stride")
@@ -54,7 +57,7 @@ def _require_every_window(unit: Unit) -> Refusal | None:
 
 def _require_computable_padding(unit: Unit) -> Refusal | None:
     window, counts_padding = window_of(unit), unit.op_type == "LpPool" or integer(unit, "count_include_pad", 0)
-    if unit.op_type == "AveragePool" and not counts_padding and set(window.kernel) == {1}:
+    if unit.op_type == "AveragePool" and not counts_padding and (len(window.kernel) == 1 or set(window.kernel) == {1}):
         return None
     return require_covered(unit, window, "crashes" if counts_padding else "fails")
 

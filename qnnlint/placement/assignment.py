@@ -34,6 +34,18 @@ _LONE_QDQ = Refusal(
     "the provider does not make a partition of a single QuantizeLinear or DequantizeLinear",
     "move the neighbouring op to the target, and this node goes with it",
 )
+_SHAPELESS = Refusal(
+    "undeclared-shape",
+    "the runtime infers no shape for GroupNormalization's result, which the provider finds too late to fall back",
+    "declare the result's shape in the model, as onnx.shape_inference.infer_shapes does",
+    effect="fails",
+)
+
+
+def _is_claimed_without_shape(unit: Unit) -> bool:
+    if unit.op_type != "GroupNormalization" or (result := unit.output()) is None:
+        return False
+    return result.tensor.static_shape is None and all(tensor.static_shape for tensor in unit.node.reads())
 
 
 class Assignment:
@@ -78,6 +90,7 @@ class Assignment:
 
     def _negotiate(self) -> None:
         self.units, self.refusals = group(self._graph, self._target)
+        self.refusals.update((unit, _SHAPELESS) for unit in self.refusals if _is_claimed_without_shape(unit))
         self._first_verdicts = dict(self.refusals)
         disputed = self._settle_neighbours(self._graph)
         self.partitions = self._partition(self.units, [])

@@ -23,6 +23,7 @@ def header(opset, ir_version=10, more=""):
     return f'<ir_version: {ir_version}, opset_import: ["": {opset}{more}]>'
 
 
+MICROSOFT = ', "com.microsoft": 1'
 ROW = "m (float[1,8] x) => (float[1,8] y)"
 IMAGE = "m (float[1,2,4,4] x) => (float[1,2,4,4] y) <float[2,2,1,1] w = {1, 2, 3, 4}>"
 CHOICE = "m (bool c, float[1,8] x) => (float[1,8] y)"
@@ -56,6 +57,14 @@ CASES = {
         header(21, more=', "local": 1')
         + f' {ROW} {{ a = local.F(x) b = Mish(a) y = Cos(b) }} <domain: "local", opset_import: ["": 21]>'
         + " F (i) => (o) { o = Sin(i) }"
+    ),
+    "the runtime has bodies for its own ops": Case(
+        f"{header(17, more=MICROSOFT)} m (float16[1,8] x) => (float16[1,8] y) {{ y = com.microsoft.FastGelu(x) }}"
+    ),
+    "a GroupNormalization without a declared result": Case(
+        "m (float[1,2,4,4] x) => (float[1,2,4,4] y) <float[2] k = {1, 2}>"
+        " { a = GroupNormalization<num_groups = 2>(x, k, k) y = Relu(a) }",
+        fails="undeclared-shape",
     ),
     "float16 is widened on the CPU": Case("m (float16[1,8] x) => (float16[1,8] y) { y = Acos(x) }", 0, "y"),
     "an overridable weight is not folded": Case(

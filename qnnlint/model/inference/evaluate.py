@@ -89,8 +89,9 @@ def _divide(node: Node, left: Array, right: Array) -> Any:
 
 
 def _slice(node: Node, data: Array, *operands: Any) -> Any:
-    given: Any = operands or [node.attributes.get(name) for name in ("starts", "ends", "axes")]
-    starts, ends, axes, steps = (*given, None, None)[:4]
+    given = operands or [node.attributes.get(name) for name in ("starts", "ends", "axes")]
+    padded: list[Any] = [*given, None, None]
+    starts, ends, axes, steps = padded[:4]
     index = [slice(None)] * data.ndim
     for place, (start, end) in enumerate(zip(starts, ends, strict=True)):
         step = 1 if steps is None else int(steps[place])

@@ -20,6 +20,7 @@ def completed(known: Shape | None, other: Shape | None) -> Shape | None:
 
 class Refiner:
     def __init__(self, info: ModelInfo) -> None:
+        self.opset = info.opsets.get("", 0)
         self._standard = StandardOps(info)
         self._folder = Folder()
 

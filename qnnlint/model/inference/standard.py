@@ -95,13 +95,13 @@ class StandardOps:
         return True
 
     def _infer_as_runtime(self, node: Node) -> bool:
-        """Forms that ONNX rejects and the runtime loads: the first GroupNormalization, an STFT of a plain signal."""
+        """The runtime infers no shape for GroupNormalization, and loads an STFT of a signal of rank 2."""
         first, output = node.input(0), node.output()
         if first is None or output is None:
             return False
         if node.op_type == "GroupNormalization":
-            output.dtype = first.dtype  # and no shape: that definition has no inference
-            return node.opset < 21
+            output.dtype = first.dtype
+            return True
         if first.shape is None or len(first.shape) != 2:
             return False
         signal = Tensor(first.name, first.dtype, (*first.shape, 1))
@@ -140,7 +140,7 @@ def anonymous_proto(node: Node, schema: onnx.defs.OpSchema) -> onnx.NodeProto:
             if array is not None:
                 proto.attribute.append(onnx.helper.make_attribute(name, onnx.numpy_helper.from_array(array)))
         elif value == () and name in schema.attributes:
-            proto.attribute.add(name=name, type=schema.attributes[name].type.value)
+            proto.attribute.add(name=name, type=int(schema.attributes[name].type))  # type: ignore[call-overload]
         elif value is not None:
             proto.attribute.append(onnx.helper.make_attribute(name, value))
     return proto

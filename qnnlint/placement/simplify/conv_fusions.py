@@ -101,7 +101,7 @@ def absorb(
     def changed(tensor: Tensor | None, change: Callable[[Any, Any, Any], Any]) -> Callable[[], Array | None]:
         def compute() -> Array | None:
             with np.errstate(all="ignore"):
-                value, terms = np.zeros(channels) if tensor is None else tensor.value(), affine()  # type: ignore[arg-type]
+                value, terms = np.zeros(channels) if tensor is None else tensor.value(), affine()
                 return None if value is None or terms is None else change(value, *terms).astype(weight.dtype)
 
         return compute

@@ -47,11 +47,10 @@ def _sweep(editor: Editor, refiner: Refiner, folds: Callable[[Node], bool]) -> N
         if folds(node):
             editor.remove(node)
             measured += node.reads() if node.op_type == "Shape" else ()
-            for old, new in zip(written, node.outputs, strict=True):
-                if old is not None and new is not None:
-                    swapped[old] = as_initializer(new)
-                    if new is not old:
-                        improved.add(swapped[old])
+            for old, new in zip(filter(None, written), node.writes(), strict=True):
+                swapped[old] = as_initializer(new)
+                if new is not old:
+                    improved.add(swapped[old])
     editor.stale.clear()
     editor.substitute_outputs(swapped)
     for tensor in measured:

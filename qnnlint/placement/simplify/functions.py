@@ -12,6 +12,7 @@ from qnnlint.model.inference.refine import Refiner
 from qnnlint.model.inference.standard import anonymous_proto, find_schema, type_proto
 from qnnlint.model.load import load_graph
 from qnnlint.placement.kernels import has_kernel, version
+from qnnlint.placement.simplify.contrib_functions import contrib_body
 from qnnlint.placement.simplify.editor import Editor
 
 _DOMAIN = "qnnlint"
@@ -26,7 +27,7 @@ def expand(call: Node, refiner: Refiner) -> list[Node] | None:
     body = _body_of(call)
     if body is None:
         return None
-    tensors = dict(zip((*body.inputs, *body.outputs), (*call.reads(), *call.writes()), strict=False))
+    tensors = dict(zip(body.inputs, call.reads(), strict=False)) | dict(zip(body.outputs, call.writes(), strict=False))
     nodes: list[Node] = []
     for member in body.nodes:
         node = Node(
@@ -36,7 +37,7 @@ def expand(call: Node, refiner: Refiner) -> list[Node] | None:
             tuple([tensor and (tensors.get(tensor) or Tensor(call.name)) for tensor in member.outputs]),
             member.attributes,
             member.domain,
-            call.opset,
+            refiner.opset,
             call.index,
             captures=tuple([tensors.get(tensor, tensor) for tensor in member.captures]),
             stands_for=call.origins,
@@ -84,7 +85,7 @@ def has_function(node: Node) -> bool:
 def _body_of(call: Node) -> Graph | None:
     schema = _defining_schema(call)
     if schema is None or call.subgraphs:
-        return None
+        return contrib_body(call)
     if not all(tensor.dtype for tensor in call.reads()):
         return None
     types = [type_proto(t.dtype, t.shape, t.container).SerializeToString() if t else b"" for t in call.inputs]

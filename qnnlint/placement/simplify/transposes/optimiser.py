@@ -39,7 +39,7 @@ def _leading_to_transposes(editor: Editor) -> _Leading:
         if perm not in perms and len(perms) < _MOST_PERMS:
             perms.add(perm)
             node = editor.producer(tensor)
-            handler = node and HANDLERS.get(node.qualified_type)
+            handler = None if node is None else HANDLERS.get(node.qualified_type)
             if node is not None and handler is not None and handler.transposes_outputs:
                 pending += [(node.input(position), perm) for position in handler.positions(node)]
     return leading

@@ -6,13 +6,13 @@ from qnnlint.model.graph import Graph
 from qnnlint.placement.finalise.bindings import clashing_inputs, dropped_inputs, unbound_outputs
 from qnnlint.placement.finalise.context_size import oversized_context
 from qnnlint.placement.finalise.edges import missing_edges, wide_edges
-from qnnlint.placement.finalise.groups import has_inner_slope, missing_kernels
+from qnnlint.placement.finalise.kernels import has_inner_slope, missing_kernels
 from qnnlint.placement.finalise.partition import Partition
 from qnnlint.placement.finalise.regrouped_layer import regrouped_layers
 from qnnlint.placement.finalise.rms_norm import gamma_first
 from qnnlint.placement.finalise.scales import unusable_scales
 from qnnlint.placement.finalise.vtcm import long_rows
-from qnnlint.placement.finalise.without_fp16 import wide_transposes
+from qnnlint.placement.finalise.without_fp16 import clashing_kernels, wide_transposes
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import Failure, Refusal
 from qnnlint.target import Target
@@ -29,6 +29,7 @@ _CHECKS = (
     unusable_scales,
     missing_kernels,
     wide_transposes,
+    clashing_kernels,
 )
 
 

@@ -14,7 +14,8 @@ class Partition:
         made = {tensor: node for node in self.unit_of for tensor in node.outputs if tensor is not None}
         self.inputs: dict[Tensor, Node] = {}  # with the first node that reads each
         for node in self.unit_of:
-            for tensor in node.inputs + node.captures:
+            # CastLike reads only the type of its second operand.
+            for tensor in node.inputs[:1] if node.op_type == "CastLike" else node.inputs + node.captures:
                 if tensor is not None and tensor not in made and (tensor.overridable or not tensor.stored):
                     self.inputs.setdefault(tensor, node)
         needed = set(graph.outputs)

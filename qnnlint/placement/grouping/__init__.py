@@ -9,6 +9,7 @@ from qnnlint.placement.grouping.fusions import fuse
 from qnnlint.placement.grouping.fusions.pool import Pool
 from qnnlint.placement.grouping.qdq import node_units
 from qnnlint.placement.startup.overrides import packaged_ops
+from qnnlint.placement.support.basic.movement import padded_indices
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import DYNAMIC_SHAPE, Refusal
 from qnnlint.target import Target
@@ -40,6 +41,8 @@ def group(
             refusals[unit] = options.OFFLOADED
         elif (refusal := judge(unit, target)) is not None:
             refusals[unit] = _explained(refusal, unit, pool)
+        elif op_type == "NonZero" and (refusal := padded_indices(graph.consumers(unit.node.output()))):
+            refusals[unit] = refusal
     return units, refusals
 
 

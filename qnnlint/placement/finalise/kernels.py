@@ -1,4 +1,4 @@
-"""QDQ groups that validate, although HTP has no kernel for them."""
+"""Units that validate, although HTP has no working kernel for them."""
 
 from collections.abc import Iterator
 
@@ -17,6 +17,12 @@ _FLOAT_RECIPROCAL = Refusal(
     "HTP cannot finalise a Reciprocal that reads a DequantizeLinear and whose result stays in float",
     "put a QuantizeLinear and a DequantizeLinear after it, or leave its input in float",
     effect="fails",
+)
+_WIDE_GATHER = Refusal(
+    "gather-rank-5",
+    "HTP compiles a float Gather whose result has rank 5 and a first axis above 1, and then cannot run it",
+    "flatten the indices so that the result has rank 4 or less, and Reshape it afterwards",
+    effect="run-fails",
 )
 
 
@@ -40,3 +46,12 @@ def missing_kernels(partition: Partition) -> Iterator[Failure]:
             yield Failure(_INNER_SLOPE, unit.origins)
         elif unit.node.op_type == "Reciprocal" and unit.is_qdq_group and unit.nodes[-1] is unit.node:
             yield Failure(_FLOAT_RECIPROCAL, unit.origins)
+        elif unit.node.op_type == "Gather" and not unit.fusion and _grows_to_five_axes(unit):
+            yield Failure(_WIDE_GATHER, unit.origins)
+
+
+def _grows_to_five_axes(gather: Unit) -> bool:
+    data, result = gather.input(0), gather.output()
+    if data is None or result is None or not data.dtype.startswith("float"):
+        return False
+    return data.rank < len(result.dims) == 5 and result.dims[0] > 1

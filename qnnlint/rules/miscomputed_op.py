@@ -35,7 +35,7 @@ INFO = RuleInfo(
     "| Resize | opset 10 |\n"
     "| RoiAlign | before opset 16 |\n"
     "| LSTM, GRU | `input_forget=1`; `sequence_lens` shorter than the input |\n"
-    "| Clip | before opset 11: the bounds are ignored |\n"
+    "| Clip | before opset 11: the bounds are ignored; quantised, with a range wider than its bounds |\n"
     "| STFT | float16 with a window |\n"
     "| BatchNormalization | quantised, when the folded bias rounds past the top of int32 |\n"
     "| RMSNormalization | a scalar scale |\n"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from qnnlint.model.dtypes import FLOATS
 from qnnlint.ranges.constants import scalar
 from qnnlint.ranges.elementwise import ELEMENTWISE, number
+from qnnlint.ranges.encoding import encoding_of
 from qnnlint.rules.shared.miscomputations.miscomputation import (
     Check,
     Miscomputation,
@@ -16,7 +17,7 @@ from qnnlint.rules.shared.miscomputations.miscomputation import (
     result_dims,
 )
 from qnnlint.rules.shared.numbers import FP16_MAX
-from qnnlint.rules.shared.quantised import Q, floats
+from qnnlint.rules.shared.quantised import DQ, Q, floats
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Graph, Tensor
@@ -31,6 +32,7 @@ _CHANNELS_LAST = (
     "MaxPool",
     "Resize",
 )
+_ABSORB_CLIP = ("Add", "Conv", "ConvTranspose", "Mul")
 _MOST_STEPS = 16
 _WHOLE_NUMBERS = ("Cast", "Ceil", "Floor", "Round", "Sign")
 
@@ -101,8 +103,9 @@ def _pad(unit: Unit, graph: Graph) -> Miscomputation | None:
 
 
 def _gather(unit: Unit, _: Graph) -> Miscomputation | None:
+    """In float the same form may not run at all, and the placement reports it as a failure."""
     data = input_dims(unit)
-    if len(result_dims(unit)) != 5 or len(input_dims(unit, 1)) < 2 or not data or data[0] == 1:
+    if not unit.is_qdq_group or len(result_dims(unit)) != 5 or len(input_dims(unit, 1)) < 2 or not data or data[0] == 1:
         return None
     if unit.attribute("axis", 0) in (0, -len(data)):
         return None
@@ -151,9 +154,31 @@ def _roi_align(unit: Unit, _: Graph) -> Miscomputation | None:
     )
 
 
-def _clip(unit: Unit, _: Graph) -> Miscomputation | None:
-    if number(unit.node, "min", -inf) < -FP16_MAX and number(unit.node, "max", inf) > FP16_MAX:
+def _absorbed_clip(unit: Unit, graph: Graph) -> Miscomputation | None:
+    """HTP merges a quantised Clip into the op before it, and leaves the clipping to the output's range."""
+    result, low, high = unit.output(), scalar(unit.node.input(1)), scalar(unit.node.input(2))
+    encoding = encoding_of(result.quant.node) if result is not None and result.quant else None
+    data = unit.input(0)
+    q = graph.producer(data.tensor) if data is not None else None
+    source = graph.producer(q.input(0)) if q is not None else None
+    if encoding is None or low is None or high is None or source is None or source.op_type not in _ABSORB_CLIP:
         return None
+    feeder = graph.producer(source.input(0))
+    slack = 0.02 * (encoding.high - encoding.low)
+    below, above = encoding.low < low - slack, encoding.high > high + slack
+    if feeder is None or feeder.op_type != DQ or not (below or above) or (encoding.bits == 8 and above):
+        return None
+    return Miscomputation(
+        "absorbed",
+        f"HTP drops a quantised Clip after {source.op_type} when its output range is wider than its bounds",
+        "give its output a range within the bounds: quantise with extra_options={'ActivationSymmetric': False}",
+        "warning",
+    )
+
+
+def _clip(unit: Unit, graph: Graph) -> Miscomputation | None:
+    if number(unit.node, "min", -inf) < -FP16_MAX and number(unit.node, "max", inf) > FP16_MAX:
+        return _absorbed_clip(unit, graph)
     return Miscomputation(
         "attributes",
         "the provider ignores the bounds of a Clip that holds them as attributes, as before opset 11",

@@ -20,7 +20,7 @@ _FLOAT_RECIPROCAL = Refusal(
 )
 _WIDE_GATHER = Refusal(
     "gather-rank-5",
-    "HTP compiles a float Gather whose result has rank 5 and a first axis above 1, and then cannot run it",
+    "a float Gather whose result has rank 5 and a first axis above 1 compiles, then fails or gives wrong numbers",
     "flatten the indices so that the result has rank 4 or less, and Reshape it afterwards",
     effect="run-fails",
 )

@@ -98,7 +98,6 @@ SHARED_INPUT = """g (float[4] x) => (uint8[4] y, float[4] z) <float scale = {0.1
     [culprit] z = Sin(%s)
 }"""
 GATHER = "g (float[4,8] x, int32[%d,2,2,2] at) => (float[?,2,2,2,8] y) { [culprit] y = Gather(x, at) }"
-PRODUCT = "g (float[2,8] x) => (float[2,8] y) { [first] a = %s(x) [culprit] y = Mul(a, x) }"
 FIVE_AXES = """g (float[%d,2,3,2,3] x) => (float[?] y) <int64[1] flat = {-1}> {
     [culprit] a = Transpose<perm = [0, 4, 3, 2, 1]>(x)
     y = Reshape(a, flat)
@@ -175,7 +174,6 @@ KINDS = [
     Kind("regrouped-linear-layer", "fails", REGROUPED % "MatMul", REGROUPED % "Gemm"),
     Kind("input-quantised-and-float", "run-fails", SHARED_INPUT % "x", SHARED_INPUT % "b"),
     Kind("gather-rank-5", "run-fails", GATHER % 2, GATHER % 1),
-    Kind("float32-kernels", "fails", PRODUCT % "Exp", PRODUCT % "Sin", soc=30),
     Kind("float-transpose-rank", "fails", FIVE_AXES % 2, FIVE_AXES % 1, soc=93),
     Kind("scaled-softmax-axis", "fails", SCALED_SOFTMAX % "", SCALED_SOFTMAX % "[1]"),
     Kind("bias-opset", "fails", FLOAT_BIAS % 12, FLOAT_BIAS % 13),

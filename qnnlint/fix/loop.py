@@ -19,6 +19,7 @@ from qnnlint.rules.fixes.edit import Change, Request
 from qnnlint.target import Target
 
 _MOST_ROUNDS = 32
+_MOST_HALVINGS = 24  # each trial runs the whole model
 
 
 class Applied(NamedTuple):
@@ -118,13 +119,14 @@ class Fixer:
         """The changes that pass together: all if possible, else as many as halving finds."""
         kept: list[Change] = []
         waiting = [changes] if changes else []
+        tried = 0
         while waiting:
-            batch = waiting.pop()
+            batch, tried = waiting.pop(), tried + 1
             try:
                 check(kept + batch)
                 kept += batch
             except RejectedError as rejection:
-                if len(batch) == 1 or self.reference().outputs is None:
+                if len(batch) == 1 or tried > _MOST_HALVINGS or self.reference().outputs is None:
                     self.rolled_back += [(change, str(rejection)) for change in batch]
                 else:
                     waiting += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]

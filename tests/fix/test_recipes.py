@@ -17,7 +17,7 @@ from qnnlint.runtime_check.inputs import generate_inputs
 from qnnlint.runtime_check.numbers import compare
 from qnnlint.target import make_target
 from tests.fix.cases import CASES
-from tests.helpers import lint_text, save
+from tests.helpers import ROOT, lint_text, save
 from tools import oracle
 from tools.fix_rate import run_forked
 
@@ -95,10 +95,12 @@ def test_the_fixed_model_runs_wholly_and_rightly_on_htp(mended, number):
             np.testing.assert_allclose(got.reshape(want.shape), want, atol=CASES[number].fix == "lower-qlinear")
 
 
-def test_every_recipe_has_a_case():
+def test_every_recipe_has_a_case_and_is_in_the_manual():
     cures = (recipe for group in (*catalogue.CURES.values(), *fallbacks.IN_CONTEXT.values()) for recipe in group)
     recipes = {recipe.remedy.id for recipe in (*cures, *(recipe for recipe, _ in ATTEMPTS))}
     assert recipes - {case.fix for case in CASES} == set()
+    manual = (ROOT / "docs" / "fixes.md").read_text(encoding="utf-8")
+    assert [name for name in sorted(recipes) if f"`{name}`" not in manual] == []
 
 
 def test_the_fixable_rules_exist_and_cover_the_catalogue():

@@ -27,13 +27,21 @@ from qnnlint.rules.fixes.site import Site
 from qnnlint.rules.rule import Context, Diagnostic
 
 # Rules whose findings name nodes that the target refuses, or fails on.
-REFUSAL_RULES = ("unsupported-op", "session-failure", "run-failure", "control-flow", "expanded-op")
+REFUSAL_RULES = (
+    "unsupported-op",
+    "session-failure",
+    "run-failure",
+    "control-flow",
+    "expanded-op",
+    "cpu-optimised-model",
+)
 # Rules with a cure of their own, for each node of the finding that it fits.
 CURES: dict[str, tuple[Recipe, ...]] = {
     "ignored-encoding": (quantised.run_in_float,),
     "mistaken-fusion": (activations.approximate_erf,),
     "miscomputed-op": (
         numbers.separate_casts,
+        activations.lower_clip,
         types.cast_in_steps,
         norms.lower_batch_norm,
         norms.lower_layer_norm,

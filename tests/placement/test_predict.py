@@ -66,6 +66,12 @@ CASES = {
         " { a = GroupNormalization<num_groups = 2>(x, k, k) y = Relu(a) }",
         fails="undeclared-shape",
     ),
+    "a Cast that is fused into a normalisation": Case(
+        f"{header(17)} m (int32[1,2] x) => (float[1,2] y) <float two = {{2}}, float[2] k = {{1, 2}}> {{"
+        " a = Cast<to = 1>(x) b = ReduceMean<axes = [-1]>(a) d = Sub(a, b) e = Pow(d, two)"
+        " f = ReduceMean<axes = [-1]>(e) g = Add(f, two) h = Sqrt(g) i = Div(d, h) j = Mul(i, k) y = Add(j, k) }",
+        fails="fused-cast",
+    ),
     "float16 is widened on the CPU": Case("m (float16[1,8] x) => (float16[1,8] y) { y = Acos(x) }", 0, "y"),
     "an overridable weight is not folded": Case(
         "m (float[2] x, float[2] k = {1, 2}) => (float[2] y) { a = Cosh(k) y = Add(x, a) }", 1, "a"

@@ -6,9 +6,17 @@ from qnnlint.model.dtypes import DTYPE_CODES, FLOATS
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.placement.simplify.editor import Editor
 from qnnlint.placement.simplify.values import is_op, listed, other_operand, scalar
+from qnnlint.placement.verdict import Failure, Refusal
 
 _GELU_OPSET = 20
 _LAYER_NORM_OPSET = 17
+
+_NOT_FLOAT = Refusal(
+    "fused-cast",
+    "the runtime fuses this Cast with the spelt-out normalisation after it, into a LayerNormalization of integers",
+    "write the normalisation as one LayerNormalization node",
+    effect="fails",
+)
 
 
 def _then(editor: Editor, node: Node | None, *op_types: str) -> list[Node]:
@@ -77,6 +85,8 @@ def fuse_layer_norm(editor: Editor) -> None:
         if "float64" in (operand.dtype, scale.dtype):
             attributes["stash_type"] = DTYPE_CODES["float64"]
         members = [*centring, power, *spread, *cast, *affine]
+        if operand.dtype and operand.dtype not in FLOATS:
+            editor.failures.append(Failure(_NOT_FLOAT, members[0].origins))
         editor.remove(*members)
         editor.add("LayerNormalization", [operand, scale, bias], affine[1].outputs, attributes, replaces=members)
 

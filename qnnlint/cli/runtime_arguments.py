@@ -50,6 +50,8 @@ def settings_from(args: argparse.Namespace) -> RuntimeSettings | None:
     names = [field.name for field in fields(RuntimeSettings) if field.name not in _SHARED]
     given = {name: value for name in names if (value := getattr(args, name)) is not None}
     if not args.runtime_check:
+        if args.fix:
+            given.pop("inputs", None)  # --fix verifies and calibrates with them
         if given:
             flag = next(iter(given)).replace("ssh_options", "ssh_option").replace("_", "-")
             raise UsageError(f"--{flag} needs --runtime-check")

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from math import copysign, hypot, inf, isfinite, sqrt
 from typing import NamedTuple
 
+FP16_MAX = 65504.0
 HUGE = 1e100  # stands for infinity in an estimate, so that its squares and products stay finite
 MAX_HOPS = 8  # after more weighted sums than this an estimate is worthless
 _PRODUCT_DEVIATIONS = 2.5  # two varying factors are seldom extreme together

@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from qnnlint.ranges.families import COMPARISONS, MOVES
+from qnnlint.ranges.range import FP16_MAX
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Graph, Node, Tensor
@@ -60,6 +61,8 @@ class Saturation:
             return POSITIVE
         if op in ("ArgMin", "ReduceMin"):
             return NEGATIVE
+        if op == "QuantizeLinear" and not position and (encoding := self._ranges.encodings.get(node)):
+            return _BOTH & sides(encoding.low, encoding.high, FP16_MAX)
         if op in ("Clip", "Max", "Min"):
             return self._limited(node, position)
         if op in _PASSES:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.ranges.constants import scalar
 from qnnlint.ranges.families import WEIGHTED_SUMS
+from qnnlint.ranges.range import FP16_MAX
 from qnnlint.ranges.saturation import NEGATIVE_OUTPUT, POSITIVE_OUTPUT, sides
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.numbers import FP16_MAX, SIMULATOR, STATE_THE_RANGE, Numbers, figure, is_float
+from qnnlint.rules.shared.numbers import SIMULATOR, STATE_THE_RANGE, Numbers, figure, is_float
 from qnnlint.rules.shared.spelt_norms import spelt_norms
 from qnnlint.target import HTP
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.model.dtypes import INTEGERS
+from qnnlint.ranges.range import FP16_MAX
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.numbers import FP16_MAX, SIMULATOR, STATE_THE_RANGE, Numbers, figure
+from qnnlint.rules.shared.numbers import SIMULATOR, STATE_THE_RANGE, Numbers, figure
 from qnnlint.target import HTP
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import pytest
 
 import qnnlint
 from qnnlint.ranges.constants import BUDGET
-from qnnlint.rules import absurd_scale, fp16_norm_overflow, fp16_overflow, int32_overflow
+from qnnlint.rules import absurd_scale, erased_mask, fp16_norm_overflow, fp16_overflow, int32_overflow
 from tests.helpers import findings_of, lint_text, parse, save
 
 HUGE_FACTOR = fp16_overflow.INFO.bad[0].model
@@ -45,6 +45,12 @@ def test_severity_follows_the_input_range(high, expected):
 def test_a_mask_that_only_reaches_an_output_is_a_note():
     text = "g (bool[8] k, float[8] x) => (float[8] y) <float m = {-3e38}> { y = Where(k, x, m) }"
     assert severities(text, "fp16-overflow") == ["note"]
+
+
+def test_a_quantiser_cuts_a_mask_before_fp16_can():
+    text = erased_mask.INFO.bad[0].model.replace("{-100}", "{-3.4e38}")
+    assert not severities(text, "fp16-overflow")
+    assert severities(text, "erased-mask") == ["note"]
 
 
 def test_a_norm_of_unknown_size_is_a_note():

@@ -33,7 +33,7 @@ AGAINST_THE_CPU = [
     "vanishing-floor",
     "wide-conv-padding",
 ]
-AGAINST_THE_FLOAT_MODEL = ["absurd-scale", "unlike-ranges"]  # the CPU is as wrong as HTP on these
+AGAINST_THE_FLOAT_MODEL = ["absurd-scale", "erased-mask", "unlike-ranges"]  # the CPU is as wrong as HTP on these
 
 
 def examples(*rule_ids):

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from qnnlint.placement.unit import Unit
     from qnnlint.rules.rule import Context
 
-FP16_MAX = 65504.0
 FP16_ROUNDS_TO_ZERO = 2.0**-25  # half of the smallest subnormal
 STATE_THE_RANGE = "if the inputs are not of about unit size, state their range with --input-range [NAME=]LOW:HIGH"
 SIMULATOR = "Measured on the HTP simulator of onnxruntime-qnn 2.7.0 against the CPU provider, not on a device."

@@ -9,6 +9,7 @@ from qnnlint.model.dtypes import FLOATS
 from qnnlint.ranges.constants import scalar
 from qnnlint.ranges.elementwise import ELEMENTWISE, number
 from qnnlint.ranges.encoding import encoding_of
+from qnnlint.ranges.range import FP16_MAX
 from qnnlint.rules.shared.miscomputations.miscomputation import (
     Check,
     Miscomputation,
@@ -16,7 +17,6 @@ from qnnlint.rules.shared.miscomputations.miscomputation import (
     input_dtype,
     result_dims,
 )
-from qnnlint.rules.shared.numbers import FP16_MAX
 from qnnlint.rules.shared.quantised import DQ, Q, floats
 
 if TYPE_CHECKING:

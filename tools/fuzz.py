@@ -13,6 +13,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
@@ -71,7 +72,7 @@ def _bend_type(model: onnx.ModelProto, draw: random.Random) -> None:
     elif choice == 2:
         declared.shape.dim.add(dim_value=draw.choice(ODD_NUMBERS))
     elif choice == 3:
-        declared.shape.dim.pop()
+        del declared.shape.dim[-1:]
     elif choice == 4:
         draw.choice(declared.shape.dim).dim_param = "n"
     else:
@@ -116,7 +117,8 @@ def bend(data: bytes, draw: random.Random) -> bytes | None:
     """The model with one thing made odd; None where the chosen change does not apply."""
     try:
         model = onnx.ModelProto.FromString(data)
-        draw.choice(BENDS)(model, draw)
+        with np.errstate(all="ignore"):
+            draw.choice(BENDS)(model, draw)
     except (
         DecodeError,
         IndexError,

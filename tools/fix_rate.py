@@ -106,6 +106,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=200, help="models to draw; those with a fallback are fixed")
     parser.add_argument("--ops", nargs="+", default=[], help="as for tools.differential")
+    parser.add_argument("--only", nargs="+", type=int, help="the numbers of the models to look at again")
     parser.add_argument("--cache", type=Path, help="folder that keeps the compiler's verdicts on the originals")
     parser.add_argument("--save", type=Path, help="folder that keeps the models, before and after")
     arguments = parser.parse_args()
@@ -114,8 +115,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.save or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        for sample in suite.samples(arguments.seed, arguments.count, arguments.ops):
-            if ask(sample, arguments.cache).outcome != "cpu":
+        for number, sample in enumerate(suite.samples(arguments.seed, arguments.count, arguments.ops)):
+            if (arguments.only and number not in arguments.only) or ask(sample, arguments.cache).outcome != "cpu":
                 continue
             verdict, result = _fix(sample, folder)
             quantised = any(node.op_type == "QuantizeLinear" for node in sample.model.graph.node)

@@ -55,6 +55,5 @@ def fix_model(
     if path == Path("-") or (path.exists() and not path.is_file()):
         raise UsageError("--fix reads the model several times, so it needs a file rather than a pipe")
     output = args.output_model or path.with_suffix(".qnn.onnx")
-    return fix_file(
-        path, output, target, settings, unsafe=args.unsafe_fixes, overwrite=args.overwrite, progress=progress
-    )
+    choices = {"unsafe": args.unsafe_fixes, "overwrite": args.overwrite, "inputs": args.inputs or ()}
+    return fix_file(path, output, target, settings, progress=progress, **choices)

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from qnnlint.config.settings import Settings
 from qnnlint.errors import QnnlintError
+from qnnlint.fix.calibration import Probe
 from qnnlint.fix.files import Drafts
 from qnnlint.fix.passes import apply
+from qnnlint.fix.samples import Samples
 from qnnlint.fix.standing import Standing, checker_complaints
 from qnnlint.fix.verify import CPU_PROVIDER, Answer, Difference, Run, Verifier
 from qnnlint.rules.fixes import whole_model
 from qnnlint.rules.fixes.catalogue import REFUSAL_RULES, changes_for
 from qnnlint.rules.fixes.edit import Change, Request
+from qnnlint.rules.fixes.grids import pending_in
 from qnnlint.target import Target
 
 _MOST_ROUNDS = 32
@@ -31,6 +35,17 @@ class RejectedError(Exception):
     """A draft is worse than the one before. The text says how."""
 
 
+@contextlib.contextmanager
+def _as_rejection() -> Iterator[None]:
+    """A library's refusal of an odd model must not cost the other fixes."""
+    try:
+        yield
+    except (OSError, QnnlintError):
+        raise
+    except Exception as error:
+        raise RejectedError(f"it could not be applied: {type(error).__name__}: {error}") from error
+
+
 def plan(standing: Standing, request: Request) -> list[Change]:
     """Changes to the whole model go first and alone, since they move the nodes that edits refer to."""
     ctx = standing.context
@@ -38,6 +53,8 @@ def plan(standing: Standing, request: Request) -> list[Change]:
     changes = list({(change.remedies, *(edit.node for edit in change.edits)): change for change in found}.values())
     whole = [change for change in changes if not change.edits]
     versions = [change for change in whole if change.remedy == whole_model.LOWER_VERSIONS]
+    # Calibration comes last, since a mask or a floor that is yet to be mended would spoil the ranges.
+    changes = [change for change in changes if not pending_in(change.edits)] or changes
     # Mending a failure often ends the doubts about numbers there, as when it lets HTP fuse a norm.
     return versions or whole or [change for change in changes if change.rule in REFUSAL_RULES] or changes
 
@@ -52,6 +69,7 @@ class Fixer:
         settings: Settings,
         run: Run,
         progress: Callable[[str], None],
+        inputs: Sequence[str | Path] = (),
     ) -> None:
         """`first` is the original as a draft."""
         self.applied: list[Applied] = []
@@ -64,19 +82,20 @@ class Fixer:
         self._progress = progress
         self.current = Standing(first, target, self._settings)
         ctx = self.current.context
-        self._verifier = Verifier(ctx.graph, ctx.placement.total_compute, settings, run)
-        self._count_partitions = False
+        self.samples = Samples(ctx.graph, settings, inputs)
+        self._verifier = Verifier(ctx.graph, ctx.placement.total_compute, self.samples, run)
+        self._strictly = False
         self._references = [original, first]
         self._complaints = checker_complaints(first)
         self._built: dict[tuple[int, ...], Path] = {}
 
     def fix(self, *, unsafe: bool) -> None:
-        """A round may add partitions that a later one joins again. Only if some remain is each round held to that."""
+        """A round may add partitions or findings that a later one removes. If some remain, no round may add any."""
         start, complaints = self.current, self._complaints
         self._rounds(unsafe)
-        if self.current.partitions > start.partitions and self.current.failures == start.failures:
+        if self.current.worse_than(start):
             self.current, self._complaints, self.applied, self.rolled_back = start, complaints, [], []
-            self._count_partitions = True
+            self._strictly = True
             self._rounds(unsafe)
 
     def _rounds(self, unsafe: bool) -> None:
@@ -97,6 +116,12 @@ class Fixer:
 
     def _round(self, changes: list[Change]) -> bool:
         self._built = {}
+        if pending_in(edit for change in changes for edit in change.edits):
+            try:
+                self._calibrate(changes)
+            except RejectedError as rejection:
+                self.rolled_back += [(change, str(rejection)) for change in changes]
+                return False
         kinds: dict[object, list[Change]] = {}
         for change in changes:
             kinds.setdefault(change.remedy, []).append(change)
@@ -114,6 +139,23 @@ class Fixer:
             if self.reference().outputs is None:
                 self._references.append(draft)
         return bool(kept)
+
+    def _calibrate(self, changes: list[Change]) -> None:
+        self._progress("calibrating")
+        for constant in pending_in(edit for change in changes for edit in change.edits):
+            constant.wanted = True
+        model = self._drafts.load(self.current.path)
+        with _as_rejection():
+            apply(model, changes, self.current.context.graph, calibrated=False)
+            probe = Probe(model)
+            draft = self._drafts.save(model)
+        runs = []
+        for feeds in self.samples.for_calibrating() if probe.needs_runs else ():
+            answer = self._verifier.run(draft, feeds)
+            if answer.outputs is None:
+                raise RejectedError(f"it cannot be calibrated on the CPU: {answer.problem}")
+            runs.append(answer.outputs)
+        probe.settle(draft, runs)
 
     def _sift(self, changes: list[Change], check: Callable[[list[Change]], object]) -> list[Change]:
         """The changes that pass together: all if possible, else as many as halving finds."""
@@ -136,13 +178,9 @@ class Fixer:
         key = tuple(map(id, changes))
         if key not in self._built:
             model = self._drafts.load(self.current.path)
-            try:
+            with _as_rejection():
                 apply(model, changes, self.current.context.graph)
                 draft = self._drafts.save(model)
-            except (OSError, QnnlintError):
-                raise
-            except Exception as error:  # a library's refusal of an odd model must not cost the other fixes
-                raise RejectedError(f"it could not be applied: {type(error).__name__}: {error}") from error
             for before, after in zip(self._complaints, checker_complaints(draft), strict=True):
                 if after and not before:
                     raise RejectedError(f"ONNX's checker refuses the result: {after}")
@@ -173,7 +211,7 @@ class Fixer:
     def _check_whole(self, changes: list[Change]) -> None:
         draft = self._build(changes)
         standing = Standing(draft, self._target, self._settings)
-        if worse := standing.worse_than(self.current, partitions=self._count_partitions):
+        if worse := standing.worse_than(self.current, strictly=self._strictly):
             raise RejectedError(worse)
         enables_others = changes[0].remedy == whole_model.INLINE_FUNCTIONS
         if not enables_others and not standing.better_than(self.current, {change.rule for change in changes}):

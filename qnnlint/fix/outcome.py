@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from qnnlint.model.load import load_graph
 from qnnlint.model.model_file import open_model
 from qnnlint.model.suffixes import TEXT_SUFFIXES
 from qnnlint.rules.fixes.edit import Change, Request
+from qnnlint.rules.fixes.grids import pending_in
 from qnnlint.target import Target
 from qnnlint.text_file import os_reason
 
@@ -36,12 +37,13 @@ def fix_file(
     *,
     unsafe: bool = False,
     overwrite: bool = False,
+    inputs: Sequence[str | Path] = (),
     progress: Callable[[str], None] = no_progress,
     run: Run | None = None,
 ) -> Result:
     """Write the fixed model and lint it. When that cannot be done, the result is the original's, with the error.
 
-    `run` stands in for the guarded child processes that verification starts.
+    `inputs` are files as for `--inputs`. `run` stands in for the guarded child processes that verification starts.
     """
     before = lint_model(path, replace(target, dims={}), replace(settings, runtime=None))
     if before.placement is None:
@@ -50,7 +52,7 @@ def fix_file(
         with contextlib.ExitStack() as stack:
             stack.enter_context(_quiet_libraries())
             run = run or stack.enter_context(guarded_runs(settings))
-            fixes = _fix(path, output, target, settings, unsafe, overwrite, progress, run)
+            fixes = _fix(path, output, target, settings, unsafe, overwrite, inputs, progress, run)
     except QnnlintError as error:
         return replace(before, errors=(*before.errors, Problem(str(error))))
     except OSError as error:
@@ -66,6 +68,7 @@ def _fix(
     settings: Settings,
     unsafe: bool,
     overwrite: bool,
+    inputs: Sequence[str | Path],
     progress: Callable[[str], None],
     run: Run,
 ) -> dict[str, Any]:
@@ -80,7 +83,7 @@ def _fix(
         progress("reading the weights")
         drafts = Drafts(Path(folder).absolute())
         first = drafts.take_in(file, graph.info)
-        fixer = Fixer(first if file.text_format else path, first, drafts, target, settings, run, progress)
+        fixer = Fixer(first if file.text_format else path, first, drafts, target, settings, run, progress, inputs)
         fixer.fix(unsafe=unsafe)
         if fixer.rolled_back and fixer.reference().outputs is None:
             raise QnnlintError(
@@ -112,6 +115,7 @@ def _account(fixer: Fixer, original: Graph, *, unsafe: bool, on_target: bool) ->
     final = fixer.current.context.graph
     ends = {x.name: x for x in (*original.inputs, *original.outputs)}
     changed = dict.fromkeys(old.name for change, _ in fixer.applied for old, _ in change.interface)
+    calibrated = any(constant.grid for change, _ in fixer.applied for constant in pending_in(change.edits))
     return {
         "applied": _entries((change, {"error": _figures(errors[change.remedy])}) for change, _ in fixer.applied),
         "rolled_back": _first_attempts(fixer.rolled_back),
@@ -121,6 +125,7 @@ def _account(fixer: Fixer, original: Graph, *, unsafe: bool, on_target: bool) ->
             for x in (*final.inputs, *final.outputs)
             if x.name in changed
         ],
+        "calibration": fixer.samples.describe_calibration() if calibrated else None,
         "verified": verified,
     }
 

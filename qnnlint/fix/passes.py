@@ -8,6 +8,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 from onnxscript import optimizer
 
+from qnnlint.fix.calibration import drop_repeats
 from qnnlint.fix.rewrite import apply_edits
 from qnnlint.fix.seams import cancel_seams, ir_type, narrow_interface
 from qnnlint.model.graph import Graph
@@ -18,7 +19,7 @@ from qnnlint.rules.fixes.edit import Change
 _FIRST_IR_WITH_FREE_INITIALIZERS = 4
 
 
-def apply(model: ir.Model, changes: Sequence[Change], graph: Graph) -> None:
+def apply(model: ir.Model, changes: Sequence[Change], graph: Graph, *, calibrated: bool = True) -> None:
     """`graph` is the linter's view of the model, from which the changes were planned."""
     if model.ir_version < _FIRST_IR_WITH_FREE_INITIALIZERS:
         _drop_initializer_inputs(model, graph)
@@ -28,6 +29,8 @@ def apply(model: ir.Model, changes: Sequence[Change], graph: Graph) -> None:
         apply_edits(model, edits)
         narrow_interface(model.graph, [pair for change in changes for pair in change.interface])
         cancel_seams(model.graph)
+        if calibrated:  # until then all grids look alike
+            drop_repeats(model.graph)
         common.RemoveUnusedNodesPass()(model)
 
 

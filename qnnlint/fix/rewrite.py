@@ -8,11 +8,13 @@ from typing import Any
 import onnx_ir as ir
 from onnxscript.rewriter import pattern
 
+from qnnlint.fix.calibration import GRID
 from qnnlint.fix.names import Names
 from qnnlint.fix.seams import SEAM, ir_type
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.rules.fixes.carriers import is_seam
 from qnnlint.rules.fixes.edit import Edit
+from qnnlint.rules.fixes.grids import grid_of
 from qnnlint.rules.fixes.sketch import weights
 
 
@@ -21,6 +23,8 @@ def apply_edits(model: ir.Model, edits: Iterable[Edit]) -> None:
     by_output: dict[str, Edit] = {}
     for edit in edits:
         by_output.setdefault(edit.node.writes()[0].name, edit)
+    for node in (node for edit in by_output.values() for node in edit.replacement):
+        model.opset_imports.setdefault(node.domain, node.opset)
     replacer = _Replacer(model.graph, by_output)
     kinds = {(edit.node.domain, edit.node.op_type, len(edit.node.outputs)) for edit in by_output.values()}
     # The IR drops omitted outputs at the end of a node.
@@ -79,6 +83,7 @@ class _Replacer:
         made = values[0].producer()
         assert made is not None
         made.name, made.meta[SEAM] = name, is_seam(node)
+        made.meta[GRID] = grid_of(node)
         if node.op_type == "Identity":
             self._identities.append(made)
         return values

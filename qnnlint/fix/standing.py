@@ -30,27 +30,36 @@ class Standing:
         self.partitions = max(len(placement.partitions), 1)
         self.causes: Counter[str] = Counter()
         self.serious: Counter[tuple[str, str]] = Counter()
+        self.incurable: Counter[tuple[str, str]] = Counter()
         for rule, diagnostic in self.diagnostics:
             self.causes[rule] += len(diagnostic.nodes) or 1
             severity = diagnostic.severity or registry().rules[rule].info.severity
             if severity != "note" and rule not in _PLACEMENT_RULES:
                 self.serious[severity, rule] += 1
+                self.incurable[severity, rule] += diagnostic.fix is None
 
-    def worse_than(self, old: Standing, *, partitions: bool = True) -> str:
-        """How, in words; empty when it is not. A session that now starts outweighs a fallback or a warning."""
-        if self.failures > old.failures:
+    def worse_than(self, old: Standing, *, strictly: bool = True) -> str:
+        """How, in words; empty when it is not. A session that now starts outweighs a fallback or a warning.
+
+        Unless `strictly`, what a later round may put right is let pass: partitions, and findings that have a fix.
+        """
+        if self.failures > old.failures and (strictly or not self._failures_have_fixes()):
             known = {failure.refusal for failure in old.context.placement.failures}
             refusals = [failure.refusal for failure in self.context.placement.failures]
             return f"the session would fail: {min(refusals, key=known.__contains__).reason}"
         mended = self.failures < old.failures
-        for severity, rule in self.serious - old.serious:
+        for severity, rule in (self.serious if strictly else self.incurable) - old.serious:
             if severity == "error" or not mended:
                 return f"it brings a new {rule} {severity}"
         if self.cpu_nodes > old.cpu_nodes and not mended:
             return f"it leaves {count(self.cpu_nodes, 'node')} on the CPU instead of {old.cpu_nodes:,}"
-        if partitions and self.partitions > old.partitions and not mended:
+        if strictly and self.partitions > old.partitions and not mended:
             return f"it makes {self.partitions:,} partitions instead of {old.partitions:,}"
         return ""
+
+    def _failures_have_fixes(self) -> bool:
+        fixes = [said.fix for rule, said in self.diagnostics if rule in ("session-failure", "run-failure")]
+        return bool(fixes) and all(fixes)
 
     def better_than(self, old: Standing, rules: Iterable[str]) -> bool:
         if (self.failures, self.cpu_nodes, self.partitions) < (old.failures, old.cpu_nodes, old.partitions):

@@ -11,11 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import onnx
 
-from qnnlint.config.settings import Settings
+from qnnlint.fix.samples import Samples
 from qnnlint.model.graph import Graph
 from qnnlint.model.model_file import open_model
-from qnnlint.runtime_check.input_files import read_inputs
-from qnnlint.runtime_check.inputs import generate_input
 from qnnlint.runtime_check.numbers import Judge
 from qnnlint.runtime_check.observations import Comparison
 from qnnlint.target import Target
@@ -62,25 +60,13 @@ class Difference(NamedTuple):
 
 
 class Verifier:
-    def __init__(self, graph: Graph, compute: float, settings: Settings, run: Run) -> None:
+    def __init__(self, graph: Graph, compute: float, samples: Samples, run: Run) -> None:
         """`graph` is the original model, and `compute` its estimated operations."""
         self._graph = graph
         self._compute = compute
-        self._settings = settings
+        self._samples = samples
         self._run = run
         self._answers: dict[tuple[Path, bool], Answer] = {}
-
-    @cached_property
-    def _feeds(self) -> Mapping[str, Array]:
-        runtime = self._settings.runtime
-        ranges = {"" if name == "*" else name: bounds for name, bounds in self._settings.input_ranges.items()}
-        sizes: dict[str, int] = {}
-        given = read_inputs(self._graph, runtime.inputs if runtime else (), sizes)
-        seed = runtime.seed if runtime else 0
-        return {
-            x.name: given[x.name][0] if x.name in given else generate_input(self._graph, x, seed, ranges, sizes)
-            for x in self._graph.inputs
-        }
 
     @cached_property
     def _judge(self) -> Judge:
@@ -95,12 +81,15 @@ class Verifier:
     def answer(self, path: Path, target: Target | None = None) -> Answer:
         key = (path, target is None)
         if key not in self._answers:
-            feeds = fitted(self._feeds, path)
-            found = self._run(path, feeds, target)
-            if found.outputs is None and target is None and self._compute <= _MOST_REFERENCE_COMPUTE:
-                found = _by_reference(path, feeds, found)
-            self._answers[key] = found
+            self._answers[key] = self.run(path, self._samples.for_verifying, target)
         return self._answers[key]
+
+    def run(self, path: Path, feeds: Mapping[str, Array], target: Target | None = None) -> Answer:
+        feeds = fitted(feeds, path)
+        found = self._run(path, feeds, target)
+        if found.outputs is None and target is None and self._compute <= _MOST_REFERENCE_COMPUTE:
+            return _by_reference(path, feeds, found)
+        return found
 
     def weigh(
         self, expected: Mapping[str, Array], actual: Mapping[str, Array], *, safe: bool

@@ -12,6 +12,8 @@ def fix_lines(fixes: Mapping[str, Any]) -> list[tuple[str, str]]:
     for fix in fixes["applied"]:
         measured = f"; {_error(fix['error'])}" if fix["safety"] == "unsafe" and fix["error"] else ""
         rows.append(("fixed" if fix["safety"] == "safe" else "fixed (unsafe)", _what(fix) + measured))
+    if calibration := fixes["calibration"]:
+        rows.append(("calibrated", _calibration(calibration)))
     rows += [("interface", f"{end['name']}: {end['before']} is now {end['after']}") for end in fixes["interface"]]
     rows += [("rolled back", f"{_what(fix)}: {fix['reason']}") for fix in fixes["rolled_back"]]
     rows += [("not applied", f"{_what(fix)}: needs --unsafe-fixes") for fix in fixes["withheld"]]
@@ -29,6 +31,14 @@ def fix_lines(fixes: Mapping[str, Any]) -> list[tuple[str, str]]:
 def _what(fix: Mapping[str, Any]) -> str:
     nodes = f" ({listing(fix['nodes'], most=2)})" if fix["nodes"] else ""
     return f"[{fix['rule']}] {fix['description']}{nodes}"
+
+
+def _calibration(calibration: Mapping[str, Any]) -> str:
+    sets = count(calibration["sets"], "set")
+    if not calibration["generated"]:
+        return f"on {sets} of values from --inputs"
+    mixed = f" for {listing(calibration['generated'])}" if calibration["given"] else ""
+    return f"on {sets} of random values{mixed}, which real data may exceed: give real data with --inputs"
 
 
 def _error(error: Mapping[str, float]) -> str:

@@ -444,6 +444,8 @@ QUANTISED = [
     quantised("quantise-lowering", "[4,16]", "Erf(a)", soc=68, unsafe=True, **FINE),
     quantised("quantise-lowering", "[4,16]", "Softsign(a)", soc=68, unsafe=True, **FINE),
     quantised("quantise-lowering", "[4,16]", "Sinh(a)", soc=68, unsafe=True, zero=np.uint16(32768), step=1 / 8192),
+    quantised("quantise-lowering", "[4,16]", "Shrink(a)", soc=68, unsafe=True, **FINE),
+    quantised("rescale-after", "[4,16]", "Tanh(a)", soc=68, unsafe=True, **FINE),
     quantised("tabulate", "[4,16]", "Asinh(a)", soc=93, zero=np.int8(3)),
     quantised("tabulate", "[4,16]", "Erf(a)"),
     case(
@@ -550,7 +552,27 @@ NUMBERS = [
     one("lower-mod", "int32[4,16] x", "int32[4,16]", "Mod(x, k)", k=np.int32(7), feeds=INTEGERS),
 ]
 
+WITHOUT_FLOAT = {"soc": 68, "unsafe": True}
+CALIBRATED = [
+    case(
+        "quantise",
+        """(float[1,4,8,8] x) => (float[1,8,36] y) { a = Conv(x, w, b)  c = Clip(a, low, high)  d = Sigmoid(c)
+            e = Reshape(d, rows)  f = LayerNormalization(e, g, g)  y = Softsign(f) }""",
+        w=normal(8, 4, 3, 3) / 4,
+        b=normal(8),
+        low=-1.0,
+        high=2.0,
+        rows=[1, 8, 36],
+        g=normal(36),
+        **WITHOUT_FLOAT,
+    ),
+    quantised("quantise", "[4,16]", "Mul(a, k)", k=0.7, opset=13, **WITHOUT_FLOAT),
+    one("lower-top-k", "float[4,16] x", "float[4,3] int64[4,3]", "TopK(x, k)", k=[3], **WITHOUT_FLOAT),
+    case("blend", "(float[4,16] x) => (float[4,16] y) { c = Less(x, k)  y = Where(c, x, k) }", k=0.5, **WITHOUT_FLOAT),
+]
+
 CASES = [
+    *CALIBRATED,
     *ELEMENTWISE,
     *TYPES_AND_RANKS,
     *REDUCTIONS,

@@ -7,6 +7,7 @@ from qnnlint.rules.fixes.recipes import (
     activations,
     arithmetic,
     attention,
+    calibrated,
     constants,
     contrib,
     control_flow,
@@ -42,8 +43,14 @@ _LOWERING = _defined_in(
 )
 
 # Each recipe, with whether what it makes may need further recipes. The least change comes first.
-ATTEMPTS = (
+_LEAST = (
     *((recipe, True) for recipe in (*_defined_in(constants), *_FIRST)),
     *((recipe, False) for recipe in _KEEPING),
-    *((recipe, True) for recipe in (*_LOWERING, *_KEEPING, *_LAST)),
+)
+ATTEMPTS = (*_LEAST, *((recipe, True) for recipe in (*_LOWERING, *_KEEPING, *_LAST)))
+ATTEMPTS_WITHOUT_FLOAT = (
+    *_LEAST,
+    *((recipe, False) for recipe in (integer_chips.quantise_lowering, *calibrated.FINELY)),
+    *((recipe, True) for recipe in (integer_chips.blend, *_LOWERING, *_KEEPING)),
+    (calibrated.COARSELY, False),
 )

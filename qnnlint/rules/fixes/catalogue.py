@@ -15,6 +15,7 @@ from qnnlint.rules.fixes.recipes import (
     arithmetic,
     convolution,
     indexing,
+    integer_chips,
     norms,
     numbers,
     quantised,
@@ -37,10 +38,11 @@ REFUSAL_RULES = (
 )
 # Rules with a cure of their own, for each node of the finding that it fits.
 CURES: dict[str, tuple[Recipe, ...]] = {
-    "ignored-encoding": (quantised.run_in_float,),
+    "ignored-encoding": (integer_chips.rescale_after, quantised.run_in_float),
     "mistaken-fusion": (activations.approximate_erf,),
     "miscomputed-op": (
         numbers.separate_casts,
+        numbers.clip_operand,
         activations.lower_clip,
         types.cast_in_steps,
         norms.lower_batch_norm,
@@ -83,7 +85,7 @@ def changes_for(rule: str, diagnostic: Diagnostic, ctx: Context, request: Reques
 def _to_float(rule: str, ctx: Context, request: Request) -> Iterator[Change]:
     """All of the quantisation goes, the weights' too: the GPU would only dequantise those on every run."""
     site = Site(ctx.graph)
-    converters = [node for node in ctx.graph.nodes if node.is_qdq]
+    converters = [node for node in ctx.graph.nodes if node.is_qdq and site.holds(node)]
     if request.sample:
         converters = [node for node in converters if not node.writes()[0].constant][:SAMPLE]
     recipes = (quantised.dequantise_weights, quantised.strip_qdq, quantised.lower_quantiser)

@@ -49,9 +49,11 @@ class Change(NamedTuple):
         return self.remedy.description
 
     def parts(self) -> list[tuple[Remedy, list[Node]]]:
-        """What to tell the user: each edit under the remedy that names it, after any that concerns the whole."""
+        """What to tell the user: any remedy for the whole, then each edit under its own and what makes it unsafe."""
         whole: list[tuple[Remedy, list[Node]]] = [(self.remedies[0], [])] if self.interface or not self.edits else []
-        return [*whole, *((_telling(edit.remedies), [edit.node]) for edit in self.edits)]
+        for edit in self.edits:
+            whole += [(remedy, [edit.node]) for remedy in dict.fromkeys((edit.remedies[0], _telling(edit.remedies)))]
+        return whole
 
 
 def _telling(remedies: Sequence[Remedy]) -> Remedy:
@@ -79,7 +81,7 @@ class InapplicableError(Exception):
 
 
 # A recipe reads attributes and shapes as a valid model has them. On an invalid one it fails in one of these ways.
-NO_FIT = (InapplicableError, ArithmeticError, LookupError, TypeError, ValueError)
+NO_FIT = (InapplicableError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 def require(condition: object) -> None:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 from qnnlint.model.graph import Graph, Node, Tensor
+from qnnlint.placement.control_flow import TANGLED
 from qnnlint.placement.verdict import AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD
 from qnnlint.rules.fixes.carriers import CARRIER_TYPES, carrier_shape, foreign_regions, is_foreign
 from qnnlint.rules.fixes.edit import SAMPLE, Change, Edit, Remedy, Request, change_of
@@ -73,6 +74,8 @@ def _culprits(diagnostic: Diagnostic, ctx: Context) -> list[Node]:
     """The nodes to replace. Q and DQ nodes that were refused along with an op are left to a later round."""
     owners = ctx.shared(_owners)
     nodes = list(dict.fromkeys(owners.get(node, node) for node in diagnostic.nodes))
+    if diagnostic.key == TANGLED.cause:  # the others are on the CPU only because of these
+        return [node for node in nodes if node.subgraphs]
     return [node for node in nodes if not node.is_qdq] or nodes
 
 
@@ -105,13 +108,8 @@ def _mend_node(rule: str, node: Node, ctx: Context, request: Request) -> Change 
 
 
 def _legalise(node: Node, ctx: Context, request: Request) -> Edit | None:
-    floats = any("float" in tensor.dtype and not tensor.constant for tensor in node.reads())
     site = Site(ctx.graph)
-    if not site.holds(node):
-        return None
-    if floats and ctx.target.is_htp and not ctx.target.chip.has_float and not site.dequantiser(node.input(0)):
-        return None
-    return legalise(node, site, ctx.target, request)
+    return legalise(node, site, ctx.target, request) if site.holds(node) else None
 
 
 def _unsigned_surroundings(node: Node, site: Site, request: Request) -> list[Edit | None]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from qnnlint.model.graph import Node
-from qnnlint.rules.fixes.attempts import ATTEMPTS
+from qnnlint.rules.fixes.attempts import ATTEMPTS, ATTEMPTS_WITHOUT_FLOAT
 from qnnlint.rules.fixes.edit import Edit, Request
 from qnnlint.rules.fixes.recipe import Recipe
 from qnnlint.rules.fixes.site import Site
@@ -20,14 +20,21 @@ def legalise(node: Node, site: Site, target: Target, request: Request) -> Edit |
     """The first edit that works, safe if there is one."""
     if any(tensor.container != "tensor" for tensor in node.reads() + node.writes()):
         return None
-    edit = _Search(target, unsafe=False).run(node, site, request)
+    floats = any("float" in tensor.dtype and not tensor.constant for tensor in node.reads())
+    needs_quantising = _lacks_float(target) and floats and not site.dequantiser(node.input(0))
+    edit = None if needs_quantising else _Search(target, unsafe=False).run(node, site, request)
     return edit or (_Search(target, unsafe=True).run(node, site, request) if request.unsafe else None)
+
+
+def _lacks_float(target: Target) -> bool:
+    return target.is_htp and not target.chip.has_float
 
 
 class _Search:
     def __init__(self, target: Target, *, unsafe: bool) -> None:
         self._target = target
-        self._attempts = [(recipe, deep) for recipe, deep in ATTEMPTS if unsafe or recipe.remedy.safe]
+        attempts = ATTEMPTS_WITHOUT_FLOAT if _lacks_float(target) else ATTEMPTS
+        self._attempts = [(recipe, deep) for recipe, deep in attempts if unsafe or recipe.remedy.safe]
         self._open: list[Hashable] = []
         self._hopeless: set[Hashable] = set()
 

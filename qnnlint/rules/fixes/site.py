@@ -82,5 +82,6 @@ class Site:
         ]
         given = [copy for tensor, copy in copies.items() if tensor not in written]
         outputs = [copy for tensor, copy in copies.items() if tensor not in read and (tensor in written)]
-        info = ModelInfo(ir_version=self.graph.info.ir_version, opsets=self.graph.info.opsets)
+        opsets = {**{node.domain: node.opset for node in nodes}, **self.graph.info.opsets}
+        info = ModelInfo(ir_version=self.graph.info.ir_version, opsets=opsets)
         return Graph(copied, [x for x in given if not x.stored], outputs, [x for x in given if x.stored], info)

@@ -160,6 +160,16 @@ class Sketch:
         require(not node.domain and not node.subgraphs)
         return self.many(node.op_type, len(node.outputs), *operands, **{**node.attributes, **changes})
 
+    def convert(self, op_type: str, x: Tensor, scale: Tensor, zero: Tensor, axis: int | None = None) -> Tensor:
+        """A Q or DQ, which is never folded. Where the opset lacks the form, it is the runtime's own op."""
+        since = 21 if zero.dtype.endswith("16") else 10 if axis is None else 13
+        domain, opset = ("", self.opset) if self.opset >= since else ("com.microsoft", 1)
+        attributes: dict[str, Any] = {} if axis is None else {"axis": axis}
+        proto = onnx.helper.make_node(op_type, ["x0", "x1", "x2"], ["y0"], domain=domain, **attributes)
+        output = Tensor("", zero.dtype if op_type == "QuantizeLinear" else scale.dtype, dims(x))
+        self.nodes.append(Node("", op_type, (x, scale, zero), (output,), attributes, domain, opset, proto=proto))
+        return output
+
     def _infer(self, proto: onnx.NodeProto, inputs: Sequence[Tensor | None]) -> list[Tensor]:
         named = {name: tensor for name, tensor in zip(proto.input, inputs, strict=True) if tensor is not None}
         types = {name: onnx.helper.make_tensor_type_proto(DTYPE_CODES[t.dtype], dims(t)) for name, t in named.items()}

@@ -26,9 +26,13 @@ def lower_hyperbolic(s: Sketch, node: Node) -> Tensor:
 @recipe("write Asin and Acos with Atan", "Asin", "Acos")
 def lower_inverse_sine(s: Sketch, node: Node) -> Tensor:
     x = operand(node)
-    cosine = s.Sqrt(s.Mul(s.Sub(1, x), s.Add(x, 1)))
-    angle = s.Mul(s.Atan(s.Div(x, s.Add(cosine, 1))), 2)
-    return angle if node.op_type == "Asin" else s.Sub(math.pi / 2, angle)
+    if node.op_type == "Asin":
+        cosine = s.Sqrt(s.Mul(s.Sub(1, x), s.Add(x, 1)))
+        return s.Mul(s.Atan(s.Div(x, s.Add(cosine, 1))), 2)
+    # Not as a right angle less Asin, which would cancel near 1.
+    magnitude = s.Abs(x)
+    acute = s.Mul(s.Atan(s.Div(s.Sqrt(s.Sub(1, magnitude)), s.Sqrt(s.Add(magnitude, 1)))), 2)
+    return s.Where(s.Less(x, 0), s.Sub(math.pi, acute), acute)
 
 
 @recipe("write Asinh, Acosh and Atanh with Log", "Asinh", "Acosh", "Atanh")

@@ -2,59 +2,100 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from qnnlint.model.dtypes import FLOATS
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.ranges.encoding import Encoding, encoding_of
+from qnnlint.ranges.families import MOVES
 from qnnlint.rules.fixes.edit import present, require
+from qnnlint.rules.fixes.grids import spanning_values
 from qnnlint.rules.fixes.recipe import Recipe, recipe
 from qnnlint.rules.fixes.recipes import activations
 from qnnlint.rules.fixes.recipes.quantised import ELEMENTWISE
-from qnnlint.rules.fixes.sketch import Sketch, dims, evaluate, operand, result, size, value
+from qnnlint.rules.fixes.sketch import Sketch, evaluate, operand, result, size, value
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
+    from qnnlint.rules.fixes.site import Site
 
 _TOP_CODE = 65535
 _SAMPLES = 4097
+LEAST_LOG = 4.0  # HTP's 16-bit Log is wrong with an output that does not reach this far
+# At 16 bits these ops write an encoding of their own, whatever the Q after them says.
+OWN_ENCODINGS = {
+    "Sigmoid": Encoding("uint16", 2**-16, 0),
+    "HardSigmoid": Encoding("uint16", 2**-16, 0),
+    "Tanh": Encoding("uint16", 2**-15, 32768),
+}
 
 
-def _grid(s: Sketch, values: Array) -> tuple[Tensor, Tensor]:
-    """The scale and zero point of a uint16 that spans the finite ones of these values, and zero."""
-    finite = values[np.isfinite(values)]
-    low, high = float(finite.min(initial=0)), float(finite.max(initial=0))
-    scale = (high - low) / _TOP_CODE or 1.0
-    return s.constant(scale, "float32"), s.constant(round(-low / scale), "uint16")
+def parameters(s: Sketch, encoding: Encoding) -> tuple[Tensor, Tensor]:
+    return s.constant(encoding.scale, "float32"), s.constant(encoding.zero_point, encoding.dtype)
+
+
+def round_trip(s: Sketch, x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    return s.convert("DequantizeLinear", s.convert("QuantizeLinear", x, scale, zero), scale, zero)
+
+
+def rescaled(s: Sketch, x: Tensor) -> Tensor:
+    """A 16-bit `x` times one. The runtime would merge a bare DQ and Q with the pair before them."""
+    return s.Mul(x, _quantised(s, np.ones(1)))
+
+
+@recipe("give a 16-bit op the encoding that HTP writes, and rescale after it", *OWN_ENCODINGS, *MOVES)
+def rescale_after(s: Sketch, node: Node) -> Tensor:
+    read = present(encoding_of(present(s.site.dequantiser(node.input(0)))))
+    require(read.dtype == result(present(s.site.quantiser(node.output()))).dtype == "uint16")
+    (made,) = s.same(node, node.inputs)
+    return rescaled(s, round_trip(s, made, *parameters(s, OWN_ENCODINGS.get(node.op_type, read))))
+
+
+@recipe("write Where as a blend of both values, ahead of quantisation", "Where")
+def blend(s: Sketch, node: Node) -> Tensor:
+    """HTP's 16-bit Where fails to run between some neighbours. Quantised values hold no NaN that could leak."""
+    condition, chosen, other = node.reads()
+    require(chosen.dtype == "float32")
+    share = s.cast(condition, "float32")
+    return s.Add(s.Mul(chosen, share), s.Mul(other, s.Sub(1, share)))
+
+
+def _sturdy(step: Node, site: Site) -> Sequence[Node]:
+    """The step without the ops that HTP mishandles at 16 bits. It drops a Clip within a wider range."""
+    edit = activations.lower_clip.edit(step, site) or blend.edit(step, site)
+    return edit.replacement if edit else (step,)
+
+
+def _quantised(s: Sketch, values: Array) -> Tensor:
+    encoding = spanning_values(values)
+    codes = np.clip(np.rint(values / encoding.scale) + encoding.zero_point, 0, _TOP_CODE)
+    return s.convert("DequantizeLinear", s.constant(codes, "uint16"), *parameters(s, encoding))
 
 
 @recipe("write the function with other ops, each quantised to 16 bits", *ELEMENTWISE, safe=False)
 def quantise_lowering(s: Sketch, node: Node) -> Tensor:
     """No calibration is needed: the input's own encoding says which values can come."""
     source = present(s.site.dequantiser(node.input(0)))
-    quantiser = present(s.site.quantiser(node.output()))
+    require(result(present(s.site.quantiser(node.output()))).dtype == "uint16")
     require(operand(source).dtype == "uint16" and size(operand(source, 1)) == 1)
     lowerings = (item.edit(node, s.site) for item in vars(activations).values() if isinstance(item, Recipe))
-    steps = present(next(filter(None, lowerings), None)).replacement
+    lowered = present(next(filter(None, lowerings), None)).replacement
+    steps = [each for step in lowered for each in _sturdy(step, s.site.with_nodes(lowered))]
     codes = np.linspace(0, _TOP_CODE, _SAMPLES) - (0 if source.input(2) is None else value(source.input(2)).item())
     samples = {operand(node): (codes * value(source.input(1)).item()).astype(np.float32)}
     made = {operand(node): operand(node)}
-
-    def quantised(x: Tensor) -> Tensor:
-        scale, zero = _grid(s, value(x))
-        stored = s.constant(np.rint(value(x) / value(scale)) + value(zero), "uint16")
-        return s.same(source, (stored, scale, zero), (x.dtype, dims(x)))[0]
-
-    ends_in_tanh = steps[-1].op_type == "Tanh"  # which writes an encoding of its own, whatever the Q after it says
     for step in steps:
         output = result(step)
         arrays = [samples[x] if x in samples else value(x) for x in step.reads()]
         samples[output] = evaluate(step.op_type, s.opset, arrays, **step.attributes)
-        operands = [made.get(x) or (x if step.op_type == "Clip" else quantised(x)) for x in step.reads()]
+        operands = [made.get(x) or _quantised(s, value(x)) for x in step.reads()]
         (made[output],) = s.same(step, operands)
-        if output.dtype in FLOATS and (output is not result(node) or ends_in_tanh):
-            grid = _grid(s, samples[output])
-            (stored,) = s.same(quantiser, (made[output], *grid), ("uint16", dims(output)))
-            (made[output],) = s.same(source, (stored, *grid))
-    return s.Mul(made[result(node)], quantised(s.constant([1], "float32"))) if ends_in_tanh else made[result(node)]
+        own = OWN_ENCODINGS.get(step.op_type)
+        if output.dtype in FLOATS and (output is not result(node) or own):
+            reach = np.array([-LEAST_LOG, LEAST_LOG] if step.op_type == "Log" else [])
+            encoding = own or spanning_values(np.append(samples[output], reach))
+            made[output] = round_trip(s, made[output], *parameters(s, encoding))
+    return rescaled(s, made[result(node)]) if steps[-1].op_type in OWN_ENCODINGS else made[result(node)]

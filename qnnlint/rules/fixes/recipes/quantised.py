@@ -69,7 +69,7 @@ def _parameters(s: Sketch, node: Node, dtype: str) -> list[Tensor]:
     return found
 
 
-def _dequantised(s: Sketch, node: Node) -> Tensor:
+def dequantised(s: Sketch, node: Node) -> Tensor:
     table, scale, zero = operand(node), operand(node, 1), node.input(2)
     require(all(x.constant for x in node.reads()))
 
@@ -150,7 +150,7 @@ def tabulate(s: Sketch, node: Node) -> Tensor:
 
 @recipe("dequantise the weights ahead of time", *DQ)
 def dequantise_weights(s: Sketch, node: Node) -> Tensor:
-    return _dequantised(s, node)
+    return dequantised(s, node)
 
 
 @recipe("run a refused quantised op in float, between its DQ and Q")
@@ -161,7 +161,7 @@ def run_in_float(s: Sketch, node: Node) -> list[Tensor]:
         source = s.site.dequantiser(x)
         if source is not None:
             # The Max changes no value. It keeps the runtime from grouping the op with its DQ again.
-            operands[position] = _dequantised(s, source) if result(source).constant else s.Max(x, _LOWEST_FP16)
+            operands[position] = dequantised(s, source) if result(source).constant else s.Max(x, _LOWEST_FP16)
     require(operands != list(node.inputs))
     return s.same(node, operands)
 

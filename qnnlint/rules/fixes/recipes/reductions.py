@@ -11,6 +11,7 @@ from qnnlint.rules.fixes.recipe import recipe
 from qnnlint.rules.fixes.sketch import Sketch, around, dims, integers, operand, result, size, value
 
 PLAIN_REDUCTIONS = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
+_MOST_PICKS = 16
 _LONGEST_SQUARE = 1024  # an axis whose every pair of positions may be held in a constant
 
 
@@ -164,3 +165,21 @@ def plain_top_k(s: Sketch, node: Node) -> list[Tensor]:
     values, indices = s.like(node, rows, *node.inputs[1:], axis=None, largest=None, sorted=None)
     found = [s.Sub(0, values) if smallest else values, s.cast(indices, "int32") if inner > 1 else indices]
     return [s.transpose(s.reshape(part, (outer, inner, dims(part)[1])), (0, 2, 1)) for part in found]
+
+
+@recipe("take a few of the largest one by one, with ReduceMax and ArgMax", "TopK")
+def lower_top_k(s: Sketch, node: Node) -> list[Tensor]:
+    x, axis = operand(node), node.attributes.get("axis", -1)
+    rounds, largest = dims(result(node))[axis], node.attributes.get("largest", 1)
+    require(x.dtype in FLOATS and 0 < rounds <= _MOST_PICKS)
+    outer, length, inner = view = around(dims(x), axis)
+    rest, values, indices = s.reshape(x, view), [], []
+    kind, opposite = ("Max", "Min") if largest else ("Min", "Max")
+    # What is taken is replaced by a value beyond all others.
+    last = s.reduce(f"Reduce{opposite}", rest, [1])
+    beyond = s.op("Sub" if largest else "Add", last, s.Add(s.Mul(s.Abs(last), 1 / 64), 1))
+    for _ in range(rounds):
+        values.append(s.reduce(f"Reduce{kind}", rest, [1]))
+        indices.append(s.reshape(s.cast(s.op(f"Arg{kind}", rest, axis=1, keepdims=0), "int32"), (outer, 1, inner)))
+        rest = s.Where(s.Equal(indices[-1], positions(s, length)), beyond, rest)
+    return [s.concat(values, 1), s.concat(indices, 1)]

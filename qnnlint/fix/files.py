@@ -12,6 +12,7 @@ import onnx
 import onnx_ir as ir
 
 from qnnlint.errors import QnnlintError, UsageError
+from qnnlint.fix.sparse import densify
 from qnnlint.model.graph import ModelInfo
 from qnnlint.model.model_file import ModelFile
 from qnnlint.model.suffixes import TEXT_SUFFIXES
@@ -48,13 +49,14 @@ class Drafts:
 
     def take_in(self, file: ModelFile, info: ModelInfo) -> Path:
         """The first draft: the model as it is."""
-        if file.proto.graph.sparse_initializer or file.proto.training_info:
-            raise QnnlintError("cannot fix a model with sparse initializers or training data without losing them")
+        if file.proto.training_info:
+            raise QnnlintError("cannot fix a model with training data without losing it")
         for external in info.external_files.values():
             if external.path is None or (external.found_bytes or 0) < external.needed_bytes:
                 raise QnnlintError(f"cannot fix the model without all of its external data '{external.location}'")
         whole = file.whole()
         proto = onnx.load(whole, "protobuf", load_external_data=False) if isinstance(whole, Path) else whole
+        densify(proto, info.path.parent if info.path else self.folder)
         model = ir.from_proto(proto)
         for value in _initializers(model):
             value.const_value = value.const_value and _located(value.const_value, info)

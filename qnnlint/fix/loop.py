@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from qnnlint.config.settings import Settings
 from qnnlint.errors import QnnlintError
@@ -20,7 +20,11 @@ from qnnlint.rules.fixes import whole_model
 from qnnlint.rules.fixes.catalogue import REFUSAL_RULES, changes_for
 from qnnlint.rules.fixes.edit import Change, Request
 from qnnlint.rules.fixes.grids import pending_in
+from qnnlint.rules.fixes.recipes.quantised import lower_quantiser
 from qnnlint.target import Target
+
+if TYPE_CHECKING:
+    from qnnlint.model.graph import Array
 
 _MOST_ROUNDS = 32
 _MOST_HALVINGS = 24  # each trial runs the whole model
@@ -53,6 +57,8 @@ def plan(standing: Standing, request: Request) -> list[Change]:
     changes = list({(change.remedies, *(edit.node for edit in change.edits)): change for change in found}.values())
     whole = [change for change in changes if not change.edits]
     versions = [change for change in whole if change.remedy == whole_model.LOWER_VERSIONS]
+    # A Q or DQ is often refused only for the op beside it.
+    changes = [change for change in changes if change.remedy != lower_quantiser.remedy] or changes
     # Calibration comes last, since a mask or a floor that is yet to be mended would spoil the ranges.
     changes = [change for change in changes if not pending_in(change.edits)] or changes
     # Mending a failure often ends the doubts about numbers there, as when it lets HTP fuse a norm.
@@ -116,12 +122,14 @@ class Fixer:
 
     def _round(self, changes: list[Change]) -> bool:
         self._built = {}
-        if pending_in(edit for change in changes for edit in change.edits):
-            try:
+        try:
+            if changes[0].remedy != whole_model.LOWER_VERSIONS:
+                self._before()
+            if pending_in(edit for change in changes for edit in change.edits):
                 self._calibrate(changes)
-            except RejectedError as rejection:
-                self.rolled_back += [(change, str(rejection)) for change in changes]
-                return False
+        except RejectedError as rejection:
+            self.rolled_back += [(change, str(rejection)) for change in changes]
+            return False
         kinds: dict[object, list[Change]] = {}
         for change in changes:
             kinds.setdefault(change.remedy, []).append(change)
@@ -195,15 +203,21 @@ class Fixer:
     def _results(self, draft: Path) -> Answer:
         return self._verifier.answer(draft) if self.applied or draft != self.current.path else self.reference()
 
+    def _before(self) -> Mapping[str, Array]:
+        """The results that a round must keep. Without them nothing is built, since folding could be as costly."""
+        before = self._results(self.current.path)
+        if before.outputs is None:
+            raise RejectedError(f"it cannot be verified, since the original does not run on the CPU: {before.problem}")
+        return before.outputs
+
     def _check_numbers(self, changes: list[Change]) -> Difference | None:
         before, after = self._results(self.current.path), self._results(self._build(changes))
         if before.outputs is None and after.outputs and all(c.remedy == whole_model.LOWER_VERSIONS for c in changes):
             return None
-        if before.outputs is None:
-            raise RejectedError(f"it cannot be verified, since the original does not run on the CPU: {before.problem}")
+        expected = self._before()
         if after.outputs is None or (before.engine == CPU_PROVIDER != after.engine):
             raise RejectedError(f"the result does not run on the CPU provider: {after.problem}")
-        error, fault = self._verifier.weigh(before.outputs, after.outputs, safe=all(c.safe for c in changes))
+        error, fault = self._verifier.weigh(expected, after.outputs, safe=all(c.safe for c in changes))
         if fault:
             raise RejectedError(f"it changes the results: {fault}")
         return error

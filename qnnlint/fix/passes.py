@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
@@ -12,6 +13,7 @@ from qnnlint.fix.calibration import drop_repeats
 from qnnlint.fix.rewrite import apply_edits
 from qnnlint.fix.seams import cancel_seams, ir_type, narrow_interface
 from qnnlint.model.graph import Graph
+from qnnlint.model.limits import MAX_VALUE_ELEMENTS
 from qnnlint.placement.kernels import table
 from qnnlint.rules.fixes import whole_model
 from qnnlint.rules.fixes.edit import Change
@@ -47,11 +49,17 @@ def _fix_dimensions(model: ir.Model, graph: Graph) -> None:
         sizes = [dim if isinstance(dim, int) else old for dim, old in zip(tensor.shape, declared, strict=True)]
         value.type, value.shape = value.type or ir.TensorType(ir_type(tensor.dtype)), ir.Shape(sizes)
 
-    def spare_quantisers(node: ir.Node) -> bool | None:
-        return False if node.op_type in ("QuantizeLinear", "DequantizeLinear") else None
-
-    optimizer.fold_constants(model, onnx_shape_inference=True, should_fold=spare_quantisers)
+    optimizer.fold_constants(model, onnx_shape_inference=True, should_fold=_may_fold)
     common.RemoveUnusedNodesPass()(model)
+
+
+def _may_fold(node: ir.Node) -> bool | None:
+    """None leaves it to the optimiser, which looks at a result's size only after it has computed it."""
+    shapes = [output.shape for output in node.outputs]
+    small = all(
+        each is not None and each.is_static() and math.prod(each.numpy()) <= MAX_VALUE_ELEMENTS for each in shapes
+    )
+    return None if small and node.op_type not in ("QuantizeLinear", "DequantizeLinear") else False
 
 
 def _drop_initializer_inputs(model: ir.Model, graph: Graph) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -32,6 +33,7 @@ _QUANTISED_ROUNDING = 2e-2  # a value that rounds to the next step spreads throu
 _SAFE_FLIPS = 0.01  # the share of indices or booleans that rounding may change
 _UNSAFE_COSINE = 0.9
 _UNSAFE_FLIPS = 0.1
+_MOST_ELEMENTS = 1 << 31  # in one computed tensor
 _MOST_REFERENCE_COMPUTE = 1e9  # ONNX's reference implementation is Python
 
 
@@ -78,16 +80,27 @@ class Verifier:
             tolerance = _QUANTISED_ROUNDING
         return Judge(self._graph, 1 - tolerance**2 / 2)
 
+    @cached_property
+    def _largest(self) -> tuple[int, str]:
+        """The computed tensor with the most elements, as far as its sizes are known, and its name."""
+        tensors = [x for node in self._graph.walk() for x in node.writes()]
+        sizes = (math.prod(dim for dim in x.shape or () if isinstance(dim, int)) for x in tensors)
+        return max(zip(sizes, (x.name for x in tensors), strict=True), default=(0, ""))
+
     def answer(self, path: Path, target: Target | None = None) -> Answer:
         key = (path, target is None)
         if key not in self._answers:
-            self._answers[key] = self.run(path, self._samples.for_verifying, target)
+            elements, name = self._largest
+            if elements > _MOST_ELEMENTS:
+                self._answers[key] = Answer(None, f"'{name}' has {elements:,} elements, which is too many to compute")
+            else:
+                self._answers[key] = self.run(path, self._samples.for_verifying, target)
         return self._answers[key]
 
     def run(self, path: Path, feeds: Mapping[str, Array], target: Target | None = None) -> Answer:
         feeds = fitted(feeds, path)
         found = self._run(path, feeds, target)
-        if found.outputs is None and target is None and self._compute <= _MOST_REFERENCE_COMPUTE:
+        if found.outputs is None and target is None and max(self._compute, self._largest[0]) <= _MOST_REFERENCE_COMPUTE:
             return _by_reference(path, feeds, found)
         return found
 

@@ -1,6 +1,7 @@
 """Nothing is lost: not the input, not an existing output, not a name."""
 
 import os
+import re
 
 import numpy as np
 import onnx
@@ -136,3 +137,27 @@ def test_flags_that_make_no_sense(workdir, flags, complaint):
     run = run_cli(save(GOOD), *flags)
     assert run.code == 2
     assert complaint in run.err
+
+
+def sparse(name, shape, values, indices):
+    parts = (onnx.numpy_helper.from_array(np.array(values, "f"), name), onnx.numpy_helper.from_array(np.array(indices)))
+    return onnx.helper.make_sparse_tensor(*parts, shape)
+
+
+@pytest.mark.parametrize("indices", [[1, 6], [[0, 1], [1, 2]]])
+def test_sparse_initializers_are_fixed_like_dense_ones(workdir, indices):
+    model = parse("g (float[2,4] x) => (float[2,4] y) { a = Add(x, w)  y = Softsign(a) }")
+    model.graph.sparse_initializer.append(sparse("w", [2, 4], [3, 5], indices))
+    assert run_cli(save(model), "--fix").code == 0
+    assert weights_of("model.qnn.onnx").tolist() == [[0, 3, 0, 0], [0, 0, 5, 0]]
+
+
+@pytest.mark.parametrize("call", ["ConstantOfShape(huge)", "Expand(one, huge)", "Add(sparse, one)"])
+def test_a_huge_constant_is_never_computed(workdir, call):
+    model = parse(f"""g (float[n] x) => (float[n] y) <int64[2] huge = {{1000000, 1000000}}, float one = {{1}}> {{
+        a = {call}  b = Softsign(a)  c = ReduceMax<keepdims=0>(b)  d = Add(x, c)  y = Softsign(d) }}""")
+    if "sparse" in call:
+        model.graph.sparse_initializer.append(sparse("sparse", [10**6, 10**6], [1], [0]))
+    run = run_cli(save(model), "--fix", "--dim", "n=4")
+    assert run.code == 2
+    assert re.search("too (large|many)", run.err)

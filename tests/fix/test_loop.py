@@ -2,11 +2,13 @@
 
 import json
 
+import numpy as np
 import onnx
 import pytest
 
 from qnnlint.config.settings import Settings
 from qnnlint.fix import fix_file
+from qnnlint.report.fix_lines import fix_lines
 from qnnlint.rules.fixes import legalise
 from qnnlint.rules.fixes.edit import Remedy
 from qnnlint.rules.fixes.recipe import Recipe
@@ -169,3 +171,27 @@ def test_the_report_says_what_changed_and_is_that_of_the_new_model(workdir):
     for words in ("write Hardmax with ArgMax and Equal (island)", "1 node on the CPU, 2 partitions", "model.qnn.onnx"):
         assert words in run.out
     assert json.loads((workdir / "report.json").read_text())["results"][0]["path"] == "model.qnn.onnx"
+
+
+def test_the_html_report_draws_the_new_model(workdir):
+    run_cli(save(SOFTSIGN), "--fix", "--report", "html=report.html")
+    assert "soft/Abs" in (workdir / "report.html").read_text(encoding="utf-8")
+
+
+def test_calibration_says_what_it_saw_and_covers_the_given_inputs(workdir):
+    model = "g (float[4,16] x) => (float[4,16] y) { a = Mul(x, x)  y = Add(a, x) }"
+    arguments = (save(model), "--soc", "QCS6490", "--fix", "--unsafe-fixes", "--overwrite")
+    large = np.linspace(-300, 300, 64, dtype="f").reshape(4, 16)
+    for number, array in enumerate((large / 100, large)):
+        (folder := workdir / "data" / f"test_data_set_{number}").mkdir(parents=True)
+        onnx.save_tensor(onnx.numpy_helper.from_array(array, "x"), folder / "input_0.pb")
+    assert "on 2 sets of values from --inputs" in run_cli(*arguments, "--inputs", "data").out
+    found = run_forked(workdir / "model.qnn.onnx", {"x": large}, None).outputs["y"]
+    np.testing.assert_allclose(found, large * large + large, atol=50)
+
+    result = fix_file(
+        arguments[0], workdir / "fixed.onnx", make_target(soc=93), Settings(), unsafe=True, run=run_forked
+    )
+    assert "random values" in dict(fix_lines(result.fixes))["calibrated"]
+    # Neighbours share a pair: one for each of the three tensors.
+    assert sum(node.op_type == "QuantizeLinear" for node in onnx.load("fixed.onnx").graph.node) == 3

@@ -13,6 +13,7 @@ from qnnlint.rules.fixes.edit import NO_FIT, Edit, Remedy
 from qnnlint.rules.fixes.site import Site
 from qnnlint.rules.fixes.sketch import Sketch
 
+_MOST_FOLDED = 1 << 28  # elements of a constant that a recipe may compute
 _EXTENTS = ("dilations", "kernel_shape", "pads", "strides", "rotary_embedding_dim")
 
 Build = Callable[[Sketch, Node], Tensor | Sequence[Tensor | None]]
@@ -43,7 +44,9 @@ def _is_outsize(node: Node) -> bool:
     """Recipes make tables as long as an axis or a window, and a lint must stay small whatever a file claims."""
     sizes = [dim for x in node.reads() + node.writes() if not x.constant for dim in x.shape or ()]
     sizes += [number for name in _EXTENTS for number in np.ravel(node.attributes.get(name, ())).tolist()]
-    return any(isinstance(size, int) and abs(size) > MAX_VALUE_ELEMENTS for size in sizes)
+    if any(isinstance(size, int) and abs(size) > MAX_VALUE_ELEMENTS for size in sizes):
+        return True
+    return any(x.constant and (x.size or 0) > _MOST_FOLDED for x in node.writes() if not node.is_qdq)
 
 
 def recipe(description: str, *op_types: str, safe: bool = True) -> Callable[[Build], Recipe]:

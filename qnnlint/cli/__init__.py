@@ -1,5 +1,6 @@
 """Arguments in, exit code out. Nothing heavy is imported until a model is to be linted."""
 
+import atexit
 import gc
 import os
 import sys
@@ -41,6 +42,15 @@ def run() -> NoReturn:
     """The `qnnlint` command, tuned for a short life."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread for each core
     gc.set_threshold(500_000, 50, 1000)  # a graph is many objects and no garbage
-    code = main()
-    gc.freeze()  # spares the last collection at exit
-    sys.exit(code)
+    outcome: list[int] = []
+    atexit.register(_leave_at_once, outcome)  # registered first, so it runs after every other handler
+    outcome.append(main())
+    sys.exit(outcome[0])
+
+
+def _leave_at_once(outcome: list[int]) -> None:
+    """Freeing every module and graph object by object would take a twentieth of a run."""
+    if outcome:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        os._exit(outcome[0])

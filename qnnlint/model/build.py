@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -110,7 +111,7 @@ class Builder:
         tensors = scope.tensors
         listed = [(proto, self._define(proto, scope, results)) for proto in protos]  # nodes may come in any order
         for index, (proto, outputs) in enumerate(listed):
-            op_type, domain, name = text(proto.op_type), domain_name(proto.domain), proto.name
+            op_type, domain, name = sys.intern(text(proto.op_type)), domain_name(proto.domain), proto.name
             if op_type == "Constant" and not domain:
                 self._constant(proto, outputs, scope)
                 continue

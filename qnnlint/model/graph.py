@@ -198,7 +198,10 @@ class Graph:
         consumers: dict[Tensor, list[Node]] = {}
         for node in self.nodes:
             for tensor in node.reads():
-                consumers.setdefault(tensor, []).append(node)
+                if tensor in consumers:
+                    consumers[tensor].append(node)
+                else:
+                    consumers[tensor] = [node]  # a list that is appended to reserves four places
         return consumers
 
     @cached_property

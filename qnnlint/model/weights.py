@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 
 from qnnlint.model import wire
 from qnnlint.model.dtypes import DTYPE_BITS, DTYPE_NAMES
-from qnnlint.model.graph import ExternalFile, ModelInfo, Tensor
+from qnnlint.model.graph import ExternalFile, ModelInfo, Shape, Tensor
 from qnnlint.model.limits import MAX_KEPT_BYTES, MAX_VALUE_ELEMENTS
 from qnnlint.model.names import text
 
@@ -80,7 +80,7 @@ class _Span(NamedTuple):
 class _Stored:
     __slots__ = ("array", "proto", "spans", "store")
 
-    def __init__(self, store: Store, proto: onnx.TensorProto, spans: list[_Span]) -> None:
+    def __init__(self, store: Store, proto: onnx.TensorProto, spans: Sequence[_Span]) -> None:
         self.store = store
         self.proto = proto
         self.spans = spans
@@ -108,8 +108,9 @@ class _Stored:
         elif proto.data_location == onnx.TensorProto.EXTERNAL:
             raise FileNotFoundError
         plain = _PLAIN_TYPES.get(proto.data_type)
-        if plain is not None and sys.byteorder == "little" and (raw := proto.raw_data):
-            return np.frombuffer(raw, plain).reshape(proto.dims[:])
+        raw = proto.raw_data if sys.byteorder == "little" else b""
+        if plain is not None and len(raw) == plain.itemsize * math.prod(proto.dims) > 0:
+            return np.ndarray(proto.dims[:], plain, raw)
         if plain is not None and not proto.dims and proto.data_type in _SCALAR_FIELDS:
             (number,) = getattr(proto, _SCALAR_FIELDS[proto.data_type])
             return np.array(number).astype(plain)
@@ -189,6 +190,7 @@ class Store:
         self.info = info
         self.open_model = open_model
         self.kept = 0
+        self._shapes: dict[Shape, Shape] = {}  # shared, since layers repeat
 
     def may_keep(self, nbytes: int) -> bool:
         self.kept += nbytes
@@ -196,9 +198,9 @@ class Store:
 
     def tensor(self, name: str, proto: onnx.TensorProto) -> Tensor:
         shape = tuple([dim if dim >= 0 else None for dim in proto.dims])
-        tensor = Tensor(name, DTYPE_NAMES.get(proto.data_type, ""), shape, stored=True)
+        tensor = Tensor(name, DTYPE_NAMES.get(proto.data_type, ""), self._shapes.setdefault(shape, shape), stored=True)
         if None not in shape:
-            tensor.source = _Stored(self, proto, self._spans(tensor, proto) if proto.external_data else [])
+            tensor.source = _Stored(self, proto, self._spans(tensor, proto) if proto.external_data else ())
         return tensor
 
     def sparse_tensor(self, name: str, proto: onnx.SparseTensorProto) -> Tensor:

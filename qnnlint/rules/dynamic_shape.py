@@ -68,8 +68,9 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
         yield _symbolic_inputs(ctx, blamed)
     else:
         yield from _fixed_by_flags(ctx)
+    on_cpu = {node.name for node in _compute_on_cpu(blamed.fixed)} if blamed.regions else set()
     for region in blamed.regions:
-        yield _data_dependent(ctx, blamed, region)
+        yield _data_dependent(ctx, region, on_cpu)
 
 
 def _symbolic_inputs(ctx: Context, blamed: Blame) -> Diagnostic:
@@ -159,12 +160,11 @@ def _fixed_by_flags(ctx: Context) -> Iterator[Diagnostic]:
         )
 
 
-def _data_dependent(ctx: Context, blamed: Blame, region: Region) -> Diagnostic:
+def _data_dependent(ctx: Context, region: Region, on_cpu: set[str]) -> Diagnostic:
     why, advice = _why_dynamic(region.start)
     dragged = set(region.dragged)
-    names = {node.name for node in dragged}
-    left = [node for node in _compute_on_cpu(blamed.fixed) if node.name not in names]
-    remains = f"{count(len(left), 'other node')} would remain on the CPU" if left else "nothing else falls back"
+    left = len(on_cpu) - sum(node.name in on_cpu for node in dragged)
+    remains = f"{count(left, 'other node')} would remain on the CPU" if left else "nothing else falls back"
     return Diagnostic(
         f"{region.start.qualified_type} {why}, which keeps {count(len(dragged), 'node')} off the {ctx.target.device}",
         f"{advice}; once it is fixed, {remains}",

@@ -34,9 +34,11 @@ def rule_ids(texts: Iterable[str], known: Collection[str]) -> tuple[str, ...]:
 
 
 def whole_number(text: str, what: str, least: int = 0) -> int:
-    match = re.fullmatch(r"\s*\+?([0-9]{1,19})(\.0*)?\s*", text)
-    if match is None or not least <= int(match[1]) <= _MOST_SIZE:
+    match = re.fullmatch(r"\s*\+?([0-9]{1,99})(\.0*)?\s*", text)
+    if match is None or int(match[1]) < least:
         raise UsageError(f"{what} must be a whole number of {least} or more, not '{text}'")
+    if int(match[1]) > _MOST_SIZE:
+        raise UsageError(f"{what} must fit in 64 bits, and {match[1]} does not")
     return int(match[1])
 
 

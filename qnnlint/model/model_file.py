@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import io
 import os
 import stat
 import sys
+import tempfile
+import weakref
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -17,7 +19,7 @@ from qnnlint.errors import ModelError
 from qnnlint.model import wire
 from qnnlint.model.limits import MAX_NESTING, MAX_PIPED_BYTES, MAX_TEXT_BYTES
 from qnnlint.model.suffixes import TEXT_SUFFIXES
-from qnnlint.model.weights import Opener, memory_opener
+from qnnlint.model.weights import Opener
 from qnnlint.model.wrong_files import HEAD_BYTES, identify
 from qnnlint.text_file import decode, os_reason
 
@@ -40,6 +42,7 @@ class ModelFile:
         if self.path is not None:
             return self.path
         with self.open() as file:
+            file.seek(0)
             return onnx.load_model_from_string(file.read())
 
 
@@ -77,16 +80,22 @@ def _open_path(path: Path) -> ModelFile:
 
 
 def _open_stream(stream: BinaryIO, suffix: str) -> ModelFile:
-    """A pipe cannot seek, so it is held in memory."""
-    held = io.BytesIO(head := stream.read(HEAD_BYTES))
-    held.seek(0, os.SEEK_END)
+    """A pipe cannot seek, so it is copied to a nameless file, which lasts as long as anything can open it."""
+    held = tempfile.TemporaryFile()  # noqa: SIM115
+
+    def opener() -> nullcontext[BinaryIO]:
+        return nullcontext(held)
+
+    weakref.finalize(opener, held.close)
+    held.write(head := stream.read(HEAD_BYTES))
     while head[:1] != b"\0" and (piece := stream.read(1 << 20)):  # no model starts with zeros, and they may never end
         if held.write(piece) and held.tell() > MAX_PIPED_BYTES:
             raise ModelError("more than protobuf's limit of 2 GB came down the pipe")
-    data = held.getvalue()
-    model = _parse(io.BytesIO(data), len(data), suffix)
+    size = held.tell()
+    held.seek(0)
+    model = _parse(held, size, suffix)
     if not model.text_format:
-        model.open = memory_opener(data)
+        model.open = opener
     return model
 
 

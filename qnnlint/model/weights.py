@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import io
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -22,7 +22,7 @@ from qnnlint.model.names import text
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
 
-Opener = Callable[[], BinaryIO]
+Opener = Callable[[], AbstractContextManager[BinaryIO]]
 
 _CHUNK_BYTES = 4 << 20
 _FIXED_WIDTH_FIELDS = (4, wire.RAW_DATA, 10)  # packed floats and doubles are laid out as raw data is
@@ -148,8 +148,8 @@ class _Stored:
 
 def _pieces(span: _Span) -> Iterator[bytes]:
     with span.open() as file:
-        file.seek(span.offset)
         for start in range(0, span.length, _CHUNK_BYTES):
+            file.seek(span.offset + start)  # each time: a piped model has one handle for all its readers
             wanted = min(_CHUNK_BYTES, span.length - start)
             piece = file.read(wanted)
             if len(piece) < wanted:
@@ -250,7 +250,3 @@ def beside(model: Path, location: str) -> Path | None:
 
 def _whole(number: str) -> int:
     return int(number) if number.isascii() and number.isdigit() and len(number) < 20 else 0
-
-
-def memory_opener(data: bytes) -> Opener:
-    return lambda: io.BytesIO(data)

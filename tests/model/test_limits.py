@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from onnx import helper
 
+from benchmarks.models import weighted
 from qnnlint.model import wire
 from qnnlint.model.limits import MAX_NESTING, MAX_NODES
 from tests.helpers import GOOD, HEADER, parse, save
@@ -23,8 +24,9 @@ print(json.dumps([code, time.process_time(), peak / 1024]))
 """
 
 
-def within_bounds(*arguments):
-    run = subprocess.run([sys.executable, "-c", MEASURE, *arguments], capture_output=True, text=True, check=True)
+def within_bounds(*arguments, stdin=None):
+    command = [sys.executable, "-c", MEASURE, *arguments]
+    run = subprocess.run(command, stdin=stdin, capture_output=True, text=True, check=True)
     code, seconds, megabytes = json.loads(run.stdout.splitlines()[-1])
     assert seconds < 4  # processor time; twice the documented bound, for a busy machine
     assert megabytes < 200
@@ -104,6 +106,12 @@ def test_many_large_constants_do_not_add_up(workdir):
             y = Expand(x, length)
         }}""")
     assert within_bounds("model.onnx")[0] in (0, 1)
+
+
+def test_weights_on_a_pipe_stay_out_of_memory(workdir):
+    path = weighted(Path("large.onnx"), 4, 4096, external=False)  # 256 MB
+    with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as pipe:
+        assert within_bounds("-", "--scan-weights", stdin=pipe.stdout) == (0, "")
 
 
 def test_yaml_aliases(workdir):

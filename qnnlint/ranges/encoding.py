@@ -38,9 +38,6 @@ class Encoding(NamedTuple):
     def high(self) -> float:
         return (INTEGER_LIMITS[self.dtype][1] - self.zero_point) * self.scale
 
-    def same_scale(self, other: Encoding) -> bool:
-        return abs(self.scale - other.scale) <= 1e-3 * self.scale
-
     def __str__(self) -> str:
         return f"{self.dtype}, scale {self.scale:.3g}, zero point {self.zero_point:.0f}"
 

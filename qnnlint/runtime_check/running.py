@@ -14,7 +14,7 @@ import numpy as np
 
 from qnnlint.errors import QnnlintError
 from qnnlint.runtime_check.far_side.worker import LOAD, OUTPUTS
-from qnnlint.runtime_check.host import Host, HostError, connect
+from qnnlint.runtime_check.host import Host, HostError
 from qnnlint.runtime_check.native_log import telling_lines, tidy
 from qnnlint.runtime_check.observations import Outcome, Stop, Timings
 from qnnlint.runtime_check.session_options import CONTEXT_PATH, Options, options_for
@@ -206,27 +206,3 @@ class Runner:
     def _without_scratch(self, text: str) -> str:
         """The scratch folder's name means nothing to the user, and changes on every run."""
         return re.sub(re.escape(self.host.path("")) + r"\d+/?", "", text)
-
-
-def run_model(
-    model: Path | onnx.ModelProto,
-    feeds: Mapping[str, Array],
-    target: Target | None = None,
-    timeout: float = RuntimeSettings.timeout,
-    data_folder: Path | None = None,
-) -> Run:
-    """Run a model once in a local child: on a target, or as written on the CPU provider.
-
-    `data_folder` holds the external data of a model in memory.
-    """
-    settings = RuntimeSettings(timeout=timeout)
-    try:
-        with connect(settings) as host:
-            runner = Runner(host, settings)
-            if isinstance(model, Path):
-                staged = StagedModel(str(model.absolute()))
-            else:
-                staged = StagedModel(runner.stage_proto(model), str(data_folder.absolute()) if data_folder else None)
-            return runner.run(Job(staged, target, runner.stage_feeds(feeds), optimise=target is not None))
-    except HostError as error:
-        return Run(stop=Stop("unavailable", LOAD, str(error)))

@@ -571,7 +571,19 @@ CALIBRATED = [
     case("blend", "(float[4,16] x) => (float[4,16] y) { c = Less(x, k)  y = Where(c, x, k) }", k=0.5, **WITHOUT_FLOAT),
 ]
 
+CHIP_GAPS = [
+    one("narrow-float32", "float[4,16] x, bool[4,16] c", "float[4,16]", "Where(c, x, k)", k=0.5, soc=30, unsafe=True),
+    case(
+        "quantise-inside",
+        """(float[4,16] x) => (float[4,16] y) {
+            q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)  b = Tanh(x)  y = Add(a, b) }""",
+        s=1 / 32,
+        z=MIDDLE,
+    ),
+]
+
 CASES = [
+    *CHIP_GAPS,
     *CALIBRATED,
     *ELEMENTWISE,
     *TYPES_AND_RANKS,

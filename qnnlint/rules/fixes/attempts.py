@@ -27,7 +27,13 @@ from qnnlint.rules.fixes.recipes import (
 # A plain Reshape, Slice or Transpose is better than the op in any other form.
 _FIRST = (indexing.gather_as_slice, indexing.lower_depth_to_space)
 _LAST = (quantised.run_in_float, integer_chips.quantise_lowering)
-_FOR_OTHER_RULES = (quantised.strip_qdq, convolution.pad_unevenly, convolution.pad_outside, rank.end_in_reshape)
+_FOR_OTHER_RULES = (
+    quantised.strip_qdq,
+    quantised.quantise_inside,
+    convolution.pad_unevenly,
+    convolution.pad_outside,
+    rank.end_in_reshape,
+)
 
 
 def _defined_in(*families: ModuleType) -> list[Recipe]:

@@ -9,6 +9,7 @@ from qnnlint.model.graph import Node
 from qnnlint.rules.fixes import whole_model
 from qnnlint.rules.fixes.edit import SAMPLE, Change, Edit, Request, change_of
 from qnnlint.rules.fixes.fallbacks import mend_data_dependence, mend_refusals
+from qnnlint.rules.fixes.legalise import legalise_cure
 from qnnlint.rules.fixes.recipe import Recipe
 from qnnlint.rules.fixes.recipes import (
     activations,
@@ -42,7 +43,6 @@ CURES: dict[str, tuple[Recipe, ...]] = {
     "mistaken-fusion": (activations.approximate_erf,),
     "miscomputed-op": (
         numbers.separate_casts,
-        numbers.clip_operand,
         activations.lower_clip,
         types.cast_in_steps,
         norms.lower_batch_norm,
@@ -111,7 +111,9 @@ def _cures(rule: str, diagnostic: Diagnostic, ctx: Context, request: Request) ->
     named = [*diagnostic.nodes, *diagnostic.affected][-1:] if rule == "fp16-norm-overflow" else diagnostic.nodes
     for node in named:
         edit = _first_edit(CURES[rule], node, site, request) if site.holds(node) else None
-        if edit is not None and _is_taken(edit, site, ctx):
+        if edit is not None and not _is_taken(edit, site, ctx):
+            edit = legalise_cure(CURES[rule], node, site, ctx.target, request)
+        if edit is not None:
             yield change_of(rule, [edit])
 
 

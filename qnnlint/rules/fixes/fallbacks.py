@@ -19,9 +19,11 @@ NARROW_INTERFACE = Remedy(
     "narrow-interface", "give inputs and outputs a type and rank that HTP takes, and compute in those", safe=False
 )
 _NOT_THE_NODES_FAULT = (AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD, "lone-qdq")
+_CLASHING_INPUT = "input-quantised-and-float"
 _NEAR = 12  # nodes after the cause of a dynamic shape among which it may end
 # Cures for failures that come from a node's neighbours, so that a trial of the node alone shows nothing.
 IN_CONTEXT = {
+    _CLASHING_INPUT: (quantised.quantise_inside,),
     "rmsnorm-gamma-first": (numbers.gain_last,),
     "scaled-softmax-axis": (numbers.shape_scalar,),
     "wide-transpose-at-boundary": (reductions.plain_arg_max, rank.end_in_reshape),
@@ -74,6 +76,9 @@ def _culprits(diagnostic: Diagnostic, ctx: Context) -> list[Node]:
     """The nodes to replace. Q and DQ nodes that were refused along with an op are left to a later round."""
     owners = ctx.shared(_owners)
     nodes = list(dict.fromkeys(owners.get(node, node) for node in diagnostic.nodes))
+    if diagnostic.key == _CLASHING_INPUT:
+        inputs = dict.fromkeys(x for node in nodes for x in node.reads() if ctx.graph.is_input(x))
+        return [reader for x in inputs for reader in ctx.graph.consumers(x) if reader.is_qdq]
     if diagnostic.key == TANGLED.cause:  # the others are on the CPU only because of these
         return [node for node in nodes if node.subgraphs]
     return [node for node in nodes if not node.is_qdq] or nodes

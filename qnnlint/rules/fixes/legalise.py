@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from qnnlint.model.graph import Node
 from qnnlint.rules.fixes.attempts import ATTEMPTS, ATTEMPTS_WITHOUT_FLOAT
 from qnnlint.rules.fixes.edit import Edit, Request
 from qnnlint.rules.fixes.recipe import Recipe
+from qnnlint.rules.fixes.recipes import calibrated
+from qnnlint.rules.fixes.recipes.quantised import run_in_float
 from qnnlint.rules.fixes.site import Site
 from qnnlint.rules.fixes.sketch import needed_for
 from qnnlint.target import Target
@@ -24,6 +26,17 @@ def legalise(node: Node, site: Site, target: Target, request: Request) -> Edit |
     needs_quantising = _lacks_float(target) and floats and not site.dequantiser(node.input(0))
     edit = None if needs_quantising else _Search(target, unsafe=False).run(node, site, request)
     return edit or (_Search(target, unsafe=True).run(node, site, request) if request.unsafe else None)
+
+
+def legalise_cure(cures: Sequence[Recipe], node: Node, site: Site, target: Target, request: Request) -> Edit | None:
+    """A cure for wrong numbers whose own nodes the target refuses, with those mended in turn."""
+    for cure in cures:
+        # Without float, the nearest to running in float is to run in 16 bits.
+        for recipe in calibrated.FINELY if cure is run_in_float and _lacks_float(target) else (cure,):
+            allowed = request.allows(recipe.remedy, node)
+            if allowed and (edit := _Search(target, unsafe=request.unsafe).follow(recipe, node, site, deep=True)):
+                return edit
+    return None
 
 
 def _lacks_float(target: Target) -> bool:
@@ -46,14 +59,14 @@ class _Search:
             return None
         self._open.append(form)
         allowed = (attempt for attempt in self._attempts if request.allows(attempt[0].remedy, node))
-        edits = (self._follow(recipe, node, site, deep=deep) for recipe, deep in allowed)
+        edits = (self.follow(recipe, node, site, deep=deep) for recipe, deep in allowed)
         edit = next(filter(None, edits), None)
         self._open.pop()
         if edit is None:
             self._hopeless.add(form)
         return edit
 
-    def _follow(self, recipe: Recipe, node: Node, site: Site, *, deep: bool) -> Edit | None:
+    def follow(self, recipe: Recipe, node: Node, site: Site, *, deep: bool) -> Edit | None:
         first = recipe.edit(node, site)
         if first is None:
             return None

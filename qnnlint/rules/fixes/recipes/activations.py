@@ -32,7 +32,7 @@ def lower_inverse_sine(s: Sketch, node: Node) -> Tensor:
     # Not as a right angle less Asin, which would cancel near 1.
     magnitude = s.Abs(x)
     acute = s.Mul(s.Atan(s.Div(s.Sqrt(s.Sub(1, magnitude)), s.Sqrt(s.Add(magnitude, 1)))), 2)
-    return s.Where(s.Less(x, 0), s.Sub(math.pi, acute), acute)
+    return s.Abs(s.Sub(s.Mul(s.cast(s.Less(x, 0), x.dtype), math.pi), acute))
 
 
 @recipe("write Asinh, Acosh and Atanh with Log", "Asinh", "Acosh", "Atanh")
@@ -71,7 +71,8 @@ def lower_shrink(s: Sketch, node: Node) -> Tensor:
     x = operand(node)
     bias, bound = node.attributes.get("bias", 0.0), node.attributes.get("lambd", 0.5)
     x = x if x.dtype in FLOATS else s.cast(x, "float32")
-    return s.Where(s.Less(x, -bound), s.Add(x, bias), s.Where(s.Greater(x, bound), s.Sub(x, bias), 0))
+    raised, lowered = (s.Add(x, bias), s.Sub(x, bias)) if bias else (x, x)
+    return s.Where(s.Less(x, -bound), raised, s.Where(s.Greater(x, bound), lowered, 0))
 
 
 @recipe("approximate a lone Erf with Tanh", "Erf", safe=False)

@@ -131,12 +131,17 @@ def _beside(s: Sketch, node: Node, x: Tensor, data: Tensor | None, dtype: str) -
         return _constant(s, x, elements, dtype, float)
     source = _dequantiser(s, data)
 
+    def finest() -> float:
+        return float(value(source.input(1)).item()) / 256
+
     def within_reach() -> Array:
+        if node.op_type == "Add" and np.abs(elements()).max() < finest():
+            return np.full(dims(x), finest())  # HTP drops the addition of zero, and the change of encoding with it
         known = present(encoding_of(source))
         low = known.low if node.op_type == "Max" else -np.inf
         return np.clip(elements(), low, known.high if node.op_type == "Min" else np.inf)
 
-    return _constant(s, x, within_reach, dtype, lambda: value(source.input(1)).item() / 256)
+    return _constant(s, x, within_reach, dtype, finest)
 
 
 def _channel_axis(node: Node) -> int:

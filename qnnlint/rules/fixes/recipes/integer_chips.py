@@ -9,14 +9,14 @@ import numpy as np
 
 from qnnlint.model.dtypes import FLOATS
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.ranges.encoding import Encoding, encoding_of
+from qnnlint.ranges.encoding import INTEGER_LIMITS, Encoding, encoding_of
 from qnnlint.ranges.families import MOVES
 from qnnlint.rules.fixes.edit import present, require
 from qnnlint.rules.fixes.grids import spanning_values
 from qnnlint.rules.fixes.recipe import Recipe, recipe
 from qnnlint.rules.fixes.recipes import activations
 from qnnlint.rules.fixes.recipes.quantised import ELEMENTWISE
-from qnnlint.rules.fixes.sketch import Sketch, evaluate, operand, result, size, value
+from qnnlint.rules.fixes.sketch import Sketch, dims, evaluate, operand, result, size, value
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
@@ -41,17 +41,24 @@ def round_trip(s: Sketch, x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
     return s.convert("DequantizeLinear", s.convert("QuantizeLinear", x, scale, zero), scale, zero)
 
 
-def rescaled(s: Sketch, x: Tensor) -> Tensor:
-    """A 16-bit `x` times one. The runtime would merge a bare DQ and Q with the pair before them."""
-    return s.Mul(x, _quantised(s, np.ones(1)))
+def rescaled(s: Sketch, x: Tensor, dtype: str = "uint16") -> Tensor:
+    """A quantised `x` times one. The runtime would merge a bare DQ and Q with the pair before them."""
+    code = (INTEGER_LIMITS[dtype][1] + 1) // 2
+    one = s.convert("DequantizeLinear", s.constant([code], dtype), *parameters(s, Encoding(dtype, 1 / code, 0)))
+    return s.Mul(x, one)
 
 
-@recipe("give a 16-bit op the encoding that HTP writes, and rescale after it", *OWN_ENCODINGS, *MOVES)
+@recipe("give the op the encoding that HTP writes, and rescale after it", "Add", *OWN_ENCODINGS, *MOVES)
 def rescale_after(s: Sketch, node: Node) -> Tensor:
-    read = present(encoding_of(present(s.site.dequantiser(node.input(0)))))
-    require(read.dtype == result(present(s.site.quantiser(node.output()))).dtype == "uint16")
-    (made,) = s.same(node, node.inputs)
-    return rescaled(s, round_trip(s, made, *parameters(s, OWN_ENCODINGS.get(node.op_type, read))))
+    x, *constants = sorted(node.reads(), key=lambda each: each.constant)
+    read = present(encoding_of(present(s.site.dequantiser(x))))
+    require(read.dtype == result(present(s.site.quantiser(node.output()))).dtype)
+    if node.op_type == "Add":  # HTP drops the addition of zero, and the change of encoding with it
+        require(dims(x) == dims(result(node)) and not value(constants[0]).any())
+        return rescaled(s, x, read.dtype)
+    written = OWN_ENCODINGS.get(node.op_type, read)
+    require(written.dtype == read.dtype)
+    return rescaled(s, round_trip(s, s.same(node, node.inputs)[0], *parameters(s, written)), read.dtype)
 
 
 @recipe("write Where as a blend of both values, ahead of quantisation", "Where")

@@ -166,6 +166,13 @@ def run_in_float(s: Sketch, node: Node) -> list[Tensor]:
     return s.same(node, operands)
 
 
+@recipe("quantise on the NPU an input that is also read as float there", *Q)
+def quantise_inside(s: Sketch, node: Node) -> list[Tensor]:
+    require(s.site.graph.is_input(node.input(0)))
+    # The Max changes no code. The provider leaves to the CPU only a Q that reads an input directly.
+    return s.same(node, (s.Max(operand(node), _LOWEST_FP16), *node.inputs[1:]))
+
+
 @recipe("quantise in a rank that HTP takes", *Q, *DQ)
 def fold_quantiser(s: Sketch, node: Node) -> list[Tensor]:
     x = operand(node)

@@ -97,6 +97,11 @@ def narrow_float64(s: Sketch, node: Node) -> list[Tensor]:
     return _retyped(s, node, {"float64": "float32"})
 
 
+@recipe("compute in float16 an op that the chip lacks in float32", "Gather", "Pad", "Where", safe=False)
+def narrow_float32(s: Sketch, node: Node) -> list[Tensor]:
+    return _retyped(s, node, {"float32": "float16"})
+
+
 @recipe("compute an unsigned op in int32, which holds only values below 2^31", safe=False)
 def narrow_unsigned(s: Sketch, node: Node) -> list[Tensor]:
     require(not node.op_type.startswith("Cast"))

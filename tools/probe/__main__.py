@@ -1,6 +1,6 @@
 """Measures the installed compiler and rewrites the support tables, then docs/ops.md.
 
-python -m tools.probe [--forms OP ...] [--cache DIR]
+python -m tools.probe [--forms OP ...] [--classes CLASS ...] [--cache DIR]
 """
 
 import argparse
@@ -9,7 +9,7 @@ import pickle
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
@@ -36,12 +36,19 @@ def benches() -> dict[str, Bench]:
     return found
 
 
-def _measure_classes(form: str, cache: Path | None) -> dict[str, dict[Point, str]]:
+def _committed(form: str, chip_class: str) -> dict[Point, str]:
+    rows = table.rows(form, chip_class)
+    return {Point(form, element, rank): mark for element in rows for rank, mark in enumerate(rows[element])}
+
+
+def _measure_classes(form: str, classes: Collection[str], cache: Path | None) -> dict[str, dict[Point, str]]:
     by_class: dict[str, dict[Point, str]] = {}
     known: dict[Point, str] = {}
     for name, bench in benches().items():
         saved = cache / f"{name}-{quote(form, safe=' ')}" if cache else None
-        if saved and saved.exists():
+        if classes and name not in classes:
+            by_class[name] = _committed(form, name)
+        elif saved and saved.exists():
             by_class[name] = pickle.loads(saved.read_bytes())
         else:
             by_class[name] = measure(form, bench, known)
@@ -92,6 +99,7 @@ def render(forms: Mapping[str, Rows]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.probe", description=__doc__)
     parser.add_argument("--forms", nargs="+", metavar="OP", help="measure only these op types, and keep the rest")
+    parser.add_argument("--classes", nargs="+", default=[], choices=benches(), help="likewise, for classes of chip")
     parser.add_argument("--cache", type=Path, help="folder that lets an interrupted run resume")
     arguments = parser.parse_args()
     wanted = set(arguments.forms or ())
@@ -104,11 +112,11 @@ def main() -> None:
     for name, form in FORMS.items():
         if not wanted or form.op_type in wanted:
             print(name, file=sys.stderr, flush=True)
-            forms[name] = rows_of(name, _measure_classes(name, arguments.cache))
+            forms[name] = rows_of(name, _measure_classes(name, arguments.classes, arguments.cache))
     table.DATA.write_text(render(forms), encoding="utf-8")
     if not wanted or wanted & kernel_ops:
-        kernels.update(benches(), wanted)
-    if not wanted:
+        kernels.update(benches(), wanted, arguments.classes)
+    if not wanted and not arguments.classes:
         cpu_kernels.write()
     subprocess.run([sys.executable, "-m", "tools.probe.ops_page"], check=True)  # afresh, as the tables are cached
 

@@ -25,7 +25,7 @@ from qnnlint.placement.support.nn.forms import (
     Form,
     middle,
 )
-from qnnlint.placement.support.table import ACCEPTED, CRASHES, FAILS, FORMAT, REFUSED
+from qnnlint.placement.support.table import ACCEPTED, CRASHES, FAILS, FORMAT, REFUSED, WITHOUT_FP16_CLASS
 from qnnlint.target.chips import CHIPS
 from tools import oracle
 from tools.differential.builder import Builder, Encoding, InvalidModelError, Value
@@ -217,16 +217,29 @@ def _row(roles: Mapping[str, Mapping[Form, str]]) -> str:
     return json.dumps(row)
 
 
-def measure_kernel(name: str, benches: Mapping[str, Bench]) -> dict[str, dict[str, Any]]:
-    """By the input's element type and the classes of chip that agree: the types taken, by role and layout."""
+def _committed(name: str, chip_class: str) -> dict[str, str]:
+    by_element = kernel_table.contents()["kernels"][name].items()
+    return {key: json.dumps(row) for key, rows in by_element for to, row in rows.items() if chip_class in to.split()}
+
+
+def measure_kernel(name: str, benches: Mapping[str, Bench], only: Collection[str] = ()) -> dict[str, dict[str, Any]]:
+    """By the input's element type and the classes of chip that agree: the types taken, by role and layout.
+
+    With `only`, the other classes keep their rows.
+    """
     compiled: dict[object, dict[Signature, str]] = {}
     classes: dict[str, dict[str, list[str]]] = {}
     for chip_class, bench in benches.items():
         # Validation is repeated for every class, and compilation for each generation of the compiler's kernels.
         chip, kernel = CHIPS[bench.soc], KERNELS[name]
         generation = (min(chip.arch, 73), chip.has_float or kernel.quantises, bool(bench.options))
-        for data, roles in _measure(_Prober(kernel, bench, compiled.setdefault(generation, {}))).items():
-            classes.setdefault(data.element, {}).setdefault(_row(roles), []).append(chip_class)
+        if only and chip_class not in only:
+            rows = _committed(name, chip_class)
+        else:
+            known = {} if chip_class == WITHOUT_FP16_CLASS else compiled.setdefault(generation, {})
+            rows = {data.element: _row(roles) for data, roles in _measure(_Prober(kernel, bench, known)).items()}
+        for element, row in rows.items():
+            classes.setdefault(element, {}).setdefault(row, []).append(chip_class)
     return {
         element: {" ".join(alike): json.loads(row) for row, alike in rows.items()} for element, rows in classes.items()
     }
@@ -252,7 +265,7 @@ def render(kernels: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> str:
     return block({key: json.dumps(value) for key, value in header.items()} | {"kernels": block(body, " ")}, "") + "\n"
 
 
-def update(benches: Mapping[str, Bench], op_types: Collection[str] = ()) -> None:
+def update(benches: Mapping[str, Bench], op_types: Collection[str] = (), classes: Collection[str] = ()) -> None:
     """Measure the kernels of these op types, or all, on the HTP benches, and rewrite the data."""
     htp = {name: bench for name, bench in benches.items() if bench.backend == "htp"}
     kept = kernel_table.contents()["kernels"] if op_types else {}
@@ -260,5 +273,5 @@ def update(benches: Mapping[str, Bench], op_types: Collection[str] = ()) -> None
     for name, kernel in KERNELS.items():
         if not op_types or kernel.op_type in op_types:
             print(name, file=sys.stderr, flush=True)
-            kernels[name] = measure_kernel(name, htp)
+            kernels[name] = measure_kernel(name, htp, classes)
     kernel_table.DATA.write_text(render(kernels), encoding="utf-8")

@@ -13,7 +13,7 @@ from qnnlint.target.chips import DEFAULT_CHIP
 
 OPS_PAGE = Path(__file__).resolve().parents[2] / "docs" / "ops.md"
 _USUAL = table.class_of_chip(DEFAULT_CHIP)
-_CLASSES = sorted({table.class_of_chip(chip) for chip in CHIPS.values()})
+_CLASSES = sorted({table.class_of_chip(chip) for chip in CHIPS.values()})  # SM8350 sorts first, as the least able
 
 # What the checks ask beyond type and rank.
 CONDITIONS = {
@@ -64,7 +64,8 @@ the real answer.
 - The GPU backend cannot start without an Adreno driver. `yes` means float32 and float16 up to rank 4, which upstream
   documents or tests. qnnlint reports other types and ranks as unknown.
 
-To measure a new release, install it and run `python -m tools.probe`; `--forms OP` limits the run to some ops.
+To measure a new release, install it and run `python -m tools.probe`; `--forms OP` limits the run to some ops, and
+`--classes v73` to some chips.
 """
 
 
@@ -123,6 +124,7 @@ def _other_architectures() -> str:
                 differing.setdefault(cell, []).append(chip_class)
         rows += [(form, " ".join(classes), cell) for cell, classes in differing.items()]
     introduction = f"Where these ops differ from {_USUAL}. A `q` marks the chips without float."
+    introduction += f" {table.WITHOUT_FP16_CLASS} is a v68 without fp16, and is not counted among the others."
     return _table("Other architectures", introduction, ("Op", "Chips", "NPU"), rows)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from qnnlint.model.graph import Node
 from qnnlint.placement.finalise.partition import Partition
-from qnnlint.placement.grouping.fusions.hard_swish import FLOAT_WITHOUT_FP16
+from qnnlint.placement.support.table import WITHOUT_FP16_SOC
 from qnnlint.placement.verdict import Failure, Refusal
 
 _CHANNEL_SHUFFLE = (0, 2, 1, 3, 4)
@@ -12,7 +12,7 @@ _CHANNEL_SHUFFLE = (0, 2, 1, 3, 4)
 
 def wide_transposes(partition: Partition) -> Iterator[Failure]:
     chip = partition.target.chip
-    if chip.has_float and chip.number != FLOAT_WITHOUT_FP16:
+    if chip.has_float and chip.number != WITHOUT_FP16_SOC:
         return
     for node, unit in partition.unit_of.items():
         source = node.input(0)

@@ -4,7 +4,7 @@ import numpy as np
 
 from qnnlint.model.dtypes import QUANTISED_RANGES
 from qnnlint.model.graph import Graph, Node, Tensor
-from qnnlint.placement.grouping.constants import first_element, is_initializer
+from qnnlint.placement.grouping.constants import first_element
 from qnnlint.placement.grouping.selectors import SELECTORS, Candidate
 from qnnlint.placement.unit import Operand, Quantisation, Unit
 
@@ -112,7 +112,7 @@ def operand(graph: Graph, tensor: Tensor | None, around: Node | None = None) -> 
     quant = None
     if around is not None and (scale := around.input(1)) is not None:
         zero_point = around.input(2)
-        constant = is_initializer(scale) and (zero_point is None or is_initializer(zero_point))
+        constant = scale.stored and (zero_point is None or zero_point.stored)  # it trusts a default that may be fed
         quant = Quantisation(around, scale, zero_point, constant)
     at_edge = graph.is_input(tensor) or graph.is_output(tensor)
     return Operand(tensor, tensor.stored and not tensor.overridable, quant, at_edge)

@@ -128,6 +128,9 @@ def _explain(unit: Unit, target: Target, form: str, element: str, rank: int) -> 
         return Refusal("dtype", reason, f"declare that input or output as {_words(element).replace('64', '32')}")
     accepted = [name for name in accepted if "/" not in name and not name.endswith("int4")]
     remedy = _type_remedy(element, accepted)
+    if chip_class == table.WITHOUT_FP16_CLASS and takes(f"v{target.chip.arch}"):
+        reason = f"{subject} of {_words(element)} needs fp16, which {target.chip.part} lacks"
+        return Refusal("chip", reason, remedy or "target a newer chip")
     newer = [name for name in _NEWER_CLASSES if int(name[1:]) > target.chip.arch and takes(name)]
     if target.is_htp and newer:
         reason = f"{subject} of {_words(element)} needs HTP {newer[0]}, and {target.chip.part} is v{target.chip.arch}"

@@ -45,6 +45,13 @@ CASES = {
     ),
     "int64": Case(op("int64[4] x", "int64[4] y", "y = Add(x, x)"), "npu"),
     "int64 at rank 5": Case(op("int64[2,2,2,2,2] x", "int64[2,2,2,2,2] y", "y = Add(x, x)"), "fails", "rank 5"),
+    "int64 table": Case(
+        op("int64[4] at", "int64[4] y", "y = Gather(k, at)", "int64[3] k = {1, 2, 3}"), "cpu", "output of the model"
+    ),
+    "a v68 with fp16": Case(op("float[4] x", "float[4] y", "y = Round(x)"), "npu", soc=39),
+    "scale that may be fed": Case(
+        op("uint8[4] x, float s", "float[4] y", "a = DequantizeLinear(x, s)\n y = Sin(a)", "float s = {0.1}"), "npu"
+    ),
     "cast": Case(op("float[4] x", "int8[4] y", "y = Cast<to = 3>(x)"), "cpu", "cannot produce int8"),
     "runtime bound": Case(op("float[4] x, float low", "float[4] y", "y = Clip(x, low)"), "cpu", "min must be constant"),
     "exponent": Case(op("float[4] x", "float[4] y", "y = Pow(x, n)", "int64 n = {3}"), "cpu", "exponent is int64"),
@@ -97,7 +104,7 @@ CASES = {
         op("float[2,3] x, int64[2,1] at", "float[2] y", "y = GatherND<batch_dims = 1>(x, at)"), "cpu", "batch_dims=1"
     ),
     "two-step cast": Case(op("float[4] x", "int64[4] y", "y = Cast<to = 7>(x)"), "cpu", "by way of int32"),
-    "old architecture": Case(op("float[4] x", "float[4] y", "y = Round(x)"), "fails", "needs HTP v69", 30),
+    "without fp16": Case(op("float[4] x", "float[4] y", "y = Round(x)"), "fails", "needs fp16, which SM8350 lacks", 30),
     "no builder": Case(op("float[4] x", "float[4] y", "y = Sinh(x)"), "cpu", "(Exp(x) - Exp(-x)) / 2"),
     "QOperator": Case(
         op(

@@ -1,16 +1,16 @@
 """A fusion of the compiler's own, on the one chip where a HardSigmoid that is left alone fails."""
 
 from qnnlint.placement.grouping.fusions.pool import Fusion, Pool
+from qnnlint.placement.support.table import WITHOUT_FP16_SOC
 from qnnlint.placement.unit import Unit
 
-FLOAT_WITHOUT_FP16 = 30  # SM8350 takes float32 ops, and builds them from a smaller set of plain kernels
 NAME = "HardSwish"
 
 
 def hard_swish(pool: Pool, gate: Unit) -> Fusion | None:
     """Mul(x, HardSigmoid(x)), in that order."""
     mul, source, alpha = pool.child(gate, "Mul"), gate.input(0), gate.attribute("alpha")
-    if pool.target.soc != FLOAT_WITHOUT_FP16 or mul is None or mul.node.input(0) is not gate.node.input(0):
+    if pool.target.soc != WITHOUT_FP16_SOC or mul is None or mul.node.input(0) is not gate.node.input(0):
         return None
     if not isinstance(alpha, float) or abs(alpha - 1 / 6) > 1e-6 or gate.attribute("beta", 0.5) != 0.5:
         return None

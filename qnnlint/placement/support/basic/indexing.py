@@ -1,7 +1,9 @@
 """Gather, Scatter and their kin."""
 
+from dataclasses import replace
+
 from qnnlint.placement.support.basic.operands import axis_of, first, present, result, same_zero_point
-from qnnlint.placement.support.measured import HIGH_RANK, high_rank_failure, measured
+from qnnlint.placement.support.measured import HIGH_RANK, element_of, high_rank_failure, measured
 from qnnlint.placement.support.refusals import require_attribute, require_constant, require_dtype, wrong_rank
 from qnnlint.placement.support.registry import checks
 from qnnlint.placement.unit import Operand, Unit
@@ -60,7 +62,9 @@ def gather(unit: Unit, target: Target) -> Refusal | None:
     data, indices = first(unit), unit.input(1)
     on_first = axis_of(unit, 0) == 0 and (data.rank >= HIGH_RANK - 1 or (indices and indices.rank >= HIGH_RANK))
     form = f"{unit.op_type} on axis 0" if on_first else ""
-    refusal = _int64_row(unit, target) or measured(unit, target, form, rank=_highest_rank(unit))
+    # Gather widens its result again only if it has narrowed its data; int64 indices do not count.
+    element = element_of(replace(unit, inputs=(data,)), data) if unit.op_type == "Gather" else ""
+    refusal = _int64_row(unit, target) or measured(unit, target, form, element=element, rank=_highest_rank(unit))
     slices = unit.op_type == "Gather" and indices is not None and indices.constant and indices.tensor.size == 1
     if slices and refusal is not None and refusal.effect == "fails" and data.dtype != "int64":
         refusal = None  # the compiler makes a Slice of it

@@ -93,7 +93,7 @@ def pad(unit: Unit, target: Target) -> Refusal | None:
     if max(pads, default=0) < 0:
         return _run_as("Slice", unit, target)
     refusal = measured(unit, target, f"Pad in {mode} mode")
-    # What v68 fails on at rank 5 is reflecting the last axis of a batch.
+    # What SM8350 fails on at rank 5 is reflecting the last axis of a batch.
     spared = mode == "reflect" and (first(unit).dims[:1] == (1,) or not any(pads[HIGH_RANK - 1 :: HIGH_RANK]))
     return None if spared and refusal and refusal.effect == "fails" and first(unit).rank == HIGH_RANK else refusal
 

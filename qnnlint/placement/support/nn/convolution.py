@@ -6,7 +6,7 @@ from qnnlint.placement.support.basic.operands import integer
 from qnnlint.placement.support.gpu import known_broken
 from qnnlint.placement.support.nn.kernels import (
     after_layout,
-    refuse_float32_on_v68,
+    refuse_without_fp16,
     require_operands,
     require_stored_scales,
 )
@@ -67,7 +67,7 @@ def validate_conv(unit: Unit, target: Target, *, blocked: bool = False) -> Refus
     depthwise = forward and len(window.sizes) < 3 and data.dims[1] == group == filters[0]
     kernel = ("Conv depthwise" if depthwise else "Conv" if forward else "ConvTranspose") + _AXES[len(window.sizes)]
     operands = {"weight": kernel_weight(unit, target, blocked=blocked), "bias": unit.input(2)}
-    skips = kernel == "Conv depthwise 1-D" and window.only_skips
+    halves_one_axis = depthwise and window.strides in ((2,), (1, 2), (2, 1))
     refusal = require_operands(unit, target, kernel, data, operands)
     if target.is_gpu:
         awkward = group == 2 and filters[1:2] == (3,)
@@ -77,8 +77,8 @@ def validate_conv(unit: Unit, target: Target, *, blocked: bool = False) -> Refus
         or (_require_pointwise(unit, weight, target) if blocked else None)
         or require_matching_bias(unit, weight, requantised=data.rank > 3 and unit.op_type != "QLinearConv")
         or (_require_depthwise_window if depthwise else _require_plane_window)(unit, data, window)
-        or (refuse_float32_on_v68(unit, target, "in 1-D with a kernel of 1 and a stride") if skips else None)
-        or (None if forward else _require_computed_end(unit, data, window))
+        or (refuse_without_fp16(unit, target, "by channel with stride 2 on one axis") if halves_one_axis else None)
+        or (None if forward else _require_computed_end(unit, data, window) or _require_few_groups(unit, weight))
         or (_require_volume_window(unit, window) if len(window.sizes) == 3 else None)
     )
 
@@ -129,12 +129,13 @@ def _require_plane_window(unit: Unit, data: Operand, window: Window) -> Refusal 
 def _require_computed_end(unit: Unit, data: Operand, window: Window) -> Refusal | None:
     """HTP computes a ConvTranspose in whole strides and tiles. The output may run on into the last tile, no further.
 
-    Padding at the start, a depthwise weight, or stride 2 into very few wide channels each select another kernel.
+    Padding at the start, a depthwise weight, or stride 2 into very few channels each select another kernel.
     """
     axes, narrow = len(window.sizes), data.quant is not None and data.dtype.endswith("8")
     outward, inward = math.prod(dims(unit.input(1))[1:2]), data.dims[1] // max(integer(unit, "group", 1), 1)
     padded = unit.attribute("output_shape") is None and any(integers(unit, "pads", 2 * axes, 0)[:axes])
-    if window.same or padded or inward == outward == 1 or (window.strides == (2, 2) and outward <= 4 and not narrow):
+    few = window.strides == (2, 2) and (outward * integer(unit, "group", 1) == 1 if narrow else outward <= 4)
+    if window.same or padded or inward == outward == 1 or few:
         return None
     tiles = (0, _TILE * (max(window.strides) <= 2), _TILE if narrow else _TILE // 2)[-axes:]
     for axis, (tile, result) in enumerate(zip(tiles, dims(unit.output())[2:], strict=False)):
@@ -145,6 +146,13 @@ def _require_computed_end(unit: Unit, data: Operand, window: Window) -> Refusal 
             remedy = "leave it out, and extend the output with a Pad before the bias is added"
             return Refusal("attribute", f"{reason}, which validates and then fails to compile", remedy, effect="fails")
     return None
+
+
+def _require_few_groups(unit: Unit, weight: Operand) -> Refusal | None:
+    if weight.quant is None or not weight.quant.per_channel or integer(unit, "group", 1) <= math.prod(weight.dims[1:2]):
+        return None
+    reason = "ConvTranspose has a per-channel weight with fewer scales than groups, and fails to compile"
+    return Refusal("quantisation", reason, "quantise this weight per tensor", effect="fails")
 
 
 def _round_up(size: int, step: int) -> int:

@@ -62,6 +62,9 @@ def wrong_input(unit: Unit, target: Target, kernel: str, form: Form) -> Refusal:
     if here == table.BF16_CLASS and _works(kernel, form.element, table.class_of_chip(target.chip)):
         reason = f"HTP has no bfloat16 {subject}, and htp_bf16_enable=1 asks for one"
         return Refusal("bf16", reason, "drop the provider option htp_bf16_enable")
+    if here == table.WITHOUT_FP16_CLASS and _works(kernel, form.element, f"v{target.chip.arch}"):
+        reason = f"{subject} on {form.type_name} needs fp16, which {target.chip.part} lacks"
+        return Refusal("chip", reason, f"quantise it with {setting}" if setting else "target a newer chip")
     for arch, newer in _newer_classes(target).items():
         if _works(kernel, form.element, newer):
             reason = f"{subject} on {form.type_name} needs HTP v{arch} or later, and {_chip(target)}"

@@ -95,10 +95,10 @@ def after_layout(refusal: Refusal | None) -> Refusal | None:
     return refusal._replace(reason=reason, effect="fails")
 
 
-def refuse_float32_on_v68(unit: Unit, target: Target, form: str) -> Refusal | None:
-    """For a form that the v68 compiler rewrites into ops that it has only in float16."""
+def refuse_without_fp16(unit: Unit, target: Target, form: str) -> Refusal | None:
+    """For a form that the compiler rewrites into ops that it has only in fp16."""
     data = unit.input(0)
-    if not target.is_htp or target.chip.arch > 68 or data is None or data.dtype != "float32":
+    if table.class_of(target) != table.WITHOUT_FP16_CLASS or data is None or data.dtype != "float32":
         return None
-    reason = f"on HTP v68, float32 {unit.op_type} {form} validates and then fails to compile"
+    reason = f"on {target.chip.part}, float32 {unit.op_type} {form} validates and then fails to compile"
     return Refusal("chip", reason, "convert the model to float16, or quantise it", effect="fails")

@@ -3,7 +3,7 @@
 import math
 
 from qnnlint.placement.support.basic.operands import integer
-from qnnlint.placement.support.nn.kernels import after_layout, refuse_float32_on_v68, require_kernel
+from qnnlint.placement.support.nn.kernels import after_layout, refuse_without_fp16, require_kernel
 from qnnlint.placement.support.nn.operands import dims, integers, require_one_output, require_positive
 from qnnlint.placement.support.nn.windows import require_covered, require_known_padding, require_undilated, window_of
 from qnnlint.placement.support.refusals import require_attribute, require_constant, require_dtype, require_rank
@@ -27,17 +27,17 @@ def _validate(unit: Unit, target: Target, kernel: str) -> Refusal | None:
             refusal
             or _require_every_window(unit)
             or _require_computable_padding(unit)
-            or _require_fit_for_v68(unit, target)
+            or _require_plain_kernel(unit, target)
         )
     return after_layout(refusal)
 
 
-def _require_fit_for_v68(unit: Unit, target: Target) -> Refusal | None:
+def _require_plain_kernel(unit: Unit, target: Target) -> Refusal | None:
     window = window_of(unit)
     if unit.op_type == "MaxPool" and window.only_skips:
-        return refuse_float32_on_v68(unit, target, "with a kernel of 1 and a stride")
+        return refuse_without_fp16(unit, target, "with a kernel of 1 and a stride")
     batched = unit.op_type == "LpPool" and dims(unit.input(0))[0] > 1
-    return refuse_float32_on_v68(unit, target, "of a batch") if batched else None
+    return refuse_without_fp16(unit, target, "of a batch") if batched else None
 
 
 def _require_every_window(unit: Unit) -> Refusal | None:

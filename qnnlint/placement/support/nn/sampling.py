@@ -2,7 +2,7 @@
 
 import math
 
-from qnnlint.placement.support.nn.kernels import after_layout, refuse_float32_on_v68, require_kernel
+from qnnlint.placement.support.nn.kernels import after_layout, refuse_without_fp16, require_kernel
 from qnnlint.placement.support.nn.operands import dims, number, values
 from qnnlint.placement.support.refusals import (
     fatal,
@@ -22,11 +22,13 @@ _LIMITS = ("max_output_boxes_per_class", "iou_threshold", "score_threshold")
 @checks("DepthToSpace", "SpaceToDepth")
 def depth_and_space(unit: Unit, target: Target) -> Refusal | None:
     refusal = require_attribute(unit, "mode", "DCR", ("DCR", "CRD"))
-    by_four = (unit.op_type, unit.attribute("blocksize"), unit.attribute("mode", "DCR")) == ("DepthToSpace", 4, "DCR")
+    # With one channel in the result, the two modes are the same.
+    depth_first = unit.attribute("mode", "DCR") == "DCR" or dims(unit.output())[1:2] == (1,)
+    by_four = unit.op_type == "DepthToSpace" and unit.attribute("blocksize") == 4 and depth_first
     return (
         refusal
         or after_layout(require_kernel(unit, target, unit.op_type))
-        or (refuse_float32_on_v68(unit, target, "with blocksize=4 in DCR mode") if by_four else None)
+        or (refuse_without_fp16(unit, target, "by 4 in DCR mode or into one channel") if by_four else None)
     )
 
 

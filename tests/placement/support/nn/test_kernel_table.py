@@ -4,6 +4,7 @@ import pytest
 
 from qnnlint.placement.support.nn import kernel_table
 from qnnlint.target.target import MEASURED_RUNTIME
+from tools.probe.__main__ import benches
 from tools.probe.kernel_specs import KERNELS
 from tools.probe.kernels import measure_kernel
 from tools.probe.measure import Bench
@@ -25,3 +26,8 @@ def test_measuring_again_gives_the_same_rows(kernel, chip_class, soc):
     }
     assert committed
     assert measure_kernel(kernel, {chip_class: Bench(soc, {})}) == committed
+
+
+def test_classes_that_are_not_measured_keep_their_rows():
+    htp = {name: bench for name, bench in benches().items() if bench.backend == "htp"}
+    assert measure_kernel("Conv", htp, only=["none"]) == kernel_table.contents()["kernels"]["Conv"]

@@ -13,7 +13,7 @@ from tools import oracle
 from tools.differential.builder import MICROSOFT, Builder, Encoding, middle
 from tools.differential.runner import outcome
 
-V68, V69, BF16, NO_FLOAT = 30, 36, 88, 93
+V68, V68_WITH_FP16, V69, BF16, NO_FLOAT = 30, 39, 36, 88, 93
 
 
 class Operand(NamedTuple):
@@ -64,6 +64,14 @@ def op(op_type, *operands, opset=21, **attributes):
 def conv(data="float32", weight="float32", bias=None, **attributes):
     filters = stored(8, 8 // attributes.get("group", 1), 3, 3, kind=weight)
     return op("Conv", fed(1, 8, 12, 12, kind=data), filters, bias, **attributes)
+
+
+PADDED_END = {"strides": [2, 2], "output_padding": [1, 1]}
+
+
+def grouped_upsampling(groups):
+    weight = stored(groups, 2, 3, 3, kind=q("int8", axis=1))
+    return op("ConvTranspose", fed(1, groups, 8, 8, kind=q("uint8")), weight, group=groups)
 
 
 def upsampling_conv(length):
@@ -149,6 +157,15 @@ CASES = {
     "dilated transpose": Case(op("ConvTranspose", IMAGE, stored(4, 4, 2, 2), dilations=[2, 2]), "cpu", "all 1"),
     "output padding": Case(upsampling_conv(5), "npu"),
     "output padding past a tile": Case(upsampling_conv(4), "fails", "past its last computed tile"),
+    "the same, into one 8-bit channel": Case(
+        op("ConvTranspose", fed(1, 8, 8, 8, kind=U8), stored(8, 1, 2, 2, kind=U8), **PADDED_END),
+        "npu",
+    ),
+    "fewer scales than groups": Case(grouped_upsampling(3), "fails", "fewer scales than groups"),
+    "as many scales as groups": Case(grouped_upsampling(2), "npu"),
+    "depthwise, one axis halved": Case(conv(group=8, strides=[1, 2]), "fails", "stride 2 on one axis", V68),
+    "depthwise, both axes halved": Case(conv(group=8, strides=[2, 2]), "npu", "", V68),
+    "depth into one channel": Case(op("DepthToSpace", fed(1, 16, 2, 2), blocksize=4, mode="CRD"), "fails", "by 4", V68),
     "blocks in a 1x1 conv": Case(op("Conv", fed(1, 32, 4, 4, kind=U16), stored(8, 32, 1, 1, kind=ROW_BLOCKS)), "npu"),
     "blocks in a 3x3 conv": Case(
         op("Conv", fed(1, 32, 4, 4, kind=U16), stored(8, 32, 3, 3, kind=ROW_BLOCKS)), "fails", "only in a 1x1 Conv"
@@ -172,7 +189,8 @@ CASES = {
     "einsum": Case(op("Einsum", fed(2, 3, 4), fed(2, 5, 4), equation="bid,bjd->bij"), "npu"),
     "outer product": Case(op("Einsum", fed(3), fed(4), equation="i,j->ij"), "cpu", "MatMul and Transpose"),
     "2 bits": Case(nbits(bits=2), "npu"),
-    "nbits on v68": Case(nbits(), "cpu", "needs HTP v69", V68),
+    "nbits on v68": Case(nbits(), "cpu", "needs fp16", V68),
+    "nbits on a v68 with fp16": Case(nbits(), "npu", "", V68_WITH_FP16),
     "optimised nbits on v68": Case(nbits(data=U16), "npu", "", V68, OPTIMISED),
     "nbits of rank 2": Case(nbits(leading=(2,)), "cpu", "[batch, tokens, K]"),
     "nbits with a part block": Case(nbits(depth=48), "cpu", "block_size=16"),
@@ -184,7 +202,8 @@ CASES = {
     "signed gamma": Case(layer_norm(S8), "cpu", "quantise the scale to uint8"),
     "gamma by channel": Case(layer_norm(q("uint8", axis=0)), "fails", "per_channel=False"),
     "two normalised axes": Case(op("LayerNormalization", fed(2, 3, 4), stored(3, 4), axis=1), "cpu", "the last axis"),
-    "instance norm on v68": Case(op("InstanceNormalization", IMAGE, VECTOR, VECTOR), "fails", "needs HTP v69", V68),
+    "instance norm on v68": Case(op("InstanceNormalization", IMAGE, VECTOR, VECTOR), "fails", "needs fp16", V68),
+    "the same, with fp16": Case(op("InstanceNormalization", IMAGE, VECTOR, VECTOR), "npu", "", V68_WITH_FP16),
     "fed statistics": Case(op("BatchNormalization", IMAGE, VECTOR, VECTOR, fed(4), VECTOR), "cpu", "mean must be"),
     "even LRN": Case(op("LRN", IMAGE, size=2), "fails", "CPU kernel for LRN"),
     "3-D max pool": Case(op("MaxPool", fed(1, 2, 4, 4, 4), kernel_shape=[2, 2, 2]), "cpu", "rank 5"),

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import onnx
 
 from qnnlint.model.load import load_graph
+from qnnlint.placement.grouping.constants import first_element
 from qnnlint.placement.placement import Placement
 from qnnlint.placement.predict import place
 from qnnlint.target import make_target
@@ -89,9 +90,9 @@ def signature(model: onnx.ModelProto | Path) -> str:
             return "-"
         if quantised is not None and quantised.is_qdq:
             inner = quantised.inputs[0] if quantised.op_type == "DequantizeLinear" else quantised.outputs[0]
-            scale, zero_point = quantised.inputs[1], quantised.input(2)
-            offset = "-" if zero_point is None or not zero_point.size else zero_point.value().flat[0]
-            steps = f"{scale.value().flat[0]:.3g}" if scale.size == 1 else f"{list(scale.shape)}"
+            scale, offset = quantised.inputs[1], first_element(quantised.input(2))
+            step = first_element(scale) if scale.size == 1 else None
+            steps = scale.describe() if step is None else f"{step:.3g}"
             return f"q({'const ' * inner.stored}{inner.describe()} s={steps} z={offset} {dict(quantised.attributes)})"
         value = tensor.value(12) if tensor.stored else None
         shown = "" if value is None or ("float" in tensor.dtype and value.size > 1) else f"={value.tolist()}"

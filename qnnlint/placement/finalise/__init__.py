@@ -6,8 +6,11 @@ from qnnlint.model.graph import Graph
 from qnnlint.placement.finalise.bindings import clashing_inputs, dropped_inputs, unbound_outputs
 from qnnlint.placement.finalise.context_size import oversized_context
 from qnnlint.placement.finalise.edges import missing_edges, wide_edges
+from qnnlint.placement.finalise.float32_kernels import clashing_kernels
+from qnnlint.placement.finalise.group_norm import group_norms_without_bias, may_lack_bias
 from qnnlint.placement.finalise.kernels import has_inner_slope, missing_kernels
 from qnnlint.placement.finalise.partition import Partition
+from qnnlint.placement.finalise.quantised_layer_result import quantised_layer_results
 from qnnlint.placement.finalise.regrouped_layer import regrouped_layers
 from qnnlint.placement.finalise.rms_norm import gamma_first
 from qnnlint.placement.finalise.scales import unusable_scales
@@ -25,10 +28,13 @@ _CHECKS = (
     unbound_outputs,
     long_rows,
     gamma_first,
+    group_norms_without_bias,
     regrouped_layers,
+    quantised_layer_results,
     unusable_scales,
     missing_kernels,
     wide_transposes,
+    clashing_kernels,
 )
 
 
@@ -50,5 +56,6 @@ def depends_on_layout(graph: Graph, units: list[Unit], refusals: Mapping[Unit, R
         any(tensor.dtype == "int64" and not tensor.stored for tensor in graph.outputs)
         or any(unit.fusion for unit in refusals)
         or (bool(graph.nodes_of("Reciprocal")) and bool(graph.nodes_of("Conv", "ConvTranspose")))
+        or may_lack_bias(graph)
         or (bool(graph.nodes_of("PRelu")) and any(map(has_inner_slope, units)))
     )

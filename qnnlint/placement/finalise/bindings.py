@@ -12,6 +12,13 @@ _EMPTY_INPUT = Refusal(
     "take the empty tensor out of the model, or give it at least one element",
     effect="run-fails",
 )
+_FED_SCALE = Refusal(
+    "scale-is-input",
+    "a scale or zero point is also an input of the model; the provider builds it in, and then loses track of the "
+    "inputs that come after it",
+    "take the initializers out of the graph's inputs, or export with keep_initializers_as_inputs=False",
+    effect="run-fails",
+)
 _CLASHING_INPUT = Refusal(
     "input-quantised-and-float",
     "one partition reads a model input both as float and through a QuantizeLinear on the CPU, and the provider gives "
@@ -31,29 +38,40 @@ _INNER_ATTENTION_OUTPUT = Refusal(
 def dropped_inputs(partition: Partition) -> Iterator[Failure]:
     """The compiled graph's inputs end at the first that is dropped. If that is the very first, it has none."""
     graph = partition.graph
-    dropped = {tensor for tensor in partition.inputs if tensor.size == 0 and _only_joined(partition, tensor)}
+    dropped = {tensor for tensor in partition.inputs if _is_dropped(partition, tensor)}
     if not dropped:
         return
-    order = list(dict.fromkeys([*(tensor for tensor in graph.inputs if tensor in partition.inputs), *partition.inputs]))
+    # The model's inputs come first, then the initializers among them, then what other nodes compute.
+    by_name = {_offloaded_input(partition, tensor) or tensor: tensor for tensor in partition.inputs}
+    fed = [by_name[tensor] for tensor in graph.inputs if tensor in by_name]
+    order = list(dict.fromkeys([*fed, *(tensor for tensor in partition.inputs if tensor.stored), *partition.inputs]))
     first = next(position for position, tensor in enumerate(order) if tensor in dropped)
     if not first or len(order) - first > len(dropped):
-        refusal = _EMPTY_INPUT if first else _EMPTY_INPUT._replace(effect="fails")
-        yield Failure(refusal, partition.blame(partition.inputs[order[first]]))
+        refusal = _FED_SCALE if order[first].size else _EMPTY_INPUT
+        nodes = partition.blame(partition.inputs[order[first]])
+        yield Failure(refusal if first else refusal._replace(effect="fails"), nodes)
 
 
-def _only_joined(partition: Partition, tensor: Tensor) -> bool:
+def _is_dropped(partition: Partition, tensor: Tensor) -> bool:
+    if tensor.size != 0:
+        reader = partition.inputs[tensor]
+        return tensor.overridable and reader.is_qdq and reader.input(0) is not tensor
     units = (partition.unit_of.get(node) for node in partition.graph.consumers(tensor))
     return all(unit is None or unit.op_type == "Concat" for unit in units)
 
 
 def clashing_inputs(partition: Partition) -> Iterator[Failure]:
-    """The result of an offloaded Q takes over the name of the model input that it quantises."""
-    graph = partition.graph
-    for tensor in partition.inputs if partition.target.offloads_io_quantisation else ():
-        q = graph.producer(tensor)
-        source = q.input(0) if q is not None and q.op_type == "QuantizeLinear" else None
-        if source is not None and graph.is_input(source) and source in partition.inputs:
+    for tensor in partition.inputs:
+        source = _offloaded_input(partition, tensor)
+        if source is not None and source in partition.inputs:
             yield Failure(_CLASHING_INPUT, partition.blame(partition.inputs[source]))
+
+
+def _offloaded_input(partition: Partition, tensor: Tensor) -> Tensor | None:
+    """The result of an offloaded Q takes over the name of the model input that it quantises."""
+    q = partition.graph.producer(tensor) if partition.target.offloads_io_quantisation else None
+    source = q.input(0) if q is not None and q.op_type == "QuantizeLinear" else None
+    return source if partition.graph.is_input(source) else None
 
 
 def unbound_outputs(partition: Partition) -> Iterator[Failure]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from qnnlint.placement.finalise.partition import Partition
+from qnnlint.placement.grouping.constants import scalar
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import Failure, Refusal
 
@@ -23,6 +24,12 @@ _WIDE_GATHER = Refusal(
     "a float Gather whose result has rank 5 and a first axis above 1 compiles, then fails or gives wrong numbers",
     "flatten the indices so that the result has rank 4 or less, and Reshape it afterwards",
     effect="run-fails",
+)
+_SCALAR_AFFINE = Refusal(
+    "scalar-affine-rank-5",
+    "HTP cannot finalise a float Mul and Add by scalars at rank 5 when the fourth axis has size 1",
+    "drop the axis of size 1 with a Reshape, or give the two constants rank 5",
+    effect="fails",
 )
 
 
@@ -48,6 +55,17 @@ def missing_kernels(partition: Partition) -> Iterator[Failure]:
             yield Failure(_FLOAT_RECIPROCAL, unit.origins)
         elif unit.node.op_type == "Gather" and not unit.fusion and _grows_to_five_axes(unit):
             yield Failure(_WIDE_GATHER, unit.origins)
+        elif unit.node.op_type == "Add" and _is_scalar_affine(partition, unit):
+            yield Failure(_SCALAR_AFFINE, unit.origins)
+
+
+def _is_scalar_affine(partition: Partition, add: Unit) -> bool:
+    data = add.input(0)
+    if data is None or data.rank != 5 or data.dims[3:4] != (1,) or not data.dtype.startswith("float"):
+        return False
+    mul = partition.producer(data.tensor, "Mul")
+    constants = (mul.input(1) if mul else None, add.node.input(1))
+    return all(each is not None and scalar(each) is not None and (each.rank or 0) < 5 for each in constants)
 
 
 def _grows_to_five_axes(gather: Unit) -> bool:

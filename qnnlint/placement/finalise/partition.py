@@ -18,7 +18,7 @@ class Partition:
             for tensor in node.inputs[:1] if node.op_type == "CastLike" else node.inputs + node.captures:
                 if tensor is not None and tensor not in made and (tensor.overridable or not tensor.stored):
                     self.inputs.setdefault(tensor, node)
-        needed = set(graph.outputs)
+        needed = set(filter(graph.is_output, made))
         if len(self.unit_of) < len(graph.nodes):
             needed.update(tensor for tensor in made if any(n not in self.unit_of for n in graph.consumers(tensor)))
         self.outputs = {tensor: node for tensor, node in made.items() if tensor in needed}  # with their producers

@@ -30,7 +30,7 @@ def fuse_matmul_add(editor: Editor) -> None:
                 editor.add("Gemm", [left, right, bias], [output], replaces=[matmul, add])
             continue
         flattens = left.static_shape and right.static_shape and bias.shape == (columns,)
-        if flattens and not _is_in_attention(editor, left, add, attention_adds):
+        if flattens and (left.size or 0) < 1 << 63 and not _is_in_attention(editor, left, add, attention_adds):
             _fuse_flattened(editor, matmul, add, left, right, bias, output)
 
 

@@ -123,6 +123,34 @@ CAPTURE = """g (uint8[2,2] x, bool test) => (float[2,2] y) <float scale = {0.1},
         else_branch = no () => (float[2,2] d) { d = Cos(b) }
     >
 }"""
+PLAIN_KERNEL = "g (float[2,8] x) => (float[2,8] y) { a = %s(x) b = Exp(a) c = Relu(b) [culprit] y = Mul(c, x) }"
+JOINED = "g (float[2,8] x) => (float[?,?] y) { a = Sqrt(x) [culprit] y = Concat<axis = %d>(a, x) }"
+MASK = "g (float[8] x, float[8] z) => (float[8] y) { a = Less(x, z) b = Cast<to = 1>(a) [culprit] y = %s(b, x) }"
+LAYER_RESULT = """g (float[1,2,2] x) => (%(type)s[1,2,2] y)
+<float[2,2] w = {1, 2, 3, 4}, float[2] bias = {1, 2}, float scale = {0.1}, %(type)s zero = {3}> {
+    [culprit] a = MatMul(x, w)
+    b = Add(a, bias)
+    y = QuantizeLinear(b, scale, zero)
+}"""
+GROUP_NORM = """g (float[1,4,2,2] x) => (float[1,4,2,2] y)
+<int64[3] groups = {0, 2, -1}, int64[4] back = {1, 4, 2, 2}, float[2] ones = {1, 1}, float[2] zeros = {0, 0},
+ float[4,1,1] gamma = {1, 2, 3, 4}, float[4,1,1] beta = {0, 0, 0, 0}> {
+    a = MaxPool<kernel_shape = [1, 1]>(x)
+    b = Reshape(a, groups)
+    c = InstanceNormalization(b, ones, zeros)
+    d = Reshape(c, back)
+    [culprit] e = Mul(%s)
+    y = %s
+}"""
+AFFINE = """g (float[2,3,2,%d,4] x) => (float[2,3,2,?,4] y) <float k = {1.5}, float b = {0.5}> {
+    a = Mul(x, k)
+    [culprit] y = Add(a, b)
+}"""
+FED_SCALE = """g (float[2] x %s) => (float[2] y) <uint8[2] w = {1, 2}, float scale = {0.1}> {
+    a = Hardmax(x)
+    [culprit] b = DequantizeLinear(w, scale)
+    y = Mul(a, b)
+}"""
 INT32, INT64 = {"type": "int32"}, {"type": "int64"}
 
 
@@ -175,6 +203,19 @@ KINDS = [
     Kind("input-quantised-and-float", "run-fails", SHARED_INPUT % "x", SHARED_INPUT % "b"),
     Kind("gather-rank-5", "run-fails", GATHER % 2, GATHER % 1),
     Kind("float-transpose-rank", "fails", FIVE_AXES % 2, FIVE_AXES % 1, soc=93),
+    Kind("float32-kernels", "fails", PLAIN_KERNEL % "Sin", PLAIN_KERNEL % "LeakyRelu", soc=30),
+    Kind("float32-kernels", "fails", JOINED % 1, JOINED % 0, soc=30),
+    Kind("float32-kernels", "fails", MASK % "Mul", MASK % "Add", soc=30),
+    Kind("float-layer-quantised-result", "fails", LAYER_RESULT % {"type": "uint8"}, LAYER_RESULT % {"type": "uint16"}),
+    Kind("groupnorm-without-bias", "fails", GROUP_NORM % ("d, gamma", "Sin(e)"), GROUP_NORM % ("gamma, d", "Sin(e)")),
+    Kind(
+        "groupnorm-without-bias",
+        "fails",
+        GROUP_NORM % ("d, gamma", "Add(beta, e)"),
+        GROUP_NORM % ("d, gamma", "Add(e, beta)"),
+    ),
+    Kind("scalar-affine-rank-5", "fails", AFFINE % 1, AFFINE % 2),
+    Kind("scale-is-input", "fails", FED_SCALE % ", float scale", FED_SCALE % ""),
     Kind("scaled-softmax-axis", "fails", SCALED_SOFTMAX % "", SCALED_SOFTMAX % "[1]"),
     Kind("bias-opset", "fails", FLOAT_BIAS % 12, FLOAT_BIAS % 13),
     Kind("quantised-capture", "crashes", CAPTURE % "Transpose", CAPTURE % "Abs"),

@@ -12,6 +12,7 @@ from qnnlint.ranges.range import FP16_MAX
 from qnnlint.ranges.saturation import NEGATIVE_OUTPUT, POSITIVE_OUTPUT, sides
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, STATE_THE_RANGE, Numbers, figure, is_float
+from qnnlint.rules.shared.quantised import quantiser_of
 from qnnlint.rules.shared.spelt_norms import spelt_norms
 from qnnlint.target import HTP
 
@@ -148,6 +149,8 @@ def _operand(ctx: Context, node: Node, position: int, tensor: Tensor, level: int
         return
     remedy = _RESCALE
     if extreme <= _MASK:
+        if quantiser_of(ctx, node.output()) is not None:  # absurd-scale has the cause and the cure
+            return
         remedy = "if it is a mask, use -10000 in its place"
         severity = "note" if harm == NEGATIVE_OUTPUT else "warning"
     elif node.op_type in _ARITHMETIC and abs(extreme) > _CLEARLY_OVER:

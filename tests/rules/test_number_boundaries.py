@@ -16,6 +16,10 @@ LOG = """p = Sigmoid(x) q = QuantizeLinear(p, s, z) d = DequantizeLinear(q, s, z
 l = Log(d) o = QuantizeLinear(l, t, top) y = DequantizeLinear(o, t, top)"""
 SUM = "c = Add(d, d) cq = QuantizeLinear(c, s, z) e = DequantizeLinear(cq, s, z)"
 BORDER = [0, 0, 1, 1] * 2
+CONV_SOFTPLUS = "c = Conv(x, w) y = Softplus(c)"
+SPELT_RMS = """p = Pow(x, two) m = ReduceMean(p, a) d = Add(m, e) s = Sqrt(d)
+r = Reciprocal(s) n = Mul(x, r) y = Mul(n, g)"""
+RMS_NORM_EDGES = [([12, 9, 64], [13, 9, 64]), ([1, 16, 8, 32], [1, 16, 8, 33]), ([1, 7, 16, 16], [1, 7, 17, 16])]
 CASES = [
     conv(256, 7, 12, True),
     conv(280, 7, 12, True),
@@ -154,6 +158,18 @@ CASES = [
     ),
     op("edge Pad before Relu", False, IMAGE, 't = Pad<mode = "edge">(x, p) y = Relu(t)', p=BORDER),
     op("edge Pad before LeakyRelu", False, IMAGE, 't = Pad<mode = "edge">(x, p) y = LeakyRelu(t)', p=BORDER),
+    *(
+        case(
+            f"RMSNorm of {shape}", rule, f"float{shape} x", "y = RMSNormalization(x, g)", opset=23, g=normal(shape[-1])
+        )
+        for wrong, right in RMS_NORM_EDGES
+        for shape, rule in ((wrong, "miscomputed-shape"), (right, None))
+    ),
+    case("spelt RMSNorm", "miscomputed-shape", "float[9,4,64] x", SPELT_RMS, two=2.0, a=[-1], e=1e-6, g=normal(64)),
+    case("Softplus of an input", None, "float[1,12,8,8] x", "y = Softplus(x)"),
+    case("Softplus of 12 rows", "miscomputed-shape", "float[1,3,12,9] x", CONV_SOFTPLUS, w=normal(8, 3, 1, 1) / 2),
+    case("Softplus of 13 rows", None, "float[1,3,13,9] x", CONV_SOFTPLUS, w=normal(8, 3, 1, 1) / 2),
+    quantised("signed Pad of nothing", None, [1, 4, 6, 6], "Pad(d, p)", np.int8(-20), p=[0] * 8),
     op("Clip 6", True, ROW, "y = Clip<min = 0.0, max = 6.0>(x)", opset=10),
     op("grouped 3-D", True, "float[1,4,3,3,3] x", "y = ConvTranspose<group = 2>(x, w)", w=normal(4, 2, 3, 3, 3)),
     op(

@@ -53,6 +53,11 @@ def test_a_quantiser_cuts_a_mask_before_fp16_can():
     assert severities(text, "erased-mask") == ["note"]
 
 
+def test_a_quantised_float_min_mask_is_reported_once():
+    loud = [f.rule for f in lint_text(absurd_scale.INFO.bad[0].model).findings if f.severity != "note"]
+    assert loud == ["absurd-scale"]
+
+
 def test_a_norm_of_unknown_size_is_a_note():
     text = fp16_norm_overflow.INFO.bad[0].model.replace("Mul(x, gain)", "Tan(x)")
     assert severities(text, "fp16-norm-overflow") == ["note"]

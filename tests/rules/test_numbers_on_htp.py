@@ -24,6 +24,7 @@ AGAINST_THE_CPU = [
     "int32-overflow",
     "invalid-scale",
     "miscomputed-op",
+    "miscomputed-shape",
     "mistaken-fusion",
     "non-finite-weight",
     "norm-gain-shape",

@@ -82,7 +82,7 @@ def _last_axis(unit: Unit, graph: Graph) -> int:
 def _pad(unit: Unit, graph: Graph) -> Miscomputation | None:
     data, mode = unit.input(0), unit.attribute("mode", "constant")
     before, after = input_dims(unit), result_dims(unit)
-    if data is None or not before or len(before) != len(after):
+    if data is None or not before or len(before) != len(after) or before == after:
         return None
     last = _last_axis(unit, graph)
     rectified = {reader.op_type for reader in graph.consumers(unit.node.output())} in ({"Relu"}, {"LeakyRelu"})

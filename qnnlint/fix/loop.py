@@ -21,6 +21,7 @@ from qnnlint.rules.fixes.catalogue import REFUSAL_RULES, changes_for
 from qnnlint.rules.fixes.edit import Change, Request
 from qnnlint.rules.fixes.grids import pending_in
 from qnnlint.rules.fixes.recipes.quantised import lower_quantiser
+from qnnlint.rules.fixes.recipes.types import narrow_float32
 from qnnlint.target import Target
 
 if TYPE_CHECKING:
@@ -57,12 +58,18 @@ def plan(standing: Standing, request: Request) -> list[Change]:
     changes = list({(change.remedies, *(edit.node for edit in change.edits)): change for change in found}.values())
     whole = [change for change in changes if not change.edits]
     versions = [change for change in whole if change.remedy == whole_model.LOWER_VERSIONS]
-    # A Q or DQ is often refused only for the op beside it.
-    changes = [change for change in changes if change.remedy != lower_quantiser.remedy] or changes
-    # Calibration comes last, since a mask or a floor that is yet to be mended would spoil the ranges.
-    changes = [change for change in changes if not pending_in(change.edits)] or changes
+    turn = min(map(_turn, changes), default=0)
+    changes = [change for change in changes if _turn(change) == turn]
     # Mending a failure often ends the doubts about numbers there, as when it lets HTP fuse a norm.
     return versions or whole or [change for change in changes if change.rule in REFUSAL_RULES] or changes
+
+
+def _turn(change: Change) -> int:
+    """Some changes wait until no other is left."""
+    if change.remedy == lower_quantiser.remedy:  # a Q or DQ is often refused only for the op beside it
+        return 2
+    # These take in all that the others bring, and a mask that is yet to be clamped would spoil the ranges.
+    return int(change.remedy == narrow_float32.remedy or bool(pending_in(change.edits)))
 
 
 class Fixer:

@@ -15,6 +15,7 @@ from qnnlint.model.graph import Node, Tensor
 from qnnlint.rules.fixes.carriers import is_seam
 from qnnlint.rules.fixes.edit import Edit
 from qnnlint.rules.fixes.grids import grid_of
+from qnnlint.rules.fixes.half_precision import is_conversion
 from qnnlint.rules.fixes.sketch import weights
 
 
@@ -61,9 +62,10 @@ class _Replacer:
         made: dict[Tensor, ir.Value] = {}
         heir = next(node for node in reversed(edit.replacement) if set(node.writes()) & set(edit.node.writes()))
         for node in edit.replacement:
-            inputs = [tensor and self._value(tensor, made, stem) for tensor in node.inputs]
+            inputs = [None if tensor is None else self._value(tensor, made, stem) for tensor in node.inputs]
             name = old.name if node is heir else self._names.node(f"{stem}/{node.op_type}")
-            made.update(zip(node.outputs, self._emit(op, node, inputs, name, stem), strict=True))  # type: ignore[arg-type]
+            values = self._emit(op, node, inputs, name, stem, seam=is_seam(node) or is_conversion(node, edit))
+            made.update(zip(node.outputs, values, strict=True))  # type: ignore[arg-type]
         results = []
         for tensor in edit.node.outputs[: len(old.outputs)]:
             # The rewriter wants a value for an output that nothing reads, too.
@@ -72,7 +74,9 @@ class _Replacer:
                 self._values[tensor.name] = results[-1]
         return results
 
-    def _emit(self, op: Any, node: Node, inputs: list[ir.Value | None], name: str | None, stem: str) -> list[ir.Value]:
+    def _emit(
+        self, op: Any, node: Node, inputs: list[ir.Value | None], name: str | None, stem: str, *, seam: bool
+    ) -> list[ir.Value]:
         assert node.proto is not None
         attributes = {proto.name: ir.serde.deserialize_attribute(proto) for proto in node.proto.attribute}
         results = getattr(op, node.op_type)(*inputs, _domain=node.domain, _outputs=len(node.outputs), **attributes)
@@ -82,7 +86,7 @@ class _Replacer:
             _describe(value, tensor)
         made = values[0].producer()
         assert made is not None
-        made.name, made.meta[SEAM] = name, is_seam(node)
+        made.name, made.meta[SEAM] = name, seam
         made.meta[GRID] = grid_of(node)
         if node.op_type == "Identity":
             self._identities.append(made)

@@ -62,7 +62,7 @@ class Standing:
         return bool(fixes) and all(fixes)
 
     def better_than(self, old: Standing, rules: Iterable[str]) -> bool:
-        if (self.failures, self.cpu_nodes, self.partitions) < (old.failures, old.cpu_nodes, old.partitions):
+        if self.failures < old.failures or (self.cpu_nodes, self.partitions) < (old.cpu_nodes, old.partitions):
             return True
         return any(self.causes[rule] < old.causes[rule] for rule in rules if rule not in REFUSAL_RULES)
 

@@ -574,6 +574,27 @@ CALIBRATED = [
 CHIP_GAPS = [
     one("narrow-float32", "float[4,16] x, bool[4,16] c", "float[4,16]", "Where(c, x, k)", k=0.5, soc=30, unsafe=True),
     case(
+        "gain-first",
+        """(float[1,4,8,8] x) => (float[1,4,8,8] y) { a = Conv(x, w)  b = Tanh(a)  c = Reshape(b, groups)
+            d = InstanceNormalization(c, two, two)  e = Reshape(d, whole)  y = Mul(e, g) }""",
+        soc=36,
+        w=normal(4, 4, 1, 1),
+        groups=[0, 2, -1],
+        two=normal(2),
+        whole=[1, 4, 8, 8],
+        g=normal(4, 1, 1),
+    ),
+    case(
+        "subtract-bias",
+        """(float[2,4,8] x) => (float[2,4,8] y) { a = MatMul(x, w)  c = DequantizeLinear(b, t, z)  d = Add(a, c)
+            q = QuantizeLinear(d, s, z)  e = DequantizeLinear(q, s, z)  y = Abs(e) }""",
+        w=normal(8, 8) / 3,
+        b=codes("uint8", 8),
+        t=0.01,
+        s=1 / 16,
+        z=MIDDLE,
+    ),
+    case(
         "quantise-inside",
         """(float[4,16] x) => (float[4,16] y) {
             q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)  b = Tanh(x)  y = Add(a, b) }""",

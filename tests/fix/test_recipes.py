@@ -12,6 +12,7 @@ from qnnlint.fix.verify import fitted
 from qnnlint.model.load import load_graph
 from qnnlint.rules.fixes import FIXABLE_RULES, catalogue, fallbacks
 from qnnlint.rules.fixes.attempts import ATTEMPTS, ATTEMPTS_WITHOUT_FLOAT
+from qnnlint.rules.fixes.recipes.types import narrow_float32
 from qnnlint.rules.registry import registry
 from qnnlint.runtime_check.inputs import generate_inputs
 from qnnlint.runtime_check.numbers import compare
@@ -97,7 +98,10 @@ def test_the_fixed_model_runs_wholly_and_rightly_on_htp(mended, number):
 
 def test_every_recipe_has_a_case_and_is_in_the_manual():
     cures = (recipe for group in (*catalogue.CURES.values(), *fallbacks.IN_CONTEXT.values()) for recipe in group)
-    recipes = {recipe.remedy.id for recipe in (*cures, *(recipe for recipe, _ in ATTEMPTS + ATTEMPTS_WITHOUT_FLOAT))}
+    recipes = {
+        recipe.remedy.id
+        for recipe in (*cures, narrow_float32, *(recipe for recipe, _ in ATTEMPTS + ATTEMPTS_WITHOUT_FLOAT))
+    }
     assert recipes - {case.fix for case in CASES} == set()
     manual = (ROOT / "docs" / "fixes.md").read_text(encoding="utf-8")
     assert [name for name in sorted(recipes) if f"`{name}`" not in manual] == []

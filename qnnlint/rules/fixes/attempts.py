@@ -28,6 +28,7 @@ from qnnlint.rules.fixes.recipes import (
 _FIRST = (indexing.gather_as_slice, indexing.lower_depth_to_space)
 _LAST = (quantised.run_in_float, integer_chips.quantise_lowering)
 _FOR_OTHER_RULES = (
+    types.narrow_float32,
     quantised.strip_qdq,
     quantised.quantise_inside,
     convolution.pad_unevenly,

@@ -8,8 +8,10 @@ from collections.abc import Hashable, Iterator, Sequence
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.placement.control_flow import TANGLED
 from qnnlint.placement.verdict import AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD
+from qnnlint.ranges.families import MOVES
 from qnnlint.rules.fixes.carriers import CARRIER_TYPES, carrier_shape, foreign_regions, is_foreign
 from qnnlint.rules.fixes.edit import SAMPLE, Change, Edit, Remedy, Request, change_of
+from qnnlint.rules.fixes.half_precision import to_float16
 from qnnlint.rules.fixes.legalise import legalise
 from qnnlint.rules.fixes.recipes import numbers, quantised, rank, reductions
 from qnnlint.rules.fixes.site import Site
@@ -20,10 +22,13 @@ NARROW_INTERFACE = Remedy(
 )
 _NOT_THE_NODES_FAULT = (AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD, "lone-qdq")
 _CLASHING_INPUT = "input-quantised-and-float"
+_CLASHING_KERNELS = "float32-kernels"
 _NEAR = 12  # nodes after the cause of a dynamic shape among which it may end
 # Cures for failures that come from a node's neighbours, so that a trial of the node alone shows nothing.
 IN_CONTEXT = {
     _CLASHING_INPUT: (quantised.quantise_inside,),
+    "float-layer-quantised-result": (numbers.subtract_bias,),
+    "groupnorm-without-bias": (numbers.gain_first,),
     "rmsnorm-gamma-first": (numbers.gain_last,),
     "scaled-softmax-axis": (numbers.shape_scalar,),
     "wide-transpose-at-boundary": (reductions.plain_arg_max, rank.end_in_reshape),
@@ -35,18 +40,26 @@ def mend_refusals(rule: str, diagnostic: Diagnostic, ctx: Context, request: Requ
         return
     site, regions = Site(ctx.graph), ctx.shared(_regions)
     planned = ctx.shared(_no_plans_yet).setdefault(request, {})
-    for node in _culprits(diagnostic, ctx)[: SAMPLE if request.sample else None]:
+    culprits = _culprits(diagnostic, ctx)[: SAMPLE if request.sample else None]
+    if cures := [edit for node in culprits if (edit := _cure(diagnostic.key, node, site, request))]:
+        yield from (change_of(rule, [edit]) for edit in cures)
+        return
+    for node in culprits:
         region = regions.get(node, [node])
         if region[0] not in planned:
-            cures = (each for each in IN_CONTEXT.get(diagnostic.key, ()) if request.allows(each.remedy, node))
-            if cure := next(filter(None, (recipe.edit(node, site) for recipe in cures)), None):
-                planned[region[0]] = change_of(rule, [cure])
+            if diagnostic.key == _CLASHING_KERNELS:
+                planned[region[0]] = None
             elif node in regions:
                 planned[region[0]] = _move_region(rule, region, ctx, request)
             else:
                 planned[region[0]] = _mend_node(rule, node, ctx, request)
-        if (change := planned[region[0]]) is not None:
+        if (change := planned[region[0]] or to_float16(rule, node, ctx, request)) is not None:
             yield change
+
+
+def _cure(key: str, node: Node, site: Site, request: Request) -> Edit | None:
+    cures = (each for each in IN_CONTEXT.get(key, ()) if request.allows(each.remedy, node))
+    return next(filter(None, (recipe.edit(node, site) for recipe in cures)), None)
 
 
 def mend_data_dependence(rule: str, diagnostic: Diagnostic, ctx: Context, request: Request) -> Iterator[Change]:
@@ -78,10 +91,23 @@ def _culprits(diagnostic: Diagnostic, ctx: Context) -> list[Node]:
     nodes = list(dict.fromkeys(owners.get(node, node) for node in diagnostic.nodes))
     if diagnostic.key == _CLASHING_INPUT:
         inputs = dict.fromkeys(x for node in nodes for x in node.reads() if ctx.graph.is_input(x))
-        return [reader for x in inputs for reader in ctx.graph.consumers(x) if reader.is_qdq]
+        return [quantiser for x in inputs for quantiser in _quantisers_of(x, ctx.graph)]
     if diagnostic.key == TANGLED.cause:  # the others are on the CPU only because of these
         return [node for node in nodes if node.subgraphs]
     return [node for node in nodes if not node.is_qdq] or nodes
+
+
+def _quantisers_of(tensor: Tensor, graph: Graph) -> list[Node]:
+    """Those behind ops that only move it too, since the runtime brings them forward."""
+    readers = list(graph.consumers(tensor))
+    for reader in readers:
+        readers += [
+            after
+            for x in reader.writes()
+            for after in graph.consumers(x)
+            if reader.op_type in MOVES and after.input(0) is x
+        ]
+    return [reader for reader in readers if reader.op_type == "QuantizeLinear"]
 
 
 def _owners(ctx: Context) -> dict[Node, Node]:

@@ -29,7 +29,7 @@ def legalise(node: Node, site: Site, target: Target, request: Request) -> Edit |
 
 
 def legalise_cure(cures: Sequence[Recipe], node: Node, site: Site, target: Target, request: Request) -> Edit | None:
-    """A cure for wrong numbers whose own nodes the target refuses, with those mended in turn."""
+    """The first of these recipes that fits, with whatever the target refuses of its nodes mended in turn."""
     for cure in cures:
         # Without float, the nearest to running in float is to run in 16 bits.
         for recipe in calibrated.FINELY if cure is run_in_float and _lacks_float(target) else (cure,):

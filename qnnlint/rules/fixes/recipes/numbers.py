@@ -63,6 +63,20 @@ def gain_last(s: Sketch, node: Node) -> Tensor:
     return s.Mul(x, gain)
 
 
+@recipe("multiply as Mul(gain, x), which HTP does not mistake for a GroupNorm with a bias", "Mul")
+def gain_first(s: Sketch, node: Node) -> Tensor:
+    x, gain = node.reads()
+    require(gain.constant and not x.constant)
+    return s.Mul(gain, x)
+
+
+@recipe("subtract the negated bias, so that the runtime makes no Gemm of the layer", "Add")
+def subtract_bias(s: Sketch, node: Node) -> Tensor:
+    x, bias = _split(node)
+    require(present(bias).constant)
+    return s.Sub(x, s.Neg(bias))
+
+
 @recipe("give the scalar factor one axis, so that the provider does not fold it into the Softmax", "Mul")
 def shape_scalar(s: Sketch, node: Node) -> Tensor:
     x, factor = sorted(node.reads(), key=lambda each: each.constant)

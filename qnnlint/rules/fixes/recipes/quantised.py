@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qnnlint.model.dtypes import DTYPE_BITS, INTEGERS
+from qnnlint.model.dtypes import DTYPE_BITS, FLOATS, INTEGERS
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.rules.fixes.carriers import COMMON_RANK, MAX_RANK, carrier_shape
 from qnnlint.rules.fixes.edit import present, require
@@ -168,7 +168,7 @@ def run_in_float(s: Sketch, node: Node) -> list[Tensor]:
 
 @recipe("quantise on the NPU an input that is also read as float there", *Q)
 def quantise_inside(s: Sketch, node: Node) -> list[Tensor]:
-    require(s.site.graph.is_input(node.input(0)))
+    require(operand(node).dtype in FLOATS)
     # The Max changes no code. The provider leaves to the CPU only a Q that reads an input directly.
     return s.same(node, (s.Max(operand(node), _LOWEST_FP16), *node.inputs[1:]))
 

@@ -97,8 +97,9 @@ def narrow_float64(s: Sketch, node: Node) -> list[Tensor]:
     return _retyped(s, node, {"float64": "float32"})
 
 
-@recipe("compute in float16 an op that the chip lacks in float32", "Gather", "Pad", "Where", safe=False)
+@recipe("compute the model in float16, for which this chip has more kernels than for float32", safe=False)
 def narrow_float32(s: Sketch, node: Node) -> list[Tensor]:
+    require(not node.op_type.startswith("Cast"))
     return _retyped(s, node, {"float32": "float16"})
 
 

@@ -42,6 +42,7 @@ def settle_shared_tensors(units: list[Unit], refusals: dict[Unit, Refusal], targ
     if not raw or not target.is_htp:
         return False
     book = _Descriptions(raw, refusals, target)
+    book.describe_idle_reshapes(units)
     for unit in units:
         why = refusals.get(unit)
         if not unit.fusion and (why is None or why.effect != "cpu" or why.cause in _FOUND_BY_VALIDATION):
@@ -54,13 +55,27 @@ class _Descriptions:
         self._watched = watched
         self._refusals = refusals
         self._target = target
-        self._first: dict[Tensor, Operand | None] = {}  # the quantised operand that described it; None when plain
+        self._first: dict[
+            Tensor | None, Operand | None
+        ] = {}  # the quantised operand that described it; None when plain
         self.disputed = False
 
+    def describe_idle_reshapes(self, units: list[Unit]) -> None:
+        """A Reshape that changes nothing is tried as a fusion with its Transpose, before any op is checked."""
+        transposed = {unit.node.input(0) for unit in units if unit.op_type == "Transpose"}
+        for unit in units:
+            data, result = unit.input(0), unit.output()
+            if unit.op_type == "Reshape" and data and result and not data.quant and data.shape == result.shape:
+                self._first.update({data.tensor: None} if result.tensor in transposed else {})
+
     def check(self, unit: Unit) -> None:
+        if unit.op_type in _ALWAYS_QUANTISED and self._first.get(unit.node.output(), unit) is None:
+            self._dispute(unit, None)
         for operand in self._among(unit.inputs):
             if operand.tensor in self._first and _is_quantised(unit, operand) != bool(self._first[operand.tensor]):
                 self._dispute(unit, self._first[operand.tensor])
+                if _starts_with_reshape(unit, operand):
+                    return  # it gives up at the Reshape that it puts first, before it has described its result
                 break
         for operand in self._among(unit.inputs + unit.outputs):
             if not _is_quantised(unit, operand):
@@ -89,6 +104,11 @@ class _Descriptions:
             self._refusals.pop(unit, None)
         else:
             self._refusals.setdefault(unit, _EXPECTS_PLAIN)
+
+
+def _starts_with_reshape(unit: Unit, operand: Operand) -> bool:
+    weight = unit.input(3) if unit.op_type == "QLinearMatMul" and operand is unit.input(0) else None
+    return weight is not None and weight.constant and weight.rank == 2 != operand.rank
 
 
 def _is_quantised(unit: Unit, operand: Operand) -> bool:

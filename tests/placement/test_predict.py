@@ -28,6 +28,7 @@ ROW = "m (float[1,8] x) => (float[1,8] y)"
 IMAGE = "m (float[1,2,4,4] x) => (float[1,2,4,4] y) <float[2,2,1,1] w = {1, 2, 3, 4}>"
 CHOICE = "m (bool c, float[1,8] x) => (float[1,8] y)"
 STEPS = "<float s = {0.1}, uint8 z = {128}>"
+PRODUCT = STEPS[:-1] + ", uint8[2,2] w = {1, 2, 3, 4}, int64[3] same = {1, 2, 2}, int64[1] flat = {4}>"
 
 
 def choose(first, second, shape="1,8"):
@@ -49,6 +50,34 @@ CASES = {
         f"m (uint8[1,8] x) => (float[1,8] y) {STEPS} {{ a = DequantizeLinear(x, s, z) y = Hardmax(a) }}", 0, "a y"
     ),
     "a layout Transpose passes an island": Case(f"{IMAGE} {{ a = Conv(x, w) y = Erf(a) }}", 2, "y"),
+    **{
+        f"and {call.partition('(')[0]}": Case(
+            f"{header(21, more=MICROSOFT)} m (float[1,2,4,4] x) => (float[1,2,4,4] y)"
+            " <float[2,2,1,1] w = {1, 2, 3, 4}, float s = {0.1}, uint8 z = {128}>"
+            f" {{ a = Conv(x, w) b = QuantizeLinear(a, s, z) d = com.microsoft.{call}"
+            " e = DequantizeLinear(d, s, z) y = Conv(e, w) }",
+            2,
+            "d",
+        )
+        for call in (
+            "QLinearAdd(b, s, z, z, s, z, s, z)",
+            "QLinearAveragePool<kernel_shape = [1, 1]>(b, s, z, s, z)",
+            "QLinearConcat<axis = 1>(s, z, b, s, z)",
+            "QLinearSoftmax<axis = 1, opset = 13>(b, s, z, s, z)",
+        )
+    },
+    "integers that a refused product leaves undescribed": Case(
+        f"m (uint8[1,2,2] x) => (uint8[4] y) {PRODUCT} {{ a = Reshape(x, same)"
+        " b = QLinearMatMul(a, s, z, w, s, z, s, z) y = Reshape(b, flat) }",
+        2,
+        "b",
+    ),
+    "an idle Reshape describes its input first": Case(
+        f"m (uint8[1,2,2] x) => (uint8[2,2,1] y) {PRODUCT} {{ a = QLinearMatMul(x, s, z, x, s, z, s, z)"
+        " b = Reshape(a, same) y = Transpose(b) }",
+        1,
+        "a y",
+    ),
     "but not any island": Case(f"{IMAGE} {{ a = Conv(x, w) y = LpNormalization<p = 1>(a) }}", 1, "y"),
     "a function body is a partition of its own": Case(f"{ROW} {{ a = Sin(x) b = Mish(a) y = Cos(b) }}", 3),
     "a function with a CPU kernel stays whole": Case(f"{header(18)} {ROW} {{ a = Sin(x) y = Softsign(a) }}", 1, "y"),

@@ -26,11 +26,18 @@ _CLASHING_INPUT = Refusal(
     "set the provider option offload_graph_io_quantization=0, or let every reader use the quantised input",
     effect="run-fails",
 )
+_NOTICE_CLASH = ("Pad", "ReduceMean", "Slice")  # with one of these as the float reader, finalising fails
 _INNER_ATTENTION_OUTPUT = Refusal(
     "attention-output-inside",
     "the provider makes Attention's extra results outputs of the partition, but the runtime binds only those that "
     "leave it",
     "make present_key, present_value and qk_matmul_output outputs of the model, or leave them off the node",
+    effect="run-fails",
+)
+_CONV_INTEGER_INPUT = Refusal(
+    "convinteger-input-leaves",
+    "the float input of a dynamically quantised Conv also leaves the partition, and the provider does not bind it",
+    "leave this Conv out of quantize_dynamic with nodes_to_exclude, or quantise with quantize_static",
     effect="run-fails",
 )
 
@@ -64,7 +71,9 @@ def clashing_inputs(partition: Partition) -> Iterator[Failure]:
     for tensor in partition.inputs:
         source = _offloaded_input(partition, tensor)
         if source is not None and source in partition.inputs:
-            yield Failure(_CLASHING_INPUT, partition.blame(partition.inputs[source]))
+            reader = partition.inputs[source]
+            refusal = _CLASHING_INPUT._replace(effect="fails") if reader.op_type in _NOTICE_CLASH else _CLASHING_INPUT
+            yield Failure(refusal, partition.blame(reader))
 
 
 def _offloaded_input(partition: Partition, tensor: Tensor) -> Tensor | None:
@@ -79,3 +88,5 @@ def unbound_outputs(partition: Partition) -> Iterator[Failure]:
         node = unit.node
         if node.op_type == "Attention" and any(extra not in partition.outputs for extra in node.writes()[1:]):
             yield Failure(_INNER_ATTENTION_OUTPUT, unit.origins)
+        elif unit.fusion == "DQConvIntegerFusion" and (data := unit.input(0)) and data.tensor in partition.outputs:
+            yield Failure(_CONV_INTEGER_INPUT, unit.origins)

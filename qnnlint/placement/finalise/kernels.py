@@ -51,12 +51,20 @@ def missing_kernels(partition: Partition) -> Iterator[Failure]:
     for unit in partition.units:
         if has_inner_slope(unit) and not _joins_layer(partition, unit):
             yield Failure(_INNER_SLOPE, unit.origins)
-        elif unit.node.op_type == "Reciprocal" and unit.is_qdq_group and unit.nodes[-1] is unit.node:
+        elif unit.node.op_type == "Reciprocal" and _ends_in_float(partition, unit):
             yield Failure(_FLOAT_RECIPROCAL, unit.origins)
         elif unit.node.op_type == "Gather" and not unit.fusion and _grows_to_five_axes(unit):
             yield Failure(_WIDE_GATHER, unit.origins)
         elif unit.node.op_type == "Add" and _is_scalar_affine(partition, unit):
             yield Failure(_SCALAR_AFFINE, unit.origins)
+
+
+def _ends_in_float(partition: Partition, reciprocal: Unit) -> bool:
+    """Behind a quantised Sqrt the two become one kernel, which can."""
+    if not reciprocal.is_qdq_group or reciprocal.nodes[-1] is not reciprocal.node:
+        return False
+    before = partition.maker(reciprocal.input(0))
+    return before is None or before.op_type != "Sqrt"
 
 
 def _is_scalar_affine(partition: Partition, add: Unit) -> bool:

@@ -151,6 +151,30 @@ FED_SCALE = """g (float[2] x %s) => (float[2] y) <uint8[2] w = {1, 2}, float sca
     [culprit] b = DequantizeLinear(w, scale)
     y = Mul(a, b)
 }"""
+DYNAMIC_CONV = """g (float[1,1,2,2] x) => (float[1,1,2,2] y %s)
+<float weight_scale = {0.01}, uint8[1,1,1,1] w = {9}, uint8 weight_zero = {3}> {
+    a = Sin(x)
+    q, scale, zero = DynamicQuantizeLinear(a)
+    scales = Mul(scale, weight_scale)
+    [culprit] b = ConvInteger(q, w, zero, weight_zero)
+    c = Cast<to = 1>(b)
+    y = Mul(c, scales)
+}"""
+SLICED_INPUT = """g (float[4] x) => (uint8[4] y, float[2] z)
+<float scale = {0.1}, uint8 zero = {0}, int64[1] start = {0}, int64[1] end = {2}> {
+    a = QuantizeLinear(x, scale, zero)
+    b = DequantizeLinear(a, scale, zero)
+    c = Abs(b)
+    y = QuantizeLinear(c, scale, zero)
+    [culprit] z = Slice(%s, start, end)
+}"""
+ROOT = """g (uint8[4] x) => (float[4] y) <float scale = {0.1}> {
+    a = DequantizeLinear(x, scale)
+    b = %s(a)
+    c = QuantizeLinear(b, scale)
+    d = DequantizeLinear(c, scale)
+    [culprit] y = Reciprocal(d)
+}"""
 INT32, INT64 = {"type": "int32"}, {"type": "int64"}
 
 
@@ -216,6 +240,9 @@ KINDS = [
     ),
     Kind("scalar-affine-rank-5", "fails", AFFINE % 1, AFFINE % 2),
     Kind("scale-is-input", "fails", FED_SCALE % ", float scale", FED_SCALE % ""),
+    Kind("convinteger-input-leaves", "run-fails", DYNAMIC_CONV % ", float[1,1,2,2] a", DYNAMIC_CONV % ""),
+    Kind("input-quantised-and-float", "fails", SLICED_INPUT % "x", SLICED_INPUT % "b"),
+    Kind("reciprocal-to-float", "fails", ROOT % "Abs", ROOT % "Sqrt"),
     Kind("scaled-softmax-axis", "fails", SCALED_SOFTMAX % "", SCALED_SOFTMAX % "[1]"),
     Kind("bias-opset", "fails", FLOAT_BIAS % 12, FLOAT_BIAS % 13),
     Kind("quantised-capture", "crashes", CAPTURE % "Transpose", CAPTURE % "Abs"),

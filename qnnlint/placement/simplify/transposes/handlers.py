@@ -65,7 +65,7 @@ class Handler(NamedTuple):
 
 def _broadcast(push: Push) -> bool:
     rank = len(push.perm)
-    operands = [push.node.inputs[position] for position in push.positions]
+    operands = [push.node.input(position) for position in push.positions]
     if any(operand is None or operand.shape is None or len(operand.shape) > rank for operand in operands):
         return False
     for position in push.positions:
@@ -85,7 +85,7 @@ def _along_axis(push: Push) -> bool:
 
 
 def _softmax(push: Push) -> bool:
-    if push.editor.opset >= _PER_AXIS_SOFTMAX:
+    if int_attribute(push.node, "opset", push.editor.opset) >= _PER_AXIS_SOFTMAX:
         return _move_axis(push, -1) is not None and push.through()
     axes = normalised([int_attribute(push.node, "axis", 1)], len(push.perm))
     return axes is not None and all(axis < axes[0] for axis in push.perm[: axes[0]]) and push.through()
@@ -269,6 +269,15 @@ def through_spatial_reshape(push: Push) -> bool:
     return _reshape_permuted(push, after, order)
 
 
+def _integer_pool(push: Push) -> bool:
+    """It runs in either layout, so it takes in a Transpose between the two."""
+    last, rank = int_attribute(push.node, "channels_last", 0), len(push.perm)
+    if rank < 2 or push.perm != (channels_last(rank) if last else channels_first(rank)):
+        return False
+    push.editor.set_attributes(push.node, channels_last=int(not last))
+    return push.through()
+
+
 def _every_operand(node: Node) -> Sequence[int]:
     return range(len(node.inputs))
 
@@ -295,10 +304,14 @@ HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(_BROADCASTING.split(), Handler(_broadcast, _not_scalars)),
     **dict.fromkeys((f"Reduce{kind}" for kind in _REDUCTIONS.split()), Handler(_reduce)),
     **dict.fromkeys(_QUANTISATION.split(), Handler(_quantisation)),
-    **dict.fromkeys(("Softmax", "LogSoftmax", "Hardmax"), Handler(_softmax)),
+    **dict.fromkeys(("Softmax", "LogSoftmax", "Hardmax", "com.microsoft::QLinearSoftmax"), Handler(_softmax)),
     **dict.fromkeys(("ArgMax", "ArgMin"), Handler(_arg_extreme)),
     # These pass only once they are on the CPU, but count towards the cost before that.
     **dict.fromkeys(("MaxPool", "Resize"), Handler(lambda push: False)),
+    **dict.fromkeys(("com.microsoft::QLinearAdd", "com.microsoft::QLinearMul"), Handler(_broadcast, lambda _: (0, 3))),
+    "com.microsoft::QLinearAveragePool": Handler(_integer_pool),
+    "com.microsoft::QLinearConcat": Handler(_along_axis, lambda node: range(2, len(node.inputs), 3)),
+    "com.microsoft::QLinearGlobalAveragePool": Handler(_integer_pool),
     "Concat": Handler(_along_axis, _every_operand),
     "Gather": Handler(_gather),
     "Pad": Handler(_pad),

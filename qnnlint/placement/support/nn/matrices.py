@@ -1,9 +1,13 @@
 """MatMul, FusedMatMul and Gemm."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 
+from qnnlint.model.graph import Tensor
 from qnnlint.placement.support.basic.operands import integer
 from qnnlint.placement.support.gpu import known_broken
+from qnnlint.placement.support.nn.forms import PER_CHANNEL, granularity
 from qnnlint.placement.support.nn.kernels import require_kernel, require_operands
 from qnnlint.placement.support.nn.operands import dims, number
 from qnnlint.placement.support.nn.weights import is_blocked, is_optimised, kernel_weight, require_whole_blocks
@@ -35,9 +39,26 @@ def matmul(unit: Unit, target: Target) -> Refusal | None:
         (require_whole_blocks(unit, weight, weight.rank - 2) if blocked else None)
         or require_rank(unit, "input", data, 2 if blocked else 0, top_rank)
         or require_rank(unit, "weight", weight, 0, _TOP_RANK)
-        or require_operands(unit, target, kernel, data, {"weight": kernel_weight(unit, target, blocked=blocked)})
+        or _require_types(unit, target, kernel, data, {"weight": kernel_weight(unit, target, blocked=blocked)})
         or (_require_one_batch(unit, data, weight, target) if blocked else _require_simple_batches(unit))
     )
+
+
+def _require_types(
+    unit: Unit, target: Target, kernel: str, data: Operand, operands: Mapping[str, Operand | None]
+) -> Refusal | None:
+    """The validator overlooks the channels of a constant first input, unless both inputs are of 16 bits."""
+    weight, quant = operands["weight"], data.quant
+    if weight is None or quant is None or not (target.is_htp and data.constant and quant.per_channel):
+        return require_operands(unit, target, kernel, data, operands)
+    if not (data.dtype.endswith("16") and weight.dtype.endswith("16")):
+        data = replace(data, quant=replace(quant, scale=Tensor("", quant.scale.dtype, ())))
+    refusal = require_operands(unit, target, kernel, data, operands)
+    if refusal is not None or granularity(weight) != PER_CHANNEL:
+        return refusal
+    reason = f"both inputs of {unit.op_type} are quantised per channel, which validates and then fails to compile"
+    remedy = "fold this product of two constants before quantising, or quantise the first per tensor"
+    return Refusal("quantisation", reason, remedy, effect="fails")
 
 
 def batch_words(unit: Unit) -> str:
@@ -98,7 +119,7 @@ def gemm(unit: Unit, target: Target) -> Refusal | None:
         or require_attribute(unit, "beta", 1.0, (1.0, 0.0), "multiply the bias by beta instead")
         or require_rank(unit, "weight", weight, 2, 2)
         or (require_whole_blocks(unit, weight, depth_axis) if blocked and target.is_htp else None)
-        or require_operands(unit, target, "Gemm", data, operands)
+        or _require_types(unit, target, "Gemm", data, operands)
         or _require_row_bias(unit, bias, weight.dims[1 - depth_axis])
     )
 

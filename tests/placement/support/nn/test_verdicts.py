@@ -69,6 +69,14 @@ def conv(data="float32", weight="float32", bias=None, **attributes):
 PADDED_END = {"strides": [2, 2], "output_padding": [1, 1]}
 
 
+def constant_product(weight):
+    builder = Builder(21)
+    operands = [add(builder, stored(4, 8, kind=q("int8", axis=0))), add(builder, stored(8, 6, kind=weight))]
+    product = builder.dequantise(builder.quantise(builder.node("MatMul", operands), q("int8")), q("int8"))
+    builder.output(builder.node("Add", [product, add(builder, fed(4, 6))]))
+    return builder.model()
+
+
 def grouped_upsampling(groups):
     weight = stored(groups, 2, 3, 3, kind=q("int8", axis=1))
     return op("ConvTranspose", fed(1, groups, 8, 8, kind=q("uint8")), weight, group=groups)
@@ -181,6 +189,8 @@ CASES = {
     "optimised blocks": Case(matmul(U16, BLOCKS), "npu", "", 68, OPTIMISED),
     "signed activations": Case(op("MatMul", fed(1, 3, 8, kind=S16), fed(1, 8, 4, kind=S16)), "npu"),
     "the same, batched": Case(op("MatMul", fed(2, 3, 8, kind=S16), fed(2, 8, 4, kind=S16)), "fails", "QUInt16"),
+    "constant rows by channel": Case(constant_product(q("int8")), "npu"),
+    "both by channel": Case(constant_product(q("int8", axis=1)), "fails", "both inputs of MatMul"),
     "gemm alpha": Case(op("Gemm", fed(3, 8), stored(8, 4), alpha=0.5), "cpu", "multiply the weight by alpha"),
     "gemm matrix bias": Case(op("Gemm", fed(3, 8), stored(8, 4), stored(3, 4)), "npu"),
     "the same, quantised": Case(

@@ -24,6 +24,7 @@ INFO = RuleInfo(
     "| Cast | uint8 to float32: every value but 0 becomes 1 |\n"
     "| Cast | float to an integer and straight back: nothing is truncated |\n"
     "| AveragePool | float with stride 1 and `count_include_pad`, unless 3x3 or 5x5 |\n"
+    "| AveragePool | float and padded, without `count_include_pad`, on fewer than 32 channels |\n"
     "| Pad | `edge` on the last axis, in float; quantised, with a negative zero point and no `constant_value` |\n"
     "| AveragePool | `ceil_mode` with a window that overhangs; a padded window that is uneven or larger than the "
     "input |\n"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
+from qnnlint.rules.shared.quantised import qdq_groups
 from qnnlint.rules.shared.spelt_norms import spelt_norms
 from qnnlint.target import HTP
 
@@ -26,9 +27,10 @@ INFO = RuleInfo(
     severity="error",
     evidence="measured",
     targets=(HTP,),
-    summary="HTP computes a float RMSNorm or Softplus wrongly at some shapes",
-    what="Finds a float RMSNorm, as one op or in the spelling that HTP fuses, on a tensor whose last three axes "
-    "[H, W, D] are one of these. For Softplus the first two rows draw a warning, unless it reads a model input or "
+    summary="HTP computes an RMSNorm or a Softplus wrongly at some shapes",
+    what="Finds an RMSNorm, as one op or in the spelling that HTP fuses, on a tensor whose last three axes "
+    "[H, W, D] are one of these. In 8 bits, any H over 8 draws a warning, and D may be 64. "
+    "For a float Softplus the first two rows draw a warning, unless it reads a model input or "
     "shares its operand; after a Conv its axes are counted channels-last.\n\n"
     "| H | W | D |\n|---|---|---|\n"
     "| 9 to 12 | any | any |\n"
@@ -38,7 +40,7 @@ INFO = RuleInfo(
     "do, meets this with 9 to 12 tokens or heads, or with small heads.",
     remedy="Reshape the operand to [rows, D] before the op, and back after it; or choose another size.",
     proof=f"{SIMULATOR} The bounds come from a grid of about 1,000 shapes, and spot checks agreed on six other chips "
-    "from v69 to v81. Quantised RMSNorm and LayerNormalization were right at these shapes.",
+    "from v69 to v81. 16-bit RMSNorm, and LayerNormalization, were right at these shapes.",
     bad=(Example("Ten tokens of two heads", _NORM % (10, 10, "", _DIRECT)),),
     good=(
         Example("Eight tokens", _NORM % (8, 8, "", _DIRECT)),
@@ -49,18 +51,25 @@ INFO = RuleInfo(
     ),
 )
 
+_RMS_NORMS = ("RMSNormalization", "SimplifiedLayerNormalization")
 _REMEDY = "reshape its operand to two axes, keeping the last, and its result back"
 
 
 def check(ctx: Context) -> Iterator[Diagnostic]:
     numbers = ctx.shared(Numbers)
-    norms = [(node,) for node in numbers.fp16_of("RMSNormalization", "SimplifiedLayerNormalization")]
+    norms = [(node,) for node in numbers.fp16_of(*_RMS_NORMS)]
     spelt = [(*norm.gain.origins, *norm.nodes) for norm in ctx.shared(spelt_norms) if norm.gain is not None]
     for nodes in filter(None, norms + spelt):
         shape = _shape(nodes[0])
         if _is_tall(shape) or _is_short_and_wide(shape):
             message = f"HTP gets a float RMSNorm wrong on a tensor of shape {list(shape)}"
             yield Diagnostic(message, _REMEDY, nodes[:1], affected=nodes[1:], key="norm")
+    for unit in qdq_groups(ctx, *_RMS_NORMS) if ctx.graph.nodes_of(*_RMS_NORMS) else ():
+        result, shape = unit.output(), _shape(unit.node)
+        is_8_bit = result is not None and result.dtype in ("uint8", "int8")
+        if is_8_bit and (_last_three(shape)[0] > 8 or _is_short_and_wide(shape, deepest=64)):
+            message = f"HTP probably gets an 8-bit RMSNorm wrong on a tensor of shape {list(shape)}"
+            yield Diagnostic(message, f"{_REMEDY}; or give it 16 bits", unit.origins, key="8-bit", severity="warning")
     for node in numbers.fp16_of("Softplus"):
         source, shape = _sole_source(ctx.graph, node), _shape(node)
         if source is None or source not in numbers.fp16:
@@ -79,14 +88,18 @@ def _channels_last(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (shape[0], *shape[2:], shape[1]) if len(shape) == 4 else ()
 
 
+def _last_three(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return (1, 1, 1, *shape)[-3:]
+
+
 def _is_tall(shape: tuple[int, ...]) -> bool:
-    height, width, depth = (1, 1, 1, *shape)[-3:]
+    height, width, depth = _last_three(shape)
     return 9 <= height <= 12 or (height > 8 and width <= 8 and depth <= 32)
 
 
-def _is_short_and_wide(shape: tuple[int, ...]) -> bool:
-    height, width, depth = (1, 1, 1, *shape)[-3:]
-    return 2 <= height <= 7 and width > 8 and width % 8 == 0 and depth <= 32
+def _is_short_and_wide(shape: tuple[int, ...], deepest: int = 32) -> bool:
+    height, width, depth = _last_three(shape)
+    return 2 <= height <= 7 and width > 8 and width % 8 == 0 and depth <= deepest
 
 
 def _sole_source(graph: Graph, node: Node) -> Node | None:

@@ -166,6 +166,19 @@ CASES = [
         for shape, rule in ((wrong, "miscomputed-shape"), (right, None))
     ),
     case("spelt RMSNorm", "miscomputed-shape", "float[9,4,64] x", SPELT_RMS, two=2.0, a=[-1], e=1e-6, g=normal(64)),
+    *(
+        quantised(
+            f"8-bit RMSNorm of {shape}",
+            rule,
+            shape,
+            "RMSNormalization(d, g)",
+            before="g = DequantizeLinear(gq, gs)",
+            opset=23,
+            gq=np.arange(100, 164, dtype=np.uint8),
+            gs=0.005,
+        )
+        for shape, rule in (([16, 8, 64], "miscomputed-shape"), ([8, 17, 64], None))
+    ),
     case("Softplus of an input", None, "float[1,12,8,8] x", "y = Softplus(x)"),
     case("Softplus of 12 rows", "miscomputed-shape", "float[1,3,12,9] x", CONV_SOFTPLUS, w=normal(8, 3, 1, 1) / 2),
     case("Softplus of 13 rows", None, "float[1,3,13,9] x", CONV_SOFTPLUS, w=normal(8, 3, 1, 1) / 2),
@@ -277,6 +290,16 @@ def test_boundary(simulator, model, rule):
     assert error > 0.05 if rule else error < 0.02
     loud = {finding.rule for finding in qnnlint.lint(model, soc=60).findings if finding.severity != "note"}
     assert loud == ({rule} if rule else set())
+
+
+@pytest.mark.parametrize(("channels", "wrong"), [(24, True), (32, False)])
+def test_a_padded_pool_of_few_channels_draws_a_note(simulator, channels, wrong):
+    pool = "y = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x)"
+    model = op("", wrong, f"float[1,{channels},14,16] x", pool).values[0]
+    feeds = random_feeds(model)
+    error = relative_error(simulator.cpu(model, feeds).outputs[0], simulator.htp(model, feeds).outputs[0])
+    assert (error > 0.1) == wrong
+    assert [(f.rule, f.severity) for f in qnnlint.lint(model).findings] == [("miscomputed-op", "note")] * wrong
 
 
 def test_batch_norm_overflow_is_predicted_from_the_values(simulator):

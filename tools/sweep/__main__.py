@@ -1,6 +1,6 @@
-"""python -m tools.sweep {one-op,graphs} --seed S --count N
+"""python -m tools.sweep {one-op,graphs,sizes} --seed S --count N
 
-Draws models from the differential generators, runs those that lie wholly on HTP on the simulator and on the CPU
+Draws generated models, runs those that lie wholly on HTP on the simulator and on the CPU
 provider, and lists each one on which the result and the lint disagree: wrong with no warning, or right with one.
 """
 
@@ -20,7 +20,7 @@ from tools.sweep.shrink import shrink
 from tools.sweep.simulator import Simulator
 
 WRONG = 0.05
-_SUITES = ("one-op", "graphs")
+_SUITES = {"one-op": "tools.differential.one_op", "graphs": "tools.differential.graphs", "sizes": "tools.sweep.sizes"}
 _RANDOM_OPS = ("Bernoulli", "Dropout", "Multinomial", "Random")
 _PARTIAL_OPS = ("Asin", "Div", "Inverse", "Log", "Pow", "Reciprocal", "Sqrt")
 _PLACEMENT_RULES = ("unsupported-op", "session-failure")  # tools.differential measures those
@@ -88,7 +88,7 @@ def judge(simulator: Simulator, model: onnx.ModelProto, soc: int) -> tuple[str, 
 
 def main() -> None:
     arguments = _arguments()
-    suite = importlib.import_module(f"tools.differential.{arguments.suite.replace('-', '_')}")
+    suite = importlib.import_module(_SUITES[arguments.suite])
     simulator = Simulator()
     classes: Counter[str] = Counter()
     for sample in suite.samples(arguments.seed, arguments.count, arguments.ops):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from qnnlint.rules.shared.miscomputations.miscomputation import (
 if TYPE_CHECKING:
     from qnnlint.model.graph import Graph
     from qnnlint.placement.unit import Unit
+
+_MOST_SHALLOW_ELEMENTS = 2048  # smaller inputs were seldom wrong, and larger ones more often than not
 
 
 class _Window(NamedTuple):
@@ -76,6 +79,9 @@ def _pool(unit: Unit, _: Graph) -> Miscomputation | None:
     if padded and sliding and unit.attribute("count_include_pad") and not unit.is_qdq_group:
         message = "HTP gets a float AveragePool of stride 1 wrong when it counts its padding, unless it is 3x3 or 5x5"
         return Miscomputation("counted-padding", message, remedy, "warning")
+    if padded and _is_large_and_shallow(unit) and not unit.attribute("count_include_pad"):
+        message = "HTP often gets a padded float AveragePool wrong on an image of fewer than 32 channels"
+        return Miscomputation("few-channels", message, remedy, "note")
     if len(windows) < 3 and any(axis.extent > axis.size for axis in padded):
         message = "HTP often gets a padded AveragePool wrong when its window is larger than the input"
         return Miscomputation("window", message, remedy, "note")
@@ -83,6 +89,11 @@ def _pool(unit: Unit, _: Graph) -> Miscomputation | None:
         message = "HTP gets some AveragePools wrong whose padding is uneven, or whose padded window has an even size"
         return Miscomputation("uneven", message, remedy, "note")
     return None
+
+
+def _is_large_and_shallow(unit: Unit) -> bool:
+    dims = input_dims(unit)
+    return not unit.is_qdq_group and len(dims) == 4 and dims[1] < 32 and math.prod(dims) > _MOST_SHALLOW_ELEMENTS
 
 
 def _blocked_weight(unit: Unit, _: Graph) -> Miscomputation | None:

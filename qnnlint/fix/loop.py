@@ -20,7 +20,8 @@ from qnnlint.rules.fixes import whole_model
 from qnnlint.rules.fixes.catalogue import REFUSAL_RULES, changes_for
 from qnnlint.rules.fixes.edit import Change, Request
 from qnnlint.rules.fixes.grids import pending_in
-from qnnlint.rules.fixes.recipes.quantised import lower_quantiser
+from qnnlint.rules.fixes.recipes.integer_ops import lower_qlinear
+from qnnlint.rules.fixes.recipes.quantised import lower_quantiser, wrap_in_qdq
 from qnnlint.rules.fixes.recipes.types import narrow_float32
 from qnnlint.target import Target
 
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from qnnlint.model.graph import Array
 
 _MOST_ROUNDS = 32
+# A model in the QOperator format is converted from op to op, and does worse until that is done.
+_TO_QDQ = (lower_qlinear.remedy, wrap_in_qdq.remedy)
 _MOST_HALVINGS = 24  # each trial runs the whole model
 
 
@@ -65,7 +68,9 @@ def plan(standing: Standing, request: Request) -> list[Change]:
 
 
 def _turn(change: Change) -> int:
-    """Some changes wait until no other is left."""
+    """Changes of an earlier turn go first, and the others are planned afresh after them."""
+    if change.remedy in _TO_QDQ:
+        return -1
     if change.remedy == lower_quantiser.remedy:  # a Q or DQ is often refused only for the op beside it
         return 2
     # These take in all that the others bring, and a mask that is yet to be clamped would spoil the ranges.
@@ -232,9 +237,10 @@ class Fixer:
     def _check_whole(self, changes: list[Change]) -> None:
         draft = self._build(changes)
         standing = Standing(draft, self._target, self._settings)
-        if worse := standing.worse_than(self.current, strictly=self._strictly):
+        on_credit = changes[0].remedy in _TO_QDQ and not self._strictly
+        if not on_credit and (worse := standing.worse_than(self.current, strictly=self._strictly)):
             raise RejectedError(worse)
-        enables_others = changes[0].remedy == whole_model.INLINE_FUNCTIONS
+        enables_others = on_credit or changes[0].remedy == whole_model.INLINE_FUNCTIONS
         if not enables_others and not standing.better_than(self.current, {change.rule for change in changes}):
             raise RejectedError("it does not cure the finding")
         self._check_numbers(changes)

@@ -603,7 +603,54 @@ CHIP_GAPS = [
     ),
 ]
 
+HEADS = "(float[1,10,2,8] x) => (float[1,10,2,8] y)"
+AS_EXPORTED = [
+    case("run-on-rows", HEADS + " { y = RMSNormalization(x, g) }", g=normal(8), opset=23),
+    case("run-on-rows", HEADS + " { y = SimplifiedLayerNormalization<axis=3>(x, g) }", g=normal(8)),
+    case("run-on-rows", HEADS + " { a = Neg(x)  y = Softplus(a) }"),
+    case(
+        "run-on-rows",
+        HEADS
+        + """ { a = Pow(x, two)  b = ReduceMean(a, last)  c = Add(b, tiny)  d = Sqrt(c)  r = Reciprocal(d)
+            n = Mul(x, r)  y = Mul(n, g) }""",
+        two=2.0,
+        last=[-1],
+        tiny=1e-5,
+        g=normal(8),
+    ),
+    case(
+        "declare-shape",
+        "(float[4,16] x) => (float[?,?] y) { c = LessOrEqual(x, k)  a = Where(c, x, k)  y = Neg(a) }",
+        k=0.5,
+        opset=13,
+    ),
+    case(
+        "undo-dynamic-quantisation",
+        """(float[1,4,8,8] x) => (float[1,6,8,8] y) { q, s, z = DynamicQuantizeLinear(x)  a = ConvInteger(q, w, z, n)
+            r = ConvInteger(q, v, z, n)  b = Cast<to=1>(a)  e = Cast<to=1>(r)  both = Mul(s, t)
+            c = Mul(b, both)  d = Mul(e, both)  y = Add(c, d) }""",
+        w=codes("uint8", 6, 4, 1, 1),
+        v=codes("uint8", 6, 4, 1, 1) // 2,
+        n=MIDDLE,
+        t=0.01,
+        unsafe=True,
+    ),
+    case(
+        "lower-qlinear",
+        """(float[4,8] x) => (float[4,6] y) { q = QuantizeLinear(x, s, z)
+            a = com.microsoft.QLinearConcat<axis=1>(s, z, q, s, z, q, s, z)
+            b = com.microsoft.QGemm<transB=1>(a, s, z, w, t, z, bias, wide, z)  y = DequantizeLinear(b, wide, z) }""",
+        s=1 / 32,
+        z=MIDDLE,
+        w=codes("uint8", 6, 16),
+        t=0.004,
+        wide=1 / 20,
+        bias=np.arange(6, dtype=np.int32) * 900,
+    ),
+]
+
 CASES = [
+    *AS_EXPORTED,
     *CHIP_GAPS,
     *CALIBRATED,
     *ELEMENTWISE,

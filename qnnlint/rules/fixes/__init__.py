@@ -11,9 +11,9 @@ if TYPE_CHECKING:
 # Listed here so that a lint without such findings never imports the recipes.
 FIXABLE_RULES = frozenset({
     "control-flow", "cpu-optimised-model", "dynamic-shape", "expanded-op", "float-min-mask", "fp16-norm-overflow",
-    "ignored-encoding", "inexact-resize-scale", "miscomputed-op", "mistaken-fusion", "norm-gain-shape",
-    "operand-out-of-range", "overridable-initializer", "qdq-on-gpu", "resize-nearest-mode", "run-failure",
-    "session-failure", "unsupported-op", "vanishing-floor", "wide-conv-padding",
+    "ignored-encoding", "inexact-resize-scale", "miscomputed-op", "miscomputed-shape", "mistaken-fusion",
+    "norm-gain-shape", "operand-out-of-range", "overridable-initializer", "qdq-on-gpu", "resize-nearest-mode",
+    "run-failure", "session-failure", "unsupported-op", "vanishing-floor", "wide-conv-padding",
 })  # fmt: skip
 
 

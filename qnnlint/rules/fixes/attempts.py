@@ -14,6 +14,7 @@ from qnnlint.rules.fixes.recipes import (
     convolution,
     indexing,
     integer_chips,
+    integer_ops,
     linear,
     norms,
     quantised,
@@ -29,6 +30,8 @@ _FIRST = (indexing.gather_as_slice, indexing.lower_depth_to_space)
 _LAST = (quantised.run_in_float, integer_chips.quantise_lowering)
 _FOR_OTHER_RULES = (
     types.narrow_float32,
+    integer_ops.undo_dynamic_quantisation,
+    constants.declare_shape,
     quantised.strip_qdq,
     quantised.quantise_inside,
     convolution.pad_unevenly,
@@ -43,7 +46,7 @@ def _defined_in(*families: ModuleType) -> list[Recipe]:
 
 
 # These keep the op, in another rank, type or encoding.
-_KEEPING = _defined_in(quantised, rank, types)
+_KEEPING = _defined_in(quantised, integer_ops, rank, types)
 _LOWERING = _defined_in(
     *(activations, arithmetic, reductions, indexing, linear, norms, windows),
     *(convolution, contrib, attention, recurrent, control_flow),

@@ -56,6 +56,7 @@ CURES: dict[str, tuple[Recipe, ...]] = {
         rank.fold_around_axis,
         rank.fold_broadcast,
     ),
+    "miscomputed-shape": (numbers.run_on_rows,),
     "float-min-mask": (numbers.clamp_mask,),
     "vanishing-floor": (numbers.lift_floor,),
     "operand-out-of-range": (numbers.multiply_by_reciprocal, numbers.clip_operand, arithmetic.lower_mod),

@@ -13,7 +13,7 @@ from qnnlint.rules.fixes.carriers import CARRIER_TYPES, carrier_shape, foreign_r
 from qnnlint.rules.fixes.edit import SAMPLE, Change, Edit, Remedy, Request, change_of
 from qnnlint.rules.fixes.half_precision import to_float16
 from qnnlint.rules.fixes.legalise import legalise
-from qnnlint.rules.fixes.recipes import numbers, quantised, rank, reductions
+from qnnlint.rules.fixes.recipes import constants, integer_ops, numbers, quantised, rank, reductions
 from qnnlint.rules.fixes.site import Site
 from qnnlint.rules.rule import Context, Diagnostic
 
@@ -45,6 +45,9 @@ def mend_refusals(rule: str, diagnostic: Diagnostic, ctx: Context, request: Requ
         yield from (change_of(rule, [edit]) for edit in cures)
         return
     for node in culprits:
+        if plain := _without_integers(node, ctx, request):
+            yield change_of(rule, [plain])
+            continue
         region = regions.get(node, [node])
         if region[0] not in planned:
             if diagnostic.key == _CLASHING_KERNELS:
@@ -57,13 +60,29 @@ def mend_refusals(rule: str, diagnostic: Diagnostic, ctx: Context, request: Requ
             yield change
 
 
+def _without_integers(node: Node, ctx: Context, request: Request) -> Edit | None:
+    """An op on plain integers is first written in the usual way, even if what it becomes has to be mended in turn."""
+    site, recipe = Site(ctx.graph), integer_ops.lower_qlinear
+    if node.op_type in integer_ops.INTEGER_LAYERS:
+        ends = (end for cast in site.consumers(node.output()) for end in site.consumers(cast.output()))
+        node, recipe = next(ends, node), integer_ops.undo_dynamic_quantisation
+    return recipe.edit(node, site) if site.holds(node) and request.allows(recipe.remedy, node) else None
+
+
 def _cure(key: str, node: Node, site: Site, request: Request) -> Edit | None:
     cures = (each for each in IN_CONTEXT.get(key, ()) if request.allows(each.remedy, node))
     return next(filter(None, (recipe.edit(node, site) for recipe in cures)), None)
 
 
 def mend_data_dependence(rule: str, diagnostic: Diagnostic, ctx: Context, request: Request) -> Iterator[Change]:
-    """Where a shape stops being static: unroll the Loop, or reduce without the NonZero."""
+    """Where a shape stops being static: spell it out, unroll the Loop, or reduce without the NonZero."""
+    site, recipe = Site(ctx.graph), constants.declare_shape
+    starts = [node for node in diagnostic.nodes if site.holds(node) and request.allows(recipe.remedy, node)]
+    if edits := [edit for node in starts if (edit := recipe.edit(node, site))]:
+        # The Reshapes around it often have the same trouble, and the runtime may have merged them with it.
+        others = (node for node in diagnostic.affected if node.op_type == "Reshape" and site.holds(node))
+        later = () if request.sample else (recipe.edit(node, site) for node in others if node not in starts)
+        yield change_of(rule, [*edits, *filter(None, later)])
     near = [*diagnostic.nodes, *diagnostic.affected[:_NEAR]]
     for node in near:
         if node.subgraphs or node.op_type in ("Compress", *reductions.PLAIN_REDUCTIONS):

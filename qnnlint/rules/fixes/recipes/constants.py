@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.rules.fixes.edit import require
 from qnnlint.rules.fixes.recipe import recipe
-from qnnlint.rules.fixes.sketch import Sketch, dims, evaluate, numpy_type, result, size, weights
+from qnnlint.rules.fixes.sketch import Sketch, dims, evaluate, numpy_type, result, size, value, weights
 
 
 @recipe("compute ahead of time what depends only on constants")
@@ -43,3 +43,15 @@ def fold_empty_operands(s: Sketch, node: Node) -> Tensor:
         return evaluate(node.op_type, node.opset, operands, **node.attributes)
 
     return s.later(result(node).dtype, dims(result(node)), compute)
+
+
+@recipe("write in a shape that is fixed, but that the runtime does not work out")
+def declare_shape(s: Sketch, node: Node) -> list[Tensor]:
+    def literal(x: Tensor | None) -> Tensor | None:
+        return s.constant(value(x), x.dtype) if x and x.constant and not x.stored and x.dtype == "int64" else x
+
+    operands = [literal(x) for x in node.inputs]
+    if any(x.static_shape is None for x in node.reads()):  # they follow once the nodes before are mended
+        require(operands != list(node.inputs))
+        return s.same(node, operands)
+    return s.like(node, *operands)

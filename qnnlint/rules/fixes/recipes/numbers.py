@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import onnx
 
 from qnnlint.model.dtypes import FLOATS
 from qnnlint.model.graph import Node, Tensor
@@ -61,6 +63,38 @@ def gain_last(s: Sketch, node: Node) -> Tensor:
     gain, x = node.reads()
     require(size(gain) < size(x) or (gain.constant and not x.constant))
     return s.Mul(x, gain)
+
+
+@recipe(
+    "run the op on a matrix of rows, at which shape HTP is right",
+    *("Mul", "RMSNormalization", "SimplifiedLayerNormalization", "Softplus"),
+)
+def run_on_rows(s: Sketch, node: Node) -> list[Tensor]:
+    """For a norm that is spelt out, the node is the Mul by its gain, and all of the spelling is copied."""
+    line = [node]
+    while node.op_type == "Mul" and line[0].op_type != "Pow":
+        require(len(line) <= 2 * _LONGEST_NORM)
+        running = [x for x in line[0].reads() if not x.constant]
+        line.insert(0, present(s.site.producer(min(running, key=size))))
+    x = operand(line[0])
+    require(node.attributes.get("axis", -1) in (-1, len(dims(x)) - 1))
+    rows = (size(x) // dims(x)[-1], dims(x)[-1])
+    made = {x: s.reshape(x, rows)}
+    for step in line:
+        if step.op_type == "ReduceMean":
+            require(reduced_axes(step) == [len(dims(x)) - 1])
+            made[result(step)] = s.reduce("ReduceMean", made[operand(step)], [-1])
+            continue
+        operands = [made.get(each) or s.reshape(each, dims(each)[-1:]) for each in step.reads()]
+        if step.op_type == "SimplifiedLayerNormalization":  # ONNX has no schema for it
+            return s.same(replace(step, proto=_without_axis(step)), operands, (result(step).dtype, rows))
+        (made[result(step)],) = s.like(step, *operands, axis=None)
+    return [made[result(node)]]
+
+
+def _without_axis(node: Node) -> onnx.NodeProto:
+    kept = {name: item for name, item in node.attributes.items() if name != "axis"}
+    return onnx.helper.make_node(node.op_type, [], [], **kept)
 
 
 @recipe("multiply as Mul(gain, x), which HTP does not mistake for a GroupNorm with a bias", "Mul")

@@ -117,7 +117,10 @@ def unsigned_activations(s: Sketch, node: Node) -> Tensor:
 def wrap_in_qdq(s: Sketch, node: Node) -> Tensor:
     x, output = operand(node), result(node)
     require(x.dtype in (*_UNSIGNED, *_UNSIGNED.values()))
-    neighbours = (*s.site.consumers(output), s.site.producer(x))
+    source = s.site.producer(x)
+    while source is not None and source.op_type in _MOVERS.split():
+        source = s.site.producer(source.input(0))
+    neighbours = (*s.site.consumers(output), source)
     known = present(next((other for other in neighbours if other is not None and other.is_qdq), None))
     scale, zero = operand(known, 1), known.input(2)
     # Any grid gives back the same codes. The model's own lets the runtime cancel this Q against its DQ.
@@ -213,33 +216,6 @@ def strip_qdq(s: Sketch, node: Node) -> Tensor:
     if low.size > 1:
         return s.Min(s.Max(x, low), high)
     return s.clip(x, float(low), float(high))
-
-
-def _from_codes(s: Sketch, node: Node, position: int, axis: int = 1) -> Tensor:
-    codes, scale, zero = operand(node, position), operand(node, position + 1), node.input(position + 2)
-    per_axis = {"axis": axis} if size(scale) > 1 else {}
-    return s.DequantizeLinear(*filter(None, (codes, scale, zero)), **per_axis)
-
-
-_QLINEAR = {"Add": 2, "Mul": 2, "Sigmoid": 1, "LeakyRelu": 1, "Softmax": 1, "AveragePool": 1, "GlobalAveragePool": 1}
-
-
-@recipe(
-    "write a QLinear op as DQ, the float op and Q",
-    *("QLinearConv", "QLinearMatMul", *(f"com.microsoft::QLinear{name}" for name in _QLINEAR)),
-)
-def lower_qlinear(s: Sketch, node: Node) -> Tensor:
-    op_type = node.op_type.removeprefix("QLinear")
-    count = _QLINEAR.get(op_type, 2)
-    require(not node.attributes.get("channels_last"))
-    require((node.attributes.get("opset", s.opset) >= 13) == (s.opset >= 13))  # Softmax changed its meaning there
-    operands = [_from_codes(s, node, 3 * position, 0 if op_type == "Conv" else -1) for position in range(count)]
-    if op_type == "Conv" and node.input(8) is not None:
-        scale = s.Mul(operand(node, 1), operand(node, 4))
-        operands.append(s.DequantizeLinear(operand(node, 8), scale, **({"axis": 0} if size(scale) > 1 else {})))
-    attributes = {name: item for name, item in node.attributes.items() if name not in ("channels_last", "opset")}
-    zero = node.input(3 * count + 1) or s.constant(0, result(node).dtype)
-    return s.QuantizeLinear(s.op(op_type, *operands, **attributes), operand(node, 3 * count), zero)
 
 
 @recipe("unpack MatMulNBits' weights into a float MatMul", "com.microsoft::MatMulNBits")

@@ -78,6 +78,19 @@ CASES = {
         1,
         "a y",
     ),
+    "a Transpose that swallows a Reshape stands for both": Case(
+        "m (uint8[1,2,3] x) => (uint8[3,1,2] y) <int64[3] to = {3, 1, 2}>"
+        " { a = Transpose<perm = [0, 2, 1]>(x) y = Reshape(a, to) }",
+        0,
+        "a y",
+    ),
+    "Transposes are pushed only once": Case(
+        "m (int16[1,2,3,4] x) => (int16[1,3,4,2] y) <int64[3] rows = {3, 2, 4}, int64[4] back = {1, 3, 4, 2}>"
+        " { a = Transpose<perm = [0, 2, 1, 3]>(x) b = Reshape(a, rows) d = Transpose<perm = [0, 2, 1]>(b)"
+        " y = Reshape(d, back) }",
+        0,
+        "a b y",
+    ),
     "but not any island": Case(f"{IMAGE} {{ a = Conv(x, w) y = LpNormalization<p = 1>(a) }}", 1, "y"),
     "a function body is a partition of its own": Case(f"{ROW} {{ a = Sin(x) b = Mish(a) y = Cos(b) }}", 3),
     "a function with a CPU kernel stays whole": Case(f"{header(18)} {ROW} {{ a = Sin(x) y = Softsign(a) }}", 1, "y"),

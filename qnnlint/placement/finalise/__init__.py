@@ -15,7 +15,7 @@ from qnnlint.placement.finalise.regrouped_layer import regrouped_layers
 from qnnlint.placement.finalise.rms_norm import gamma_first
 from qnnlint.placement.finalise.scales import unusable_scales
 from qnnlint.placement.finalise.vtcm import long_rows
-from qnnlint.placement.finalise.without_fp16 import wide_transposes
+from qnnlint.placement.finalise.without_fp16 import float_masks, wide_transposes
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import Failure, Refusal
 from qnnlint.target import Target
@@ -34,6 +34,7 @@ _CHECKS = (
     unusable_scales,
     missing_kernels,
     wide_transposes,
+    float_masks,
     clashing_kernels,
 )
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from qnnlint.model.graph import Tensor
+from qnnlint.model.graph import Node, Tensor
 from qnnlint.placement.finalise.partition import Partition
+from qnnlint.placement.simplify.values import integers
 from qnnlint.placement.verdict import Failure, Refusal
 
 _EMPTY_INPUT = Refusal(
@@ -26,7 +27,6 @@ _CLASHING_INPUT = Refusal(
     "set the provider option offload_graph_io_quantization=0, or let every reader use the quantised input",
     effect="run-fails",
 )
-_NOTICE_CLASH = ("Pad", "ReduceMean", "Slice")  # with one of these as the float reader, finalising fails
 _INNER_ATTENTION_OUTPUT = Refusal(
     "attention-output-inside",
     "the provider makes Attention's extra results outputs of the partition, but the runtime binds only those that "
@@ -72,8 +72,15 @@ def clashing_inputs(partition: Partition) -> Iterator[Failure]:
         source = _offloaded_input(partition, tensor)
         if source is not None and source in partition.inputs:
             reader = partition.inputs[source]
-            refusal = _CLASHING_INPUT._replace(effect="fails") if reader.op_type in _NOTICE_CLASH else _CLASHING_INPUT
+            refusal = _CLASHING_INPUT._replace(effect="fails") if _notices_clash(reader) else _CLASHING_INPUT
             yield Failure(refusal, partition.blame(reader))
+
+
+def _notices_clash(reader: Node) -> bool:
+    """With one of these as the float reader, it is finalising that fails."""
+    if reader.op_type == "Slice":
+        return set(integers(reader.input(4)) or ()) <= {1}
+    return reader.op_type in ("Pad", "ReduceMean")
 
 
 def _offloaded_input(partition: Partition, tensor: Tensor) -> Tensor | None:

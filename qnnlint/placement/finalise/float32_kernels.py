@@ -1,7 +1,7 @@
 """SM8350 builds float32 from two families of kernels, and the fast family cannot read what the plain one wrote.
 
 Most ops exist in both, and follow their operands. Some choose the plain kernel while they read only the partition's
-inputs; others have only a fast one. Once a fast result is among an op's operands, all is well.
+inputs, and the fast one behind a fast op; others have only a fast one.
 """
 
 import math
@@ -37,18 +37,32 @@ def clashing_kernels(partition: Partition) -> Iterator[Failure]:
     for unit in partition.units:
         node, result = unit.node, unit.node.output()
         operands = [tensor for tensor in node.reads() if not tensor.stored]
-        if len(unit.nodes) > 1 or result is None or not all(tensor in early for tensor in operands):
+        if len(unit.nodes) > 1 or result is None:
+            continue
+        if not all(tensor in early for tensor in operands):
+            # Beside a fast operand, only a plain one that is not broadcast still clashes.
+            operands = [tensor for tensor in operands if node.op_type != "Mul" or tensor.shape == result.shape]
+            if (plain := next(filter(None, map(early.get, operands)), None)) and _is_only_fast(node):
+                yield _failure(partition, plain, node)
+            elif node.op_type == "Softmax" and result.dtype == "float32" and (plain := _scaling(partition, node)):
+                early[result] = plain
             continue
         plain = next(filter(None, map(early.get, operands)), None)
         if result.dtype != "float32":
             if node.op_type in _COMPARISONS:
                 early[result] = None
         elif _is_only_fast(node) and plain is not None:
-            yield Failure(_refusal(chip.part, plain, node), partition.blame(node) + plain.origins)
+            yield _failure(partition, plain, node)
         elif _is_plain_at_first(node):
             early.update(dict.fromkeys(node.writes(), plain or node))
         elif node.op_type in _EITHER:
             early.update(dict.fromkeys(node.writes(), plain))
+
+
+def _scaling(partition: Partition, softmax: Node) -> Node | None:
+    """A Div or Sub before a Softmax, perhaps with a mask added, makes it plain wherever it stands."""
+    masked = partition.producer(softmax.input(0), "Add") or softmax
+    return partition.producer(masked.input(0), "Div", "Sub")
 
 
 def _is_only_fast(node: Node) -> bool:
@@ -66,6 +80,7 @@ def _is_plain_at_first(node: Node) -> bool:
     return node.op_type in _PLAIN_AT_FIRST and not _is_only_fast(node)
 
 
-def _refusal(part: str, plain: Node, fast: Node) -> Refusal:
-    reason = f"{part} cannot finalise a float32 {fast.op_type} behind a {plain.op_type} of a partition's input"
-    return Refusal("float32-kernels", reason, "quantise the model", effect="fails")
+def _failure(partition: Partition, plain: Node, fast: Node) -> Failure:
+    reason = f"{partition.target.chip.part} cannot finalise a float32 {fast.op_type} that comes after a {plain.op_type}"
+    refusal = Refusal("float32-kernels", reason, "quantise the model", effect="fails")
+    return Failure(refusal, partition.blame(fast) + plain.origins)

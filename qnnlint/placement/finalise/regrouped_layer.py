@@ -28,10 +28,12 @@ def regrouped_layers(partition: Partition) -> Iterator[Failure]:
         if layer.op_type not in ("MatMul", "Gemm") or len(unit.nodes) > 1 or not is_initializer(layer.input(1)):
             continue
         before = partition.producer(layer.input(0), *_RESHAPES)
+        if before is not None and _is_fused(partition, before, layer):
+            before = partition.producer(before.input(0), *_RESHAPES)
         if before is None:
             continue
         afters = [node for node in partition.graph.consumers(layer.output()) if _ends_pattern(partition, node)]
-        if any(_regroups(before, layer, after) for after in afters) and not _is_fused(partition, before, layer):
+        if any(_regroups(before, layer, after) for after in afters):
             yield Failure(_REGROUPED, unit.origins)
 
 

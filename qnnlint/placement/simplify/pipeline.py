@@ -69,14 +69,14 @@ class _Optimiser:
                 editor.rewrite_subgraphs(node, self.run)
 
     def _until_stable(self, editor: Editor) -> None:
-        """Repeat the passes, and stop as soon as each has seen the graph as it stands."""
+        """Repeat the passes, and stop as soon as each has seen the graph as it stands. Transposes move only once."""
         passes = self._passes(editor)
         quiet = 0
-        for step in passes * _MOST_ROUNDS:
+        for step in [*passes, push_transposes, *passes * (_MOST_ROUNDS - 1)]:
             before = editor.edits
             step(editor)
             quiet = quiet + 1 if editor.edits == before else 0
-            if quiet == len(passes):
+            if quiet > len(passes):
                 break
 
     def _passes(self, editor: Editor) -> list[Callable[[Editor], None]]:
@@ -94,7 +94,6 @@ class _Optimiser:
             fuse_gelu,
             fuse_layer_norm,
             *(grouping if quantised and self._keeps_qdq else []),
-            push_transposes,
         ]
 
 

@@ -124,6 +124,12 @@ CAPTURE = """g (uint8[2,2] x, bool test) => (float[2,2] y) <float scale = {0.1},
     >
 }"""
 PLAIN_KERNEL = "g (float[2,8] x) => (float[2,8] y) { a = %s(x) b = Exp(a) c = Relu(b) [culprit] y = Mul(c, x) }"
+SCORES = """g (float[2,4,4] x) => (float[2,4,4] y) <float k = {2}> {
+    a = MatMul(x, x)
+    b = %s(a, k)
+    c = Softmax(b)
+    [culprit] y = MatMul(c, a)
+}"""
 JOINED = "g (float[2,8] x) => (float[?,?] y) { a = Sqrt(x) [culprit] y = Concat<axis = %d>(a, x) }"
 MASK = "g (float[8] x, float[8] z) => (float[8] y) { a = Less(x, z) b = Cast<to = 1>(a) [culprit] y = %s(b, x) }"
 LAYER_RESULT = """g (float[1,2,2] x) => (%(type)s[1,2,2] y)
@@ -174,6 +180,21 @@ ROOT = """g (uint8[4] x) => (float[4] y) <float scale = {0.1}> {
     c = QuantizeLinear(b, scale)
     d = DequantizeLinear(c, scale)
     [culprit] y = Reciprocal(d)
+}"""
+SHARED_ROWS = """g (float[2,3,2,2] x) => (float[2,3,2,2] y, float[?,?,?] z)
+<int64[3] rows = {2, 3, 4}, int64[4] back = {2, 3, 2, 2}, float[4] bias = {1, 2, 3, 4},
+ float[4,4] w = {1, 2, 3, 4, 5, 6, 7, 8, 1, 2, 3, 4, 5, 6, 7, 8}, int64[3] other = {1, 2, 12}> {
+    a = Reshape(x, rows)
+    [culprit] b = MatMul(a, w)
+    c = Add(b, bias)
+    y = Reshape(c, back)
+    z = %s
+}"""
+NAN_GUARD = """g (uint8[2,4] x) => (uint8[2,4] y) <float scale = {0.1}, uint8 zero = {3}, float fill = {0}> {
+    a = DequantizeLinear(x, scale, zero)
+    test = %s
+    [culprit] b = Where(test, fill, a)
+    y = QuantizeLinear(b, scale, zero)
 }"""
 INT32, INT64 = {"type": "int32"}, {"type": "int64"}
 
@@ -228,6 +249,7 @@ KINDS = [
     Kind("gather-rank-5", "run-fails", GATHER % 2, GATHER % 1),
     Kind("float-transpose-rank", "fails", FIVE_AXES % 2, FIVE_AXES % 1, soc=93),
     Kind("float32-kernels", "fails", PLAIN_KERNEL % "Sin", PLAIN_KERNEL % "LeakyRelu", soc=30),
+    Kind("float32-kernels", "fails", SCORES % "Div", SCORES % "Mul", soc=30),
     Kind("float32-kernels", "fails", JOINED % 1, JOINED % 0, soc=30),
     Kind("float32-kernels", "fails", MASK % "Mul", MASK % "Add", soc=30),
     Kind("float-layer-quantised-result", "fails", LAYER_RESULT % {"type": "uint8"}, LAYER_RESULT % {"type": "uint16"}),
@@ -243,6 +265,8 @@ KINDS = [
     Kind("convinteger-input-leaves", "run-fails", DYNAMIC_CONV % ", float[1,1,2,2] a", DYNAMIC_CONV % ""),
     Kind("input-quantised-and-float", "fails", SLICED_INPUT % "x", SLICED_INPUT % "b"),
     Kind("reciprocal-to-float", "fails", ROOT % "Abs", ROOT % "Sqrt"),
+    Kind("regrouped-linear-layer", "fails", SHARED_ROWS % "Sin(a)", SHARED_ROWS % "Reshape(x, other)"),
+    Kind("float-mask", "fails", NAN_GUARD % "IsNaN(a)", NAN_GUARD % "Less(a, a)", soc=93),
     Kind("scaled-softmax-axis", "fails", SCALED_SOFTMAX % "", SCALED_SOFTMAX % "[1]"),
     Kind("bias-opset", "fails", FLOAT_BIAS % 12, FLOAT_BIAS % 13),
     Kind("quantised-capture", "crashes", CAPTURE % "Transpose", CAPTURE % "Abs"),

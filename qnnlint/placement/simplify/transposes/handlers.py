@@ -199,7 +199,9 @@ def _merge(push: Push, second: Perm) -> bool:
         editor.set_attributes(node, perm=permuted(push.perm, second))
     else:
         editor.remove(node)
-        editor.add("Transpose", [source], [result], {"perm": permuted(push.perm, second)})
+        editor.add(
+            "Transpose", [source], [result], {"perm": permuted(push.perm, second)}, replaces=[push.transpose, node]
+        )
     editor.remove_unused(push.transpose)
     return True
 

@@ -55,7 +55,7 @@ def mend_refusals(rule: str, diagnostic: Diagnostic, ctx: Context, request: Requ
             elif node in regions:
                 planned[region[0]] = _move_region(rule, region, ctx, request)
             else:
-                planned[region[0]] = _mend_node(rule, node, ctx, request)
+                planned[region[0]] = to_float16(rule, node, ctx, request) or _mend_node(rule, node, ctx, request)
         if (change := planned[region[0]] or to_float16(rule, node, ctx, request)) is not None:
             yield change
 

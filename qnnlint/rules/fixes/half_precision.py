@@ -1,6 +1,7 @@
 """Moves a float32 model to float16 on SM8350, the one chip that does not do so by itself.
 
-It has to be the whole model: a mix of both types often fails to finalise there.
+Its float32 kernels fail to finalise in more combinations than can be predicted, so this is preferred to a safe fix
+where it is allowed. It has to be the whole model, since a mix of both types fails too.
 """
 
 from __future__ import annotations
@@ -18,12 +19,12 @@ _SM8350 = 30
 
 def to_float16(rule: str, refused: Node, ctx: Context, request: Request) -> Change | None:
     """None unless that mends the refused node."""
-    if not ctx.target.is_htp or ctx.target.soc != _SM8350 or ctx.graph.nodes_of("QuantizeLinear"):
+    if not (request.unsafe and ctx.target.is_htp and ctx.target.soc == _SM8350) or ctx.graph.nodes_of("QuantizeLinear"):
         return None
     site = Site(ctx.graph)
     if not site.holds(refused):
         return None
-    flat = flatten_if.edit(refused, site) if request.unsafe and not request.sample else None
+    flat = None if request.sample else flatten_if.edit(refused, site)
     if flat is not None and request.allows(flatten_if.remedy, refused):
         return change_of(rule, [flat])  # its Where is refused in turn, and the next round converts the model
     own = legalise_cure((narrow_float32,), refused, site, ctx.target, request)

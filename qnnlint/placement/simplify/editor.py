@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -56,6 +57,7 @@ class Editor:
     def nodes(self) -> list[Node]:
         """A snapshot in the runtime's own topological order: depth first from the last leaf."""
         if self._order[0] != self.edits:
+            self._order = (-1, [])  # frees the nodes that have gone, before sorting needs the room
             self._order = (self.edits, self._sorted())
         return self._order[1]
 
@@ -114,7 +116,7 @@ class Editor:
 
     def constant(self, value: Array, name: str = "constant") -> Tensor:
         """A new initializer."""
-        return self.lazy_constant(lambda: value, value.dtype.name, value.shape, name)
+        return self.lazy_constant(value.view, sys.intern(value.dtype.name), value.shape, name)
 
     def lazy_constant(self, compute: Callable[[], Array | None], dtype: str, shape: Shape | None, name: str) -> Tensor:
         """A new initializer whose elements are worked out only if someone asks."""
@@ -148,9 +150,12 @@ class Editor:
     def remove(self, *nodes: Node) -> None:
         for node in nodes:
             del self._serials[node], self._by_type[node.op_type][node]
+            self._sources.pop(node, None)
             for tensor in node.inputs + node.captures:
-                if tensor is not None:
-                    self._readers[tensor].pop(node, None)
+                if tensor is not None and (readers := self._readers.get(tensor)) is not None:
+                    readers.pop(node, None)
+                    if not readers:
+                        del self._readers[tensor]  # or every tensor that a rewrite discards stays in memory
             for tensor in node.outputs:
                 if tensor is not None and self._producers.get(tensor) is node:
                     del self._producers[tensor]

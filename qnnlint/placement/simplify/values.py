@@ -16,6 +16,8 @@ _MOST_INTEGERS = 4096
 class Computed:
     """The elements of a tensor that a rewrite made."""
 
+    __slots__ = ("_compute",)
+
     def __init__(self, compute: Callable[[], Array | None]) -> None:
         self._compute = compute
 

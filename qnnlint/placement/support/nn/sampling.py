@@ -12,6 +12,7 @@ from qnnlint.placement.support.refusals import (
     wrong_attribute,
 )
 from qnnlint.placement.support.registry import checks
+from qnnlint.placement.support.table import WITHOUT_FP16_SOC
 from qnnlint.placement.unit import Unit
 from qnnlint.placement.verdict import Refusal
 from qnnlint.target import Target
@@ -67,9 +68,9 @@ def non_max_suppression(unit: Unit, target: Target) -> Refusal | None:
 
 
 def _require_one_list(unit: Unit, target: Target) -> Refusal | None:
-    if target.chip.arch > 68 or math.prod(dims(unit.input(1))[:2]) == 1:
+    if target.chip.number != WITHOUT_FP16_SOC or math.prod(dims(unit.input(1))[:2]) == 1:
         return None
-    reason = "on HTP v68, NonMaxSuppression of several images or classes validates and then fails to compile"
+    reason = f"on {target.chip.part}, NonMaxSuppression of several images or classes validates and then fails"
     return Refusal("chip", reason, "run it after the model, or target a newer chip", effect="fails")
 
 

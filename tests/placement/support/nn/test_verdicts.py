@@ -111,8 +111,9 @@ def qlinear(op_type, data, weight, scales=()):
     return op(op_type, fed(*data, kind="uint8"), *scalar, stored(*weight, kind="uint8"), *encoding, *scalar)
 
 
-def nms(most):
-    return op("NonMaxSuppression", fed(1, 6, 4), fed(1, 1, 6), given([most], "int64"), outputs=[("int64", [3, 3])])
+def nms(most, classes=1):
+    operands = fed(1, 6, 4), fed(1, classes, 6), given([most], "int64")
+    return op("NonMaxSuppression", *operands, outputs=[("int64", [3 * classes, 3])])
 
 
 def stft(step):
@@ -236,6 +237,8 @@ CASES = {
     "the same, on neither": Case(resize((1, 2, 2, 2), mode="linear"), "fails", "CPU kernel for Resize"),
     "3-D grid": Case(op("GridSample", fed(1, 2, 3, 3, 3), fed(1, 2, 2, 2, 3)), "fails", "QuantType.QUInt8"),
     "suppression": Case(nms(3), "npu"),
+    "several classes": Case(nms(3, 2), "fails", "several images or classes", V68),
+    "several classes, with fp16": Case(nms(3, 2), "npu", "", V68_WITH_FP16),
     "more boxes than there are": Case(nms(7), "cpu", "accepted: 1 to 6"),
     "stft": Case(stft(given(4, "int64")), "npu"),
     "fed frame step": Case(stft(fed(kind="int64")), "fails", "frame_step must be constant"),

@@ -20,9 +20,10 @@ from qnnlint.rules.fixes import whole_model
 from qnnlint.rules.fixes.catalogue import REFUSAL_RULES, changes_for
 from qnnlint.rules.fixes.edit import Change, Request
 from qnnlint.rules.fixes.grids import pending_in
+from qnnlint.rules.fixes.recipes.control_flow import flatten_if
 from qnnlint.rules.fixes.recipes.integer_ops import lower_qlinear
 from qnnlint.rules.fixes.recipes.quantised import lower_quantiser, wrap_in_qdq
-from qnnlint.rules.fixes.recipes.types import narrow_float32
+from qnnlint.rules.fixes.recipes.types import leave_float16, narrow_float32
 from qnnlint.target import Target
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 _MOST_ROUNDS = 32
 # A model in the QOperator format is converted from op to op, and does worse until that is done.
 _TO_QDQ = (lower_qlinear.remedy, wrap_in_qdq.remedy)
+# These only prepare for later rounds. Whether that paid is judged at the end.
+_ON_CREDIT = (*_TO_QDQ, leave_float16.remedy, flatten_if.remedy)
 _MOST_HALVINGS = 24  # each trial runs the whole model
 
 
@@ -72,9 +75,11 @@ def _turn(change: Change) -> int:
     if change.remedy in _TO_QDQ:
         return -1
     if change.remedy == lower_quantiser.remedy:  # a Q or DQ is often refused only for the op beside it
-        return 2
+        return 3
     # These take in all that the others bring, and a mask that is yet to be clamped would spoil the ranges.
-    return int(change.remedy == narrow_float32.remedy or bool(pending_in(change.edits)))
+    if pending_in(change.edits):
+        return 2
+    return int(change.remedy in (narrow_float32.remedy, leave_float16.remedy))
 
 
 class Fixer:
@@ -237,7 +242,7 @@ class Fixer:
     def _check_whole(self, changes: list[Change]) -> None:
         draft = self._build(changes)
         standing = Standing(draft, self._target, self._settings)
-        on_credit = changes[0].remedy in _TO_QDQ and not self._strictly
+        on_credit = all(change.remedy in _ON_CREDIT for change in changes) and not self._strictly
         if not on_credit and (worse := standing.worse_than(self.current, strictly=self._strictly)):
             raise RejectedError(worse)
         enables_others = on_credit or changes[0].remedy == whole_model.INLINE_FUNCTIONS

@@ -568,6 +568,7 @@ CALIBRATED = [
     ),
     quantised("quantise", "[4,16]", "Mul(a, k)", k=0.7, opset=13, **WITHOUT_FLOAT),
     one("lower-top-k", "float[4,16] x", "float[4,3] int64[4,3]", "TopK(x, k)", k=[3], **WITHOUT_FLOAT),
+    case("leave-float16", "(float16[4,16] x) => (float16[4,16] y) { a = Abs(x)  y = Sqrt(a) }", **WITHOUT_FLOAT),
     case("blend", "(float[4,16] x) => (float[4,16] y) { c = Less(x, k)  y = Where(c, x, k) }", k=0.5, **WITHOUT_FLOAT),
 ]
 

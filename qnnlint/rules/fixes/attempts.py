@@ -30,6 +30,7 @@ _FIRST = (indexing.gather_as_slice, indexing.lower_depth_to_space)
 _LAST = (quantised.run_in_float, integer_chips.quantise_lowering)
 _FOR_OTHER_RULES = (
     types.narrow_float32,
+    types.leave_float16,
     integer_ops.undo_dynamic_quantisation,
     constants.declare_shape,
     quantised.strip_qdq,

@@ -11,7 +11,7 @@ from qnnlint.placement.verdict import AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU
 from qnnlint.ranges.families import MOVES
 from qnnlint.rules.fixes.carriers import CARRIER_TYPES, carrier_shape, foreign_regions, is_foreign
 from qnnlint.rules.fixes.edit import SAMPLE, Change, Edit, Remedy, Request, change_of
-from qnnlint.rules.fixes.half_precision import to_float16
+from qnnlint.rules.fixes.half_precision import change_precision
 from qnnlint.rules.fixes.legalise import legalise
 from qnnlint.rules.fixes.recipes import constants, integer_ops, numbers, quantised, rank, reductions
 from qnnlint.rules.fixes.site import Site
@@ -55,8 +55,8 @@ def mend_refusals(rule: str, diagnostic: Diagnostic, ctx: Context, request: Requ
             elif node in regions:
                 planned[region[0]] = _move_region(rule, region, ctx, request)
             else:
-                planned[region[0]] = to_float16(rule, node, ctx, request) or _mend_node(rule, node, ctx, request)
-        if (change := planned[region[0]] or to_float16(rule, node, ctx, request)) is not None:
+                planned[region[0]] = change_precision(rule, node, ctx, request) or _mend_node(rule, node, ctx, request)
+        if (change := planned[region[0]] or change_precision(rule, node, ctx, request)) is not None:
             yield change
 
 
@@ -87,7 +87,7 @@ def mend_data_dependence(rule: str, diagnostic: Diagnostic, ctx: Context, reques
     for node in near:
         if node.subgraphs or node.op_type in ("Compress", *reductions.PLAIN_REDUCTIONS):
             edit = _legalise(node, ctx, request)
-            yield from [change_of(rule, [edit])] if edit else []
+            yield from filter(None, [change_of(rule, [edit]) if edit else change_precision(rule, node, ctx, request)])
 
 
 def _regions(ctx: Context) -> dict[Node, list[Node]]:

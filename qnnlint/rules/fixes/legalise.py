@@ -23,7 +23,7 @@ def legalise(node: Node, site: Site, target: Target, request: Request) -> Edit |
     if any(tensor.container != "tensor" for tensor in node.reads() + node.writes()):
         return None
     floats = any("float" in tensor.dtype and not tensor.constant for tensor in node.reads())
-    needs_quantising = _lacks_float(target) and floats and not site.dequantiser(node.input(0))
+    needs_quantising = lacks_float(target) and floats and not site.dequantiser(node.input(0))
     edit = None if needs_quantising else _Search(target, unsafe=False).run(node, site, request)
     return edit or (_Search(target, unsafe=True).run(node, site, request) if request.unsafe else None)
 
@@ -32,21 +32,21 @@ def legalise_cure(cures: Sequence[Recipe], node: Node, site: Site, target: Targe
     """The first of these recipes that fits, with whatever the target refuses of its nodes mended in turn."""
     for cure in cures:
         # Without float, the nearest to running in float is to run in 16 bits.
-        for recipe in calibrated.FINELY if cure is run_in_float and _lacks_float(target) else (cure,):
+        for recipe in calibrated.FINELY if cure is run_in_float and lacks_float(target) else (cure,):
             allowed = request.allows(recipe.remedy, node)
             if allowed and (edit := _Search(target, unsafe=request.unsafe).follow(recipe, node, site, deep=True)):
                 return edit
     return None
 
 
-def _lacks_float(target: Target) -> bool:
+def lacks_float(target: Target) -> bool:
     return target.is_htp and not target.chip.has_float
 
 
 class _Search:
     def __init__(self, target: Target, *, unsafe: bool) -> None:
         self._target = target
-        attempts = ATTEMPTS_WITHOUT_FLOAT if _lacks_float(target) else ATTEMPTS
+        attempts = ATTEMPTS_WITHOUT_FLOAT if lacks_float(target) else ATTEMPTS
         self._attempts = [(recipe, deep) for recipe, deep in attempts if unsafe or recipe.remedy.safe]
         self._open: list[Hashable] = []
         self._hopeless: set[Hashable] = set()

@@ -103,6 +103,14 @@ def narrow_float32(s: Sketch, node: Node) -> list[Tensor]:
     return _retyped(s, node, {"float32": "float16"})
 
 
+@recipe("take, compute and give float32 instead of float16, ahead of quantisation", safe=False)
+def leave_float16(s: Sketch, node: Node) -> list[Tensor]:
+    if not node.op_type.startswith("Cast"):
+        return _retyped(s, node, {"float16": "float32"})
+    x, dtype = operand(node), result(node).dtype
+    return [s.cast(s.cast(x, "float32") if x.dtype == "float16" else x, "float32" if dtype == "float16" else dtype)]
+
+
 @recipe("compute an unsigned op in int32, which holds only values below 2^31", safe=False)
 def narrow_unsigned(s: Sketch, node: Node) -> list[Tensor]:
     require(not node.op_type.startswith("Cast"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from qnnlint.finding import Example, RuleInfo
@@ -10,7 +10,7 @@ from qnnlint.ranges.elementwise import number
 from qnnlint.ranges.encoding import INTEGER_LIMITS, Encoding, encoding_of
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
-from qnnlint.rules.shared.quantised import DQ, QNN_CONFIG, Q, floats, span
+from qnnlint.rules.shared.quantised import DQ, QNN_CONFIG, Q, floats, qdq_groups, span
 from qnnlint.target import HTP
 
 if TYPE_CHECKING:
@@ -41,11 +41,12 @@ INFO = RuleInfo(
     targets=(HTP,),
     summary="HTP writes a quantised tensor with another scale or zero point than the one it is read with",
     what="Finds these cases:\n\n"
-    "- a 16-bit Sigmoid, HardSigmoid or Tanh whose result leaves the NPU, and lacks the fixed encoding that HTP gives "
-    "it;\n"
+    "- a 16-bit Sigmoid, HardSigmoid or Tanh whose result leaves the NPU, directly or through a Transpose, and lacks "
+    "the fixed encoding that HTP gives it;\n"
     "- an 8-bit Softmax whose output range does not start at zero, as with symmetric int8;\n"
     "- a DepthToSpace or SpaceToDepth that changes the encoding, or a Reshape or nearest Resize that changes the zero "
     "point alone;\n"
+    "- an Add of a constant 0 whose result leaves the NPU with another encoding;\n"
     "- a DequantizeLinear on the NPU with other parameters than the QuantizeLinear before it.",
     why="In QNN the encoding belongs to the tensor, and some ops dictate it. The integers are then read on the wrong "
     "scale, and the result is shifted or stretched with no message.",
@@ -72,7 +73,9 @@ _FIXED = {
     ("Tanh", "uint16"): Encoding("uint16", 2**-15, 32768),
     ("Tanh", "int16"): Encoding("int16", 2**-15, 0),
 }
-_COPIES_INTEGERS = frozenset({"DepthToSpace", "SpaceToDepth", "Flatten", "Reshape", "Squeeze", "Unsqueeze"})
+_RESHAPES = frozenset({"Flatten", "Reshape", "Squeeze", "Unsqueeze"})
+_COPIES_INTEGERS = _RESHAPES | {"DepthToSpace", "SpaceToDepth"}
+_NOT_RESCALED_BY = {"Sigmoid": {"Transpose"}, "Tanh": {"Transpose"}, "HardSigmoid": {"Transpose", *_RESHAPES}}
 _HARMLESS, _GRAVE = 0.01, 0.04  # of the tensor's range
 _OVERRIDE = "extra_options={'TensorQuantOverrides': ...}"
 
@@ -88,8 +91,8 @@ class _Written(NamedTuple):
 def check(ctx: Context) -> Iterator[Diagnostic]:
     if not ctx.graph.nodes_of(DQ):
         return
-    leaving = {crossing.tensor for crossing in ctx.placement.crossings if crossing.to_cpu}
-    leaving.update(ctx.placement.graph.outputs)
+    leaving = _leaving(ctx)
+    exits = {op_type: _leaving_through(ctx, leaving, moves) for op_type, moves in _NOT_RESCALED_BY.items()}
     for partition in ctx.placement.partitions:
         written: dict[Tensor, Encoding] = {}
         for unit in partition:
@@ -97,7 +100,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
             for result in unit.outputs:
                 if result is not None and (stated := _encoding(ctx, result)):
                     written[result.tensor] = stated
-                    real = _really_written(ctx, unit, stated, leaves=result.tensor in leaving)
+                    real = _really_written(ctx, unit, stated, leaves=result.tensor in exits.get(unit.op_type, leaving))
                     if real is not None and (gap := _gap(stated, real.encoding)) > _HARMLESS:
                         yield Diagnostic(
                             f"HTP ignores the output encoding of this quantised {unit.op_type}",
@@ -129,14 +132,40 @@ def _really_written(ctx: Context, unit: Unit, stated: Encoding, *, leaves: bool)
     if op == "Softmax" and stated.bits == 8 and (stated.dtype, stated.zero_point) != ("uint8", 128) and _row(unit) > 2:
         from_zero = stated._replace(zero_point=INTEGER_LIMITS[stated.dtype][0])
         return _Written(from_zero, "softmax", "quantise with extra_options={'ActivationSymmetric': False}")
-    copies = op in _COPIES_INTEGERS or (op == "Resize" and unit.attribute("mode", "nearest") == "nearest")
-    data, result = unit.input(0), unit.output()
-    if op in ("Slice", "Split") and data and result:  # one that takes everything, in order, is dropped
-        steps = floats(unit.node.input(4))
-        copies = data.dims == result.dims and (steps is None or steps.min() > 0)
-    if copies and (source := _encoding(ctx, data)) and source.dtype == stated.dtype:
+    if (source := _encoding(ctx, _copied(unit, leaves=leaves))) and source.dtype == stated.dtype:
         return _Written(source, "move", f"give its input and output one scale and zero point, through {_OVERRIDE}")
     return None
+
+
+def _copied(unit: Unit, *, leaves: bool) -> Operand | None:
+    """The operand whose integers HTP hands on unchanged, because it only moves them or drops the op."""
+    op, data, result = unit.op_type, unit.input(0), unit.output()
+    if op in _COPIES_INTEGERS or (op == "Resize" and unit.attribute("mode", "nearest") == "nearest"):
+        return data
+    if data is None or result is None:
+        return None
+    if op in ("Slice", "Split"):
+        steps = floats(unit.node.input(4))
+        return data if data.dims == result.dims and (steps is None or steps.min() > 0) else None
+    if op == "Add" and leaves and data.dims == result.dims:
+        addend = floats(unit.node.input(1))
+        return data if addend is not None and not addend.any() else None
+    return None
+
+
+def _leaving(ctx: Context) -> set[Tensor]:
+    leaving = {crossing.tensor for crossing in ctx.placement.crossings if crossing.to_cpu}
+    return leaving.union(ctx.placement.graph.outputs)
+
+
+def _leaving_through(ctx: Context, leaving: set[Tensor], op_types: Collection[str]) -> set[Tensor]:
+    """What leaves the NPU as it is, or after nothing but such ops."""
+    through = set(leaving)
+    for unit in reversed(qdq_groups(ctx, *op_types)):
+        data, result = unit.input(0), unit.output()
+        if data is not None and result is not None and result.tensor in through:
+            through.add(data.tensor)
+    return through
 
 
 def _row(softmax: Unit) -> int:

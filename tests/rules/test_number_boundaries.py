@@ -15,6 +15,9 @@ PER_CHANNEL = [0.002, 0.004, 0.001, 0.003]
 LOG = """p = Sigmoid(x) q = QuantizeLinear(p, s, z) d = DequantizeLinear(q, s, z)
 l = Log(d) o = QuantizeLinear(l, t, top) y = DequantizeLinear(o, t, top)"""
 SUM = "c = Add(d, d) cq = QuantizeLinear(c, s, z) e = DequantizeLinear(cq, s, z)"
+ADD = """q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) c = DequantizeLinear(k, s, z)
+a = Add(d, c) o = QuantizeLinear(a, t, z) y = DequantizeLinear(o, t, z)"""
+TANH = "c = Tanh(d) cq = QuantizeLinear(c, s, z) e = DequantizeLinear(cq, s, z)"
 BORDER = [0, 0, 1, 1] * 2
 CONV_SOFTPLUS = "c = Conv(x, w) y = Softplus(c)"
 SPELT_RMS = """p = Pow(x, two) m = ReduceMean(p, a) d = Add(m, e) s = Sqrt(d)
@@ -90,6 +93,14 @@ CASES = [
         s=0.03,
         t=0.06,
         z=np.uint8(128),
+    ),
+    *(
+        case(f"Add of {k - 128}", rule, ROW, ADD, s=1 / 32, t=3 / 64, z=np.uint8(128), k=np.uint8(k))
+        for k, rule in ((128, "ignored-encoding"), (129, None))
+    ),
+    *(
+        quantised(f"16-bit Tanh, {move}", rule, [1, 4, 8, 8], move, np.uint16(32768), 1.2e-4, before=TANH, n=[4, 64])
+        for move, rule in (("Transpose(e)", "ignored-encoding"), ("Reshape(e, n)", None))
     ),
     biased("bias scale off by less than 1e-5", "bias-scale-mismatch", PER_CHANNEL, 4),
     biased("bias scale that the provider mends", None, PER_CHANNEL, 1000),

@@ -63,7 +63,7 @@ def _rms_norm(unit: Unit, _: Graph) -> Miscomputation | None:
 def _log_softmax(unit: Unit, _: Graph) -> Miscomputation | None:
     data = input_dims(unit)
     axis = int(number(unit.node, "axis", -1 if unit.node.opset >= 13 else 1)) % max(len(data), 1)
-    if not data or set(data[axis : axis + 1 if unit.node.opset >= 13 else None]) != {1}:
+    if unit.is_qdq_group or not data or set(data[axis : axis + 1 if unit.node.opset >= 13 else None]) != {1}:
         return None
     return Miscomputation(
         "one-element",

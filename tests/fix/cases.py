@@ -445,6 +445,15 @@ QUANTISED = [
     quantised("quantise-lowering", "[4,16]", "Softsign(a)", soc=68, unsafe=True, **FINE),
     quantised("quantise-lowering", "[4,16]", "Sinh(a)", soc=68, unsafe=True, zero=np.uint16(32768), step=1 / 8192),
     quantised("quantise-lowering", "[4,16]", "Shrink(a)", soc=68, unsafe=True, **FINE),
+    case(
+        "rescale-after",
+        """(float[4,16] x) => (float[4,16] y) { n = Neg(x)  q = QuantizeLinear(n, s, z)  a = DequantizeLinear(q, s, z)
+            k = DequantizeLinear(z, s, z)  b = Add(a, k)
+            r = QuantizeLinear(b, t, z)  y = DequantizeLinear(r, t, z) }""",
+        s=1 / 8192,
+        t=1 / 6000,
+        z=np.uint16(32768),
+    ),
     quantised("rescale-after", "[4,16]", "Tanh(a)", soc=68, unsafe=True, **FINE),
     quantised("tabulate", "[4,16]", "Asinh(a)", soc=93, zero=np.int8(3)),
     quantised("tabulate", "[4,16]", "Erf(a)"),

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qnnlint.model.dtypes import FLOATS
+from qnnlint.model.dtypes import DTYPE_BITS, FLOATS
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.ranges.encoding import INTEGER_LIMITS, Encoding, encoding_of
+from qnnlint.ranges.encoding import Encoding, encoding_of
 from qnnlint.ranges.families import MOVES
 from qnnlint.rules.fixes.edit import present, require
 from qnnlint.rules.fixes.grids import spanning_values
@@ -42,10 +42,13 @@ def round_trip(s: Sketch, x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
 
 
 def rescaled(s: Sketch, x: Tensor, dtype: str = "uint16") -> Tensor:
-    """A quantised `x` times one. The runtime would merge a bare DQ and Q with the pair before them."""
-    code = (INTEGER_LIMITS[dtype][1] + 1) // 2
-    one = s.convert("DequantizeLinear", s.constant([code], dtype), *parameters(s, Encoding(dtype, 1 / code, 0)))
-    return s.Mul(x, one)
+    """A quantised `x` less zero.
+
+    The runtime would merge a bare DQ and Q with the pair before them. HTP drops an Add of zero, and gets some Muls by
+    one wrong.
+    """
+    encoding = Encoding(dtype, 2.0 ** (1 - DTYPE_BITS[dtype]), 0)
+    return s.Sub(x, s.convert("DequantizeLinear", s.constant([0], dtype), *parameters(s, encoding)))
 
 
 @recipe("give the op the encoding that HTP writes, and rescale after it", "Add", *OWN_ENCODINGS, *MOVES)

@@ -1,6 +1,6 @@
 """Measures what stripping Q and DQ for the GPU does to an ImageNet classifier's answers, on the CPU.
 
-    python -m tests.fix.gpu_top1 FLOAT_MODEL PICTURES [--bits 16]
+    python -m tools.gpu_top1 FLOAT_MODEL PICTURES [--bits 16]
 
 It quantises the model with onnxruntime's tool, fixes that for qnn-gpu, and compares all three on the pictures that were
 not used to calibrate. PICTURES holds one JPEG for each class, in the order of their names. Needs Pillow.
@@ -55,7 +55,7 @@ def logits(model, pictures):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.fix.gpu_top1", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tools.gpu_top1", description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("pictures", type=Path)
     parser.add_argument("--bits", type=int, choices=[8, 16], default=8, help="of the activations")

@@ -29,24 +29,24 @@ CALIBRATE_EVERY = 40
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406], "f"), np.array([0.229, 0.224, 0.225], "f")
 
 
-def pixels(path):
+def pixels(path: Path) -> np.ndarray:
     """The shorter side to 256, then the middle 224 by 224."""
     picture = ImageOps.fit(Image.open(path).convert("RGB"), (256, 256), Image.Resampling.BICUBIC)
     return ((np.asarray(picture, "f")[16:240, 16:240] / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)[None]
 
 
-def quantise(model, output, pictures, bits):
+def quantise(model: Path, output: Path, pictures: list[Path], bits: int) -> None:
     feeds = ({load_graph(model).inputs[0].name: pixels(path)} for path in pictures)
 
     class Reader(quantization.CalibrationDataReader):
-        def get_next(self):
+        def get_next(self) -> dict[str, np.ndarray] | None:
             return next(feeds, None)
 
     types = {"activation_type": quantization.QuantType[f"QUInt{bits}"], "weight_type": quantization.QuantType.QInt8}
     quantization.quantize(model, output, get_qnn_qdq_config(model, Reader(), per_channel=True, **types))
 
 
-def logits(model, pictures):
+def logits(model: Path, pictures: list[Path]) -> np.ndarray:
     options = ort.SessionOptions()
     options.add_session_config_entry("session.disable_quant_qdq", "1")  # integer kernels add errors of their own
     options.intra_op_num_threads = 1
@@ -54,7 +54,7 @@ def logits(model, pictures):
     return np.array([session.run(None, {session.get_inputs()[0].name: pixels(path)})[0].ravel() for path in pictures])
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.gpu_top1", description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("pictures", type=Path)

@@ -1,4 +1,4 @@
-"""Plans, tries and keeps changes, round by round, until none is left that helps."""
+"""Tries and keeps changes, round by round, until none is left that helps."""
 
 from __future__ import annotations
 
@@ -13,27 +13,19 @@ from qnnlint.errors import QnnlintError
 from qnnlint.fix.calibration import Probe
 from qnnlint.fix.files import Drafts
 from qnnlint.fix.passes import apply
+from qnnlint.fix.planning import ON_CREDIT, plan
 from qnnlint.fix.samples import Samples
 from qnnlint.fix.standing import Standing, checker_complaints
 from qnnlint.fix.verify import CPU_PROVIDER, Answer, Difference, Run, Verifier
 from qnnlint.rules.fixes import whole_model
-from qnnlint.rules.fixes.catalogue import REFUSAL_RULES, changes_for
 from qnnlint.rules.fixes.edit import Change, Request
 from qnnlint.rules.fixes.grids import pending_in
-from qnnlint.rules.fixes.recipes.control_flow import flatten_if
-from qnnlint.rules.fixes.recipes.integer_ops import lower_qlinear
-from qnnlint.rules.fixes.recipes.quantised import lower_quantiser, wrap_in_qdq
-from qnnlint.rules.fixes.recipes.types import leave_float16, narrow_float32
 from qnnlint.target import Target
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
 
 _MOST_ROUNDS = 32
-# A model in the QOperator format is converted from op to op, and does worse until that is done.
-_TO_QDQ = (lower_qlinear.remedy, wrap_in_qdq.remedy)
-# These only prepare for later rounds. Whether that paid is judged at the end.
-_ON_CREDIT = (*_TO_QDQ, leave_float16.remedy, flatten_if.remedy)
 _MOST_HALVINGS = 24  # each trial runs the whole model
 
 
@@ -55,31 +47,6 @@ def _as_rejection() -> Iterator[None]:
         raise
     except Exception as error:
         raise RejectedError(f"it could not be applied: {type(error).__name__}: {error}") from error
-
-
-def plan(standing: Standing, request: Request) -> list[Change]:
-    """Changes to the whole model go first and alone, since they move the nodes that edits refer to."""
-    ctx = standing.context
-    found = (change for rule, said in standing.diagnostics for change in changes_for(rule, said, ctx, request))
-    changes = list({(change.remedies, *(edit.node for edit in change.edits)): change for change in found}.values())
-    whole = [change for change in changes if not change.edits]
-    versions = [change for change in whole if change.remedy == whole_model.LOWER_VERSIONS]
-    turn = min(map(_turn, changes), default=0)
-    changes = [change for change in changes if _turn(change) == turn]
-    # Mending a failure often ends the doubts about numbers there, as when it lets HTP fuse a norm.
-    return versions or whole or [change for change in changes if change.rule in REFUSAL_RULES] or changes
-
-
-def _turn(change: Change) -> int:
-    """Changes of an earlier turn go first, and the others are planned afresh after them."""
-    if change.remedy in _TO_QDQ:
-        return -1
-    if change.remedy == lower_quantiser.remedy:  # a Q or DQ is often refused only for the op beside it
-        return 3
-    # These take in all that the others bring, and a mask that is yet to be clamped would spoil the ranges.
-    if pending_in(change.edits):
-        return 2
-    return int(change.remedy in (narrow_float32.remedy, leave_float16.remedy))
 
 
 class Fixer:
@@ -242,7 +209,7 @@ class Fixer:
     def _check_whole(self, changes: list[Change]) -> None:
         draft = self._build(changes)
         standing = Standing(draft, self._target, self._settings)
-        on_credit = all(change.remedy in _ON_CREDIT for change in changes) and not self._strictly
+        on_credit = all(change.remedy in ON_CREDIT for change in changes) and not self._strictly
         if not on_credit and (worse := standing.worse_than(self.current, strictly=self._strictly)):
             raise RejectedError(worse)
         enables_others = on_credit or changes[0].remedy == whole_model.INLINE_FUNCTIONS

@@ -16,7 +16,8 @@ from qnnlint.engine.analysis import no_progress
 from qnnlint.errors import QnnlintError
 from qnnlint.finding import PlacementSummary, Problem, Result
 from qnnlint.fix.files import Drafts, refuse_to_harm
-from qnnlint.fix.loop import Fixer, plan
+from qnnlint.fix.loop import Fixer
+from qnnlint.fix.planning import plan
 from qnnlint.fix.running import guarded_runs
 from qnnlint.fix.verify import Difference, Run
 from qnnlint.model.graph import Graph

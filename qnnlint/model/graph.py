@@ -219,6 +219,12 @@ class Graph:
         """The readers of a tensor, once for each operand."""
         return () if tensor is None else self._consumers.get(tensor, ())
 
+    def sole_reader(self, tensor: Tensor | None, *op_types: str) -> Node | None:
+        """The one node that reads a tensor, if it is of one of these types and the tensor is no graph output."""
+        readers = self.consumers(tensor)
+        fits = len(readers) == 1 and readers[0].op_type in op_types and not self.is_output(tensor)
+        return readers[0] if fits else None
+
     def is_input(self, tensor: Tensor | None) -> bool:
         return tensor in self._input_set
 

@@ -55,9 +55,8 @@ class _Descriptions:
         self._watched = watched
         self._refusals = refusals
         self._target = target
-        self._first: dict[
-            Tensor | None, Operand | None
-        ] = {}  # the quantised operand that described it; None when plain
+        # The quantised operand that described each; None when plain.
+        self._first: dict[Tensor | None, Operand | None] = {}
         self.disputed = False
 
     def describe_idle_reshapes(self, units: list[Unit]) -> None:

@@ -42,6 +42,16 @@ class Encoding(NamedTuple):
         return f"{self.dtype}, scale {self.scale:.3g}, zero point {self.zero_point:.0f}"
 
 
+# At 16 bits HTP gives these ops an encoding of their own, whatever the Q after them says.
+FIXED_ENCODINGS = {
+    ("Sigmoid", "uint16"): Encoding("uint16", 2**-16, 0),
+    ("Sigmoid", "int16"): Encoding("int16", 2**-15, 0),
+    ("HardSigmoid", "uint16"): Encoding("uint16", 2**-16, 0),
+    ("Tanh", "uint16"): Encoding("uint16", 2**-15, 32768),
+    ("Tanh", "int16"): Encoding("int16", 2**-15, 0),
+}
+
+
 def encoding_of(node: Node) -> Encoding | None:
     """None unless the node has one constant, positive and finite scale, and an integer type."""
     quantised = node.output() if node.op_type == "QuantizeLinear" else node.input(0)

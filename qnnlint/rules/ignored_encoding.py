@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.ranges.elementwise import number
-from qnnlint.ranges.encoding import INTEGER_LIMITS, Encoding, encoding_of
+from qnnlint.ranges.encoding import FIXED_ENCODINGS, INTEGER_LIMITS, Encoding, encoding_of
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
 from qnnlint.rules.shared.quantised import DQ, QNN_CONFIG, Q, floats, qdq_groups, span
@@ -66,13 +66,6 @@ INFO = RuleInfo(
     ),
 )
 
-_FIXED = {
-    ("Sigmoid", "uint16"): Encoding("uint16", 2**-16, 0),
-    ("Sigmoid", "int16"): Encoding("int16", 2**-15, 0),
-    ("HardSigmoid", "uint16"): Encoding("uint16", 2**-16, 0),
-    ("Tanh", "uint16"): Encoding("uint16", 2**-15, 32768),
-    ("Tanh", "int16"): Encoding("int16", 2**-15, 0),
-}
 _RESHAPES = frozenset({"Flatten", "Reshape", "Squeeze", "Unsqueeze"})
 _COPIES_INTEGERS = _RESHAPES | {"DepthToSpace", "SpaceToDepth"}
 _NOT_RESCALED_BY = {"Sigmoid": {"Transpose"}, "Tanh": {"Transpose"}, "HardSigmoid": {"Transpose", *_RESHAPES}}
@@ -127,7 +120,7 @@ def _really_written(ctx: Context, unit: Unit, stated: Encoding, *, leaves: bool)
     op = unit.op_type
     if not unit.is_qdq_group:
         return None
-    if leaves and (fixed := _FIXED.get((op, stated.dtype))):
+    if leaves and (fixed := FIXED_ENCODINGS.get((op, stated.dtype))):
         return _Written(fixed, "activation", f"give its output {fixed}, through {_OVERRIDE}")
     if op == "Softmax" and stated.bits == 8 and (stated.dtype, stated.zero_point) != ("uint8", 128) and _row(unit) > 2:
         from_zero = stated._replace(zero_point=INTEGER_LIMITS[stated.dtype][0])

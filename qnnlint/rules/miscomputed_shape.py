@@ -13,7 +13,7 @@ from qnnlint.rules.shared.spelt_norms import spelt_norms
 from qnnlint.target import HTP
 
 if TYPE_CHECKING:
-    from qnnlint.model.graph import Graph, Node
+    from qnnlint.model.graph import Node
 
 _NORM = """<ir_version: 11, opset_import: ["" : 23]>
 g (float[1,%d,2,4] x) => (float[1,%d,2,4] y) <float[4] gamma = {1, 2, 3, 4}%s> {
@@ -71,8 +71,8 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
             message = f"HTP probably gets an 8-bit RMSNorm wrong on a tensor of shape {list(shape)}"
             yield Diagnostic(message, f"{_REMEDY}; or give it 16 bits", unit.origins, key="8-bit", severity="warning")
     for node in numbers.fp16_of("Softplus"):
-        source, shape = _sole_source(ctx.graph, node), _shape(node)
-        if source is None or source not in numbers.fp16:
+        source, shape = ctx.graph.producer(node.input(0)), _shape(node)
+        if source is None or source not in numbers.fp16 or not ctx.graph.sole_reader(node.input(0), "Softplus"):
             continue
         if _is_tall(_channels_last(shape) if "Conv" in source.op_type else shape):
             message = f"HTP probably gets a float Softplus wrong on a tensor of shape {list(shape)}"
@@ -100,12 +100,6 @@ def _is_tall(shape: tuple[int, ...]) -> bool:
 def _is_short_and_wide(shape: tuple[int, ...], deepest: int = 32) -> bool:
     height, width, depth = _last_three(shape)
     return 2 <= height <= 7 and width > 8 and width % 8 == 0 and depth <= deepest
-
-
-def _sole_source(graph: Graph, node: Node) -> Node | None:
-    """The node that computes the operand, if nothing else reads that."""
-    operand = node.input(0)
-    return graph.producer(operand) if len(graph.consumers(operand)) == 1 and not graph.is_output(operand) else None
 
 
 RULE = Rule(INFO, check)

@@ -28,11 +28,8 @@ def quantised_layer_results(partition: Partition) -> Iterator[Failure]:
 
 
 def _only_reader(partition: Partition, node: Node | None, op_type: str) -> Node | None:
-    result = node.output() if node else None
-    readers = partition.graph.consumers(result)
-    if len(readers) != 1 or partition.graph.is_output(result) or readers[0] not in partition.unit_of:
-        return None
-    return readers[0] if readers[0].op_type == op_type else None
+    reader = partition.graph.sole_reader(node.output() if node else None, op_type)
+    return reader if reader in partition.unit_of else None
 
 
 def _joins_reshape(partition: Partition, gemm: Node) -> bool:

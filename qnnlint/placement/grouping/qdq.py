@@ -43,12 +43,6 @@ def node_units(graph: Graph) -> list[Unit]:
     ]
 
 
-def _sole_reader(graph: Graph, tensor: Tensor | None, *op_types: str) -> Node | None:
-    """The one node that reads a tensor, if it is of one of these types and the tensor is no graph output."""
-    readers = graph.consumers(tensor)
-    return readers[0] if len(readers) == 1 and readers[0].op_type in op_types and not graph.is_output(tensor) else None
-
-
 def _can_join(graph: Graph, dq: Node) -> bool:
     """Whether a DQ is whole and serves one operand of one node."""
     result = dq.output()
@@ -58,7 +52,7 @@ def _can_join(graph: Graph, dq: Node) -> bool:
 
 
 def _q_of(graph: Graph, tensor: Tensor | None) -> Node | None:
-    q = _sole_reader(graph, tensor, Q)
+    q = graph.sole_reader(tensor, Q)
     return q if q is not None and q.input(0) is tensor and q.output() is not None else None
 
 
@@ -68,10 +62,10 @@ def _absorbed(graph: Graph, node: Node) -> tuple[Node, ...]:
         return ()
     tail: tuple[Node, ...] = ()
     if node.op_type == "Gemm" and _is_plain_gemm(graph, node):
-        reshape = _sole_reader(graph, node.output(), "Reshape")
+        reshape = graph.sole_reader(node.output(), "Reshape")
         tail = (reshape,) if reshape else ()
     result = (tail[-1] if tail else node).output()
-    clip = _sole_reader(graph, result, "Relu", "Clip")
+    clip = graph.sole_reader(result, "Relu", "Clip")
     if clip is None:
         return tail if tail and _q_of(graph, result) else ()
     q = _q_of(graph, clip.output())

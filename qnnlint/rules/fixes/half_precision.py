@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.placement.support.table import WITHOUT_FP16_SOC
 from qnnlint.rules.fixes.edit import Change, Edit, Request, change_of
 from qnnlint.rules.fixes.legalise import lacks_float, legalise_cure
 from qnnlint.rules.fixes.recipes.control_flow import flatten_if, unroll_loop
@@ -10,14 +11,12 @@ from qnnlint.rules.fixes.recipes.types import leave_float16, narrow_float32
 from qnnlint.rules.fixes.site import Site
 from qnnlint.rules.rule import Context
 
-_SM8350 = 30
-
 
 def change_precision(rule: str, refused: Node, ctx: Context, request: Request) -> Change | None:
     """None unless that helps the refused node."""
     target, site = ctx.target, Site(ctx.graph)
     widens = lacks_float(target) and _has_float16(refused)
-    narrows = target.is_htp and target.soc == _SM8350 and not ctx.graph.nodes_of("QuantizeLinear")
+    narrows = target.is_htp and target.soc == WITHOUT_FP16_SOC and not ctx.graph.nodes_of("QuantizeLinear")
     if not (request.unsafe and (widens or narrows) and site.holds(refused)):
         return None
     for recipe in (flatten_if, unroll_loop):  # a later round converts the nodes that this brings out

@@ -9,7 +9,7 @@ import numpy as np
 
 from qnnlint.model.dtypes import DTYPE_BITS, FLOATS
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.ranges.encoding import Encoding, encoding_of
+from qnnlint.ranges.encoding import FIXED_ENCODINGS, Encoding, encoding_of
 from qnnlint.ranges.families import MOVES
 from qnnlint.rules.fixes.edit import present, require
 from qnnlint.rules.fixes.grids import spanning_values
@@ -25,12 +25,7 @@ if TYPE_CHECKING:
 _TOP_CODE = 65535
 _SAMPLES = 4097
 LEAST_LOG = 4.0  # HTP's 16-bit Log is wrong with an output that does not reach this far
-# At 16 bits these ops write an encoding of their own, whatever the Q after them says.
-OWN_ENCODINGS = {
-    "Sigmoid": Encoding("uint16", 2**-16, 0),
-    "HardSigmoid": Encoding("uint16", 2**-16, 0),
-    "Tanh": Encoding("uint16", 2**-15, 32768),
-}
+OWN_ENCODINGS = {op_type: fixed for (op_type, dtype), fixed in FIXED_ENCODINGS.items() if dtype == "uint16"}
 
 
 def parameters(s: Sketch, encoding: Encoding) -> tuple[Tensor, Tensor]:

@@ -657,6 +657,16 @@ AS_EXPORTED = [
         wide=1 / 20,
         bias=np.arange(6, dtype=np.int32) * 900,
     ),
+    case(
+        "lower-qlinear",
+        """(float[4,8] x, float[4,8] u, bool[4,8] c) => (float[4,8] y) {
+            a = QuantizeLinear(x, s, z)  b = QuantizeLinear(u, t, z)
+            q = com.microsoft.QLinearWhere(c, a, s, z, b, t, z, wide, z)  y = DequantizeLinear(q, wide, z) }""",
+        s=1 / 32,
+        t=1 / 40,
+        wide=1 / 20,
+        z=MIDDLE,
+    ),
 ]
 
 CASES = [

@@ -22,6 +22,11 @@ from qnnlint.model.load import load_graph
 ROOT = Path(__file__).resolve().parent.parent
 HEALTHY = ("Mul", "Add", "Sigmoid", "Tanh")
 ALTERNATING = ("Tanh", "Softsign")
+CHAINS = {
+    "All on the NPU": HEALTHY,
+    "Every other node falls back": ALTERNATING,
+    "The same, with a change of layout at each: Conv, Erf": ("Conv", "Erf"),
+}
 CREATE_SESSION = """
 import sys, onnxruntime as ort, onnxruntime_qnn as qnn
 ort.register_execution_provider_library("QNNExecutionProvider", qnn.get_library_path())
@@ -113,7 +118,7 @@ def weights(qnnlint: Path, work: Path, runs: int) -> None:
 
 def scaling(qnnlint: Path, work: Path) -> None:
     heading("Graph", "10,000 nodes", "100,000 nodes", "Ratio")
-    for label, op_types in (("all on the NPU", HEALTHY), ("every other node falls back", ALTERNATING)):
+    for label, op_types in CHAINS.items():
         pair = [models.chain(work / f"n{length}.onnx", length, op_types) for length in (10_000, 100_000)]
         small, large = side_by_side([[qnnlint, path] for path in pair], 3)
         row(label, small, large, f"{large.seconds / small.seconds:.1f}")

@@ -9,28 +9,30 @@ from onnx import helper, numpy_helper
 from qnnlint.model.wire import delimited
 
 WIDTH = 64
+WEIGHT_SHAPES = {"Add": (WIDTH,), "Mul": (WIDTH,), "Conv": (4, 4, 1, 1)}
 
 
-def _model(nodes: list[onnx.NodeProto], weights: list[onnx.TensorProto], width: int) -> onnx.ModelProto:
-    ends = [helper.make_tensor_value_info(name, 1, [1, width]) for name in ("t0", nodes[-1].output[0])]
+def _model(nodes: list[onnx.NodeProto], weights: list[onnx.TensorProto], *sizes: int) -> onnx.ModelProto:
+    ends = [helper.make_tensor_value_info(name, 1, [1, *sizes]) for name in ("t0", nodes[-1].output[0])]
     graph = helper.make_graph(nodes, "benchmark", ends[:1], ends[1:], weights)
     return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)])
 
 
 def chain(path: Path, length: int, op_types: tuple[str, ...]) -> Path:
-    """`length` nodes that take turns through `op_types`. Each Add and Mul has a small weight of its own."""
+    """`length` nodes that take turns through `op_types`. Each that takes a weight has a small one of its own."""
+    sizes = (4, 8, 8) if "Conv" in op_types else (WIDTH,)
     nodes, weights = [], []
     random = np.random.default_rng(0)
     for place in range(length):
         op_type = op_types[place % len(op_types)]
         inputs = [f"t{place}"]
-        if op_type in ("Add", "Mul"):
+        if shape := WEIGHT_SHAPES.get(op_type):
             inputs.append(f"w{place}")
-            weights.append(numpy_helper.from_array(random.uniform(0.5, 1, WIDTH).astype(np.float32), inputs[1]))
+            weights.append(numpy_helper.from_array(random.uniform(0.5, 1, shape).astype(np.float32), inputs[1]))
         nodes.append(
             helper.make_node(op_type, inputs, [f"t{place + 1}"], name=f"/layer.{place // 20}/{op_type}_{place}")
         )
-    onnx.save(_model(nodes, weights, WIDTH), path)
+    onnx.save(_model(nodes, weights, *sizes), path)
     return path
 
 

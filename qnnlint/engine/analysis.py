@@ -17,7 +17,7 @@ from qnnlint.model.load import load_graph
 from qnnlint.model.model_file import ModelFile, open_model
 from qnnlint.placement.placement import Placement
 from qnnlint.placement.predict import place
-from qnnlint.rules.fixes import fix_for
+from qnnlint.rewrites import fix_for
 from qnnlint.rules.registry import registry
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.target import Target

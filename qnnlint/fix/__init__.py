@@ -1,4 +1,4 @@
-"""Applies the changes that `qnnlint.rules.fixes` plans, verifies each, and rolls back what makes a model worse."""
+"""Applies the changes that `qnnlint.rewrites` plans, verifies each, and rolls back what makes a model worse."""
 
 from qnnlint.fix.outcome import fix_file
 

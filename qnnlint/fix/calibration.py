@@ -14,11 +14,11 @@ from onnx_ir.passes import common
 from qnnlint.fix.names import Names
 from qnnlint.model.dtypes import DTYPE_NAMES
 from qnnlint.model.load import load_graph
-from qnnlint.ranges.encoding import Encoding
-from qnnlint.ranges.families import MOVES
-from qnnlint.ranges.propagate import Ranges
-from qnnlint.ranges.range import Range
-from qnnlint.rules.fixes.grids import Grid, spanning
+from qnnlint.ops.quantisation import Encoding
+from qnnlint.ops.ranges.propagate import Ranges
+from qnnlint.ops.ranges.range import Range
+from qnnlint.ops.traits import MOVES
+from qnnlint.rewrites.grids import Grid, spanning
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array

@@ -17,9 +17,9 @@ from qnnlint.fix.planning import ON_CREDIT, plan
 from qnnlint.fix.samples import Samples
 from qnnlint.fix.standing import Standing, checker_complaints
 from qnnlint.fix.verify import CPU_PROVIDER, Answer, Difference, Run, Verifier
-from qnnlint.rules.fixes import whole_model
-from qnnlint.rules.fixes.edit import Change, Request
-from qnnlint.rules.fixes.grids import pending_in
+from qnnlint.rewrites import whole_model
+from qnnlint.rewrites.edit import Change, Request
+from qnnlint.rewrites.grids import pending_in
 from qnnlint.target import Target
 
 if TYPE_CHECKING:

@@ -24,8 +24,8 @@ from qnnlint.model.graph import Graph
 from qnnlint.model.load import load_graph
 from qnnlint.model.model_file import open_model
 from qnnlint.model.suffixes import TEXT_SUFFIXES
-from qnnlint.rules.fixes.edit import Change, Request
-from qnnlint.rules.fixes.grids import pending_in
+from qnnlint.rewrites.edit import Change, Request
+from qnnlint.rewrites.grids import pending_in
 from qnnlint.target import Target
 from qnnlint.text_file import os_reason
 

@@ -14,9 +14,9 @@ from qnnlint.fix.rewrite import apply_edits
 from qnnlint.fix.seams import cancel_seams, ir_type, narrow_interface
 from qnnlint.model.graph import Graph
 from qnnlint.model.limits import MAX_VALUE_ELEMENTS
-from qnnlint.placement.kernels import table
-from qnnlint.rules.fixes import whole_model
-from qnnlint.rules.fixes.edit import Change
+from qnnlint.ort.kernels import table
+from qnnlint.rewrites import whole_model
+from qnnlint.rewrites.edit import Change
 
 _FIRST_IR_WITH_FREE_INITIALIZERS = 4
 

@@ -1,14 +1,14 @@
 """Which of the possible changes the next round tries."""
 
 from qnnlint.fix.standing import Standing
-from qnnlint.rules.fixes import whole_model
-from qnnlint.rules.fixes.catalogue import REFUSAL_RULES, changes_for
-from qnnlint.rules.fixes.edit import Change, Request
-from qnnlint.rules.fixes.grids import pending_in
-from qnnlint.rules.fixes.recipes.control_flow import flatten_if
-from qnnlint.rules.fixes.recipes.integer_ops import lower_qlinear
-from qnnlint.rules.fixes.recipes.quantised import lower_quantiser, wrap_in_qdq
-from qnnlint.rules.fixes.recipes.types import leave_float16, narrow_float32
+from qnnlint.rewrites import whole_model
+from qnnlint.rewrites.catalogue import REFUSAL_RULES, changes_for
+from qnnlint.rewrites.edit import Change, Request
+from qnnlint.rewrites.grids import pending_in
+from qnnlint.rewrites.recipes.control_flow import flatten_if
+from qnnlint.rewrites.recipes.integer_ops import lower_qlinear
+from qnnlint.rewrites.recipes.quantised import lower_quantiser, wrap_in_qdq
+from qnnlint.rewrites.recipes.types import leave_float16, narrow_float32
 
 # A model in the QOperator format is converted from op to op, and does worse until that is done.
 _TO_QDQ = (lower_qlinear.remedy, wrap_in_qdq.remedy)

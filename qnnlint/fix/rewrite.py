@@ -12,11 +12,11 @@ from qnnlint.fix.calibration import GRID
 from qnnlint.fix.names import Names
 from qnnlint.fix.seams import SEAM, ir_type
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.rules.fixes.carriers import is_seam
-from qnnlint.rules.fixes.edit import Edit
-from qnnlint.rules.fixes.grids import grid_of
-from qnnlint.rules.fixes.half_precision import is_conversion
-from qnnlint.rules.fixes.sketch import weights
+from qnnlint.rewrites.carriers import is_seam
+from qnnlint.rewrites.edit import Edit
+from qnnlint.rewrites.grids import grid_of
+from qnnlint.rewrites.half_precision import is_conversion
+from qnnlint.rewrites.sketch import weights
 
 
 def apply_edits(model: ir.Model, edits: Iterable[Edit]) -> None:

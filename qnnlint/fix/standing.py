@@ -10,8 +10,8 @@ import onnx
 
 from qnnlint.config.settings import Settings
 from qnnlint.engine import analyse
-from qnnlint.placement.verdict import IO_OFFLOAD
-from qnnlint.rules.fixes.catalogue import REFUSAL_RULES
+from qnnlint.ort.verdict import IO_OFFLOAD
+from qnnlint.rewrites.catalogue import REFUSAL_RULES
 from qnnlint.rules.registry import registry
 from qnnlint.target import Target
 from qnnlint.wording import count

@@ -5,19 +5,19 @@ from functools import cached_property
 
 from qnnlint.model.graph import Graph, Node
 from qnnlint.model.inference.refine import Refiner
-from qnnlint.placement.control_flow import TANGLED, settle_control_flow
-from qnnlint.placement.finalise import depends_on_layout
-from qnnlint.placement.grouping import group
-from qnnlint.placement.grouping.qdq import single
-from qnnlint.placement.kernels import has_kernel
+from qnnlint.ort.kernels import has_kernel
+from qnnlint.ort.simplify.editor import Editor
+from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE, NHWC_DOMAIN, to_channels_last
+from qnnlint.ort.verdict import IO_OFFLOAD, Refusal
 from qnnlint.placement.partitions import form_partitions, is_lone_qdq
-from qnnlint.placement.shared_tensors import settle_shared_tensors
-from qnnlint.placement.simplify.editor import Editor
-from qnnlint.placement.simplify.layout import LAYOUT_SENSITIVE, NHWC_DOMAIN, to_channels_last
 from qnnlint.placement.startup import Startup
-from qnnlint.placement.support import judge
-from qnnlint.placement.unit import Unit
-from qnnlint.placement.verdict import IO_OFFLOAD, Refusal
+from qnnlint.qnn.control_flow import TANGLED, settle_control_flow
+from qnnlint.qnn.finalise import depends_on_layout
+from qnnlint.qnn.grouping import group
+from qnnlint.qnn.grouping.qdq import single
+from qnnlint.qnn.judge import judge
+from qnnlint.qnn.shared_tensors import settle_shared_tensors
+from qnnlint.qnn.unit import Unit
 from qnnlint.target import Target
 
 _OLDEST_OPSET = 7  # the layout rewrite knows no older one, and without it the provider is not asked
@@ -163,7 +163,7 @@ class Assignment:
         calls = [unit for unit in self.refusals if self._on_cpu(unit) and not has_kernel(unit.node)]
         if not calls:
             return False
-        from qnnlint.placement.simplify.functions import expand
+        from qnnlint.ort.simplify.functions import expand
 
         refiner = Refiner(self._graph.info)
         bodies = {unit: body for unit in calls if (body := expand(unit.node, refiner)) is not None}

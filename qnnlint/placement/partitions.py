@@ -4,7 +4,7 @@ from collections.abc import Container, Sequence
 
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.placement.placement import Crossing
-from qnnlint.placement.unit import Unit
+from qnnlint.qnn.unit import Unit
 
 
 def form_partitions(

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from qnnlint.model.graph import Graph, Node, Tensor
+from qnnlint.ort.verdict import FATAL_EFFECTS, Failure, Refusal
 from qnnlint.placement.startup import Startup
-from qnnlint.placement.unit import Unit
-from qnnlint.placement.verdict import FATAL_EFFECTS, Failure, Refusal
+from qnnlint.qnn.unit import Unit
 
 Session = Literal["ok", "fails", "unknown"]
 

@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from itertools import chain
 
 from qnnlint.model.graph import Graph, Node
-from qnnlint.placement import finalise
+from qnnlint.ops.cost import estimate_compute
+from qnnlint.ort.loading import kernel_failures, load_failures
+from qnnlint.ort.simplify.pipeline import simplify
+from qnnlint.ort.verdict import DYNAMIC_SHAPE, IO_OFFLOAD, Failure, Refusal
 from qnnlint.placement.assignment import Assignment
-from qnnlint.placement.cost import estimate_compute
-from qnnlint.placement.gpu_qdq import gpu_qdq_failures
-from qnnlint.placement.loading import kernel_failures, load_failures
 from qnnlint.placement.partitions import crossings
 from qnnlint.placement.placement import Placement
-from qnnlint.placement.simplify.pipeline import simplify
 from qnnlint.placement.startup import late_failures, start
-from qnnlint.placement.unit import Unit
-from qnnlint.placement.verdict import DYNAMIC_SHAPE, IO_OFFLOAD, Failure, Refusal
+from qnnlint.qnn import finalise
+from qnnlint.qnn.gpu_qdq import gpu_qdq_failures
+from qnnlint.qnn.grouping.qdq import single
+from qnnlint.qnn.judge import judge
+from qnnlint.qnn.unit import Unit
 from qnnlint.target import Target
 
 _ADDED = "the runtime adds a {} beside it, which falls back"
@@ -23,7 +25,7 @@ _ADDED = "the runtime adds a {} beside it, which falls back"
 def place(graph: Graph, target: Target) -> Placement:
     """Predict what the runtime does with the graph."""
     startup = start(graph, target)
-    simple, editor = simplify(graph, target)
+    simple, editor = simplify(graph, target, lambda node: judge(single(graph, node), target) is None)
     assignment = Assignment(simple, editor, target, startup)
     written = {unit: assignment.as_written(unit) for unit in assignment.units}
     placement = Placement(

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ranges.encoding import encoding_of
+from qnnlint.ops.quantisation import encoding_of
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, figure
 from qnnlint.rules.shared.quantised import floats, qdq_groups, span
 from qnnlint.target import HTP
 
 if TYPE_CHECKING:
-    from qnnlint.placement.unit import Unit
+    from qnnlint.qnn.unit import Unit
 
 _MODEL = """g (float[8,2] x) => (float[8,2] y)
 <float s = {0.04}, uint8 z = {128}, int8[2,2] w = {50, 60, 70, -80}, float[2] w_scale = {0.01, 0.005},

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ranges.constants import scalar
+from qnnlint.ops.ranges.constants import scalar
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, figure
 from qnnlint.rules.shared.quantised import Q
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node
-    from qnnlint.ranges.encoding import Encoding
+    from qnnlint.ops.quantisation import Encoding
 
 _MODEL = """g (bool[1,8] keep, float[4,8] x) => (float[4,8] y)
 <float shown = {0}, float hidden = {-100}, float mask_scale = {%s}, uint16 mask_zero = {%s},

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.placement.kernels import has_kernel
+from qnnlint.ort.kernels import has_kernel
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.target import HTP
 from qnnlint.wording import count

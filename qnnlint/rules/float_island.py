@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.placement.grouping.selectors import SELECTORS
-from qnnlint.ranges.families import MOVES
+from qnnlint.ops.traits import MOVES
+from qnnlint.qnn.grouping.selectors import SELECTORS
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import Numbers, is_float
 from qnnlint.rules.shared.quantised import DQ, Q, quantiser_of

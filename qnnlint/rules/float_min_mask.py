@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from qnnlint.analysis.saturation import NEGATIVE
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ranges.saturation import NEGATIVE
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, figure, is_float
 from qnnlint.target import HTP

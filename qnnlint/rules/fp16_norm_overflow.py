@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from math import sqrt
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ranges.layers import reduced_elements
-from qnnlint.ranges.range import FP16_MAX
+from qnnlint.ops.ranges.layers import reduced_elements
+from qnnlint.ops.ranges.range import FP16_MAX
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, figure
 from qnnlint.rules.shared.spelt_norms import SpeltNorm, spelt_norms

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from qnnlint.analysis.saturation import NEGATIVE_OUTPUT, POSITIVE_OUTPUT, sides
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ranges.constants import scalar
-from qnnlint.ranges.families import WEIGHTED_SUMS
-from qnnlint.ranges.range import FP16_MAX
-from qnnlint.ranges.saturation import NEGATIVE_OUTPUT, POSITIVE_OUTPUT, sides
+from qnnlint.ops.ranges.constants import scalar
+from qnnlint.ops.ranges.range import FP16_MAX
+from qnnlint.ops.traits import WEIGHTED_SUMS
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, STATE_THE_RANGE, Numbers, figure, is_float
 from qnnlint.rules.shared.quantised import quantiser_of

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ranges.families import WEIGHTED_SUMS
+from qnnlint.ops.traits import WEIGHTED_SUMS
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, STATE_THE_RANGE, Numbers, figure, real_readers
 from qnnlint.rules.shared.spelt_norms import spelt_norms

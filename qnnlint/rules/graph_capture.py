@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.model.graph import Graph, Node, Tensor
-from qnnlint.placement.verdict import DYNAMIC_SHAPE, IO_OFFLOAD
+from qnnlint.ort.verdict import DYNAMIC_SHAPE, IO_OFFLOAD
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.example_models import ISLAND_MODEL, LOOP_MODEL, PLAIN_MODEL
 from qnnlint.wording import count

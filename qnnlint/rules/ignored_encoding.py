@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ranges.elementwise import number
-from qnnlint.ranges.encoding import FIXED_ENCODINGS, INTEGER_LIMITS, Encoding, encoding_of
+from qnnlint.ops.quantisation import FIXED_ENCODINGS, INTEGER_LIMITS, Encoding, encoding_of
+from qnnlint.ops.ranges.elementwise import number
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
 from qnnlint.rules.shared.quantised import DQ, QNN_CONFIG, Q, floats, qdq_groups, span
@@ -15,7 +15,7 @@ from qnnlint.target import HTP
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Tensor
-    from qnnlint.placement.unit import Operand, Unit
+    from qnnlint.qnn.unit import Operand, Unit
 
 
 def _quantised(title: str, op: str, dtype: str, before: str, after: str, shape: str = "1,4,4,4") -> Example:

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ranges.families import COMPARISONS, MOVES
+from qnnlint.ops.traits import COMPARISONS, MOVES
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, figure
 from qnnlint.target import HTP
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node, Tensor
-    from qnnlint.ranges.propagate import Ranges
+    from qnnlint.ops.ranges.propagate import Ranges
 
 _HASH = "g (int64[8] ids) => (int64[8] y) <int64[1] prime = {1000003}> {\n  y = Mul(ids, prime)\n}"
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ranges.constants import BUDGET
-from qnnlint.ranges.elementwise import number
+from qnnlint.ops.ranges.constants import BUDGET
+from qnnlint.ops.ranges.elementwise import number
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
 from qnnlint.rules.shared.quantised import DQ, Q, floats

@@ -4,7 +4,7 @@ from typing import NamedTuple
 from qnnlint.evidence import Evidence
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.placement.verdict import IO_OFFLOAD, Refusal
+from qnnlint.ort.verdict import IO_OFFLOAD, Refusal
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.target import MEMHANDLE_OPTION
 from qnnlint.wording import listing

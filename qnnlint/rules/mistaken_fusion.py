@@ -7,14 +7,14 @@ from math import isclose, sqrt
 from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ranges.constants import scalar
+from qnnlint.ops.ranges.constants import scalar
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, figure
 from qnnlint.target import HTP
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node
-    from qnnlint.placement.unit import Unit
+    from qnnlint.qnn.unit import Unit
 
 _GELU = """g (float[4,8] x) => (float[4,8] y) <float width = {%s}, float one = {1}, float half = {0.5}> {
   scaled = Div(x, width)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ranges.families import MOVES
+from qnnlint.ops.traits import MOVES
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import Numbers
 from qnnlint.rules.shared.quantised import DQ, Q, encoding_before, span

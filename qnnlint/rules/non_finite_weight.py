@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.ranges.families import COMPARISONS, WEIGHTED_SUMS
+from qnnlint.ops.traits import COMPARISONS, WEIGHTED_SUMS
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, is_float, real_readers
 from qnnlint.wording import count

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.model.dtypes import INTEGERS
-from qnnlint.ranges.range import FP16_MAX
+from qnnlint.ops.ranges.range import FP16_MAX
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, STATE_THE_RANGE, Numbers, figure
 from qnnlint.target import HTP
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node, Tensor
-    from qnnlint.ranges.range import Estimate
+    from qnnlint.ops.ranges.range import Estimate
 
 
 def _unary(op_type: str) -> str:

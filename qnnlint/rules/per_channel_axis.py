@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ranges.elementwise import number
+from qnnlint.ops.ranges.elementwise import number
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR
 from qnnlint.rules.shared.quantised import floats, qdq_groups

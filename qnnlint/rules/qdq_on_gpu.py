@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.placement.verdict import GPU_QDQ
+from qnnlint.ort.verdict import GPU_QDQ
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.target import GPU
 from qnnlint.wording import count

@@ -12,7 +12,7 @@ from qnnlint.rules.shared.quantised import ABSURD, DQ, Q, encoding_before, quant
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node, Tensor
-    from qnnlint.ranges.encoding import Encoding
+    from qnnlint.ops.quantisation import Encoding
 
 _MODEL = """g (float[1,4,16] boxes, float[1,2,16] scores) => (float[1,6,16] y)
 <float box_scale = {%s}, float score_scale = {%s}, %s zero = {0}> {

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.placement.control_flow import TANGLED
+from qnnlint.qnn.control_flow import TANGLED
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.dynamic import blame
 from qnnlint.rules.shared.refusals import REPORTED_ELSEWHERE, diagnostic

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ranges.constants import scalar
-from qnnlint.ranges.elementwise import number
+from qnnlint.ops.ranges.constants import scalar
+from qnnlint.ops.ranges.elementwise import number
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import FP16_ROUNDS_TO_ZERO, SIMULATOR, Numbers, figure, real_readers
 from qnnlint.rules.shared.spelt_norms import spelt_norms
@@ -15,7 +15,7 @@ from qnnlint.target import HTP
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Graph, Node, Tensor
-    from qnnlint.ranges.range import Range
+    from qnnlint.ops.ranges.range import Range
 
 _MODEL = """g (float[4,8] x) => (float[4,8] y) <float floor = {%s}> {
   floored = Max(x, floor)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node, Tensor
-    from qnnlint.placement.verdict import Failure
+    from qnnlint.ort.verdict import Failure
 
 Outcome = Literal["ok", "failed", "crashed", "timeout", "unavailable", "skipped"]
 Device = Literal["npu", "gpu", "simulator"]

@@ -5,10 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from qnnlint.model.graph import Graph, Node
-from qnnlint.placement.partitions import crossings
-from qnnlint.placement.placement import Placement
-from qnnlint.placement.unit import Unit
-from qnnlint.placement.verdict import (
+from qnnlint.ort.verdict import (
     AFFINITY,
     CONTEXT,
     DYNAMIC_SHAPE,
@@ -20,6 +17,9 @@ from qnnlint.placement.verdict import (
     Failure,
     Refusal,
 )
+from qnnlint.placement.partitions import crossings
+from qnnlint.placement.placement import Placement
+from qnnlint.qnn.unit import Unit
 from qnnlint.runtime_check.far_side.worker import CREATE
 from qnnlint.runtime_check.observations import Difference, Observations, SeenPlacement
 

@@ -9,9 +9,9 @@ import pytest
 from qnnlint.config.settings import Settings
 from qnnlint.fix import fix_file
 from qnnlint.report.fix_lines import fix_lines
-from qnnlint.rules.fixes import legalise
-from qnnlint.rules.fixes.edit import Remedy
-from qnnlint.rules.fixes.recipe import Recipe
+from qnnlint.rewrites import legalise
+from qnnlint.rewrites.edit import Remedy
+from qnnlint.rewrites.recipe import Recipe
 from qnnlint.target import make_target
 from tests.helpers import ISLAND, findings_of, lint_text, parse, run_cli, save
 from tools.fix_rate import run_forked

@@ -10,9 +10,9 @@ from qnnlint.config.settings import Settings
 from qnnlint.fix import fix_file
 from qnnlint.fix.verify import fitted
 from qnnlint.model.load import load_graph
-from qnnlint.rules.fixes import FIXABLE_RULES, catalogue, fallbacks
-from qnnlint.rules.fixes.attempts import ATTEMPTS, ATTEMPTS_WITHOUT_FLOAT
-from qnnlint.rules.fixes.recipes.types import narrow_float32
+from qnnlint.rewrites import FIXABLE_RULES, catalogue, fallbacks
+from qnnlint.rewrites.attempts import ATTEMPTS, ATTEMPTS_WITHOUT_FLOAT
+from qnnlint.rewrites.recipes.types import narrow_float32
 from qnnlint.rules.registry import registry
 from qnnlint.runtime_check.inputs import generate_inputs
 from qnnlint.runtime_check.numbers import compare

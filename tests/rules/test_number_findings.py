@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import qnnlint
-from qnnlint.ranges.constants import BUDGET
+from qnnlint.ops.ranges.constants import BUDGET
 from qnnlint.rules import absurd_scale, erased_mask, fp16_norm_overflow, fp16_overflow, int32_overflow
 from tests.helpers import findings_of, lint_text, parse, save
 

@@ -1,6 +1,6 @@
 import pytest
 
-from qnnlint.placement.support import table
+from qnnlint.qnn.support import table
 from qnnlint.target import MEASURED_RUNTIME
 from tools.probe.__main__ import benches, render, rows_of
 from tools.probe.forms import FORMS

@@ -14,7 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
-from qnnlint.placement.support import table
+from qnnlint.qnn.support import table
 from qnnlint.target import CHIPS
 from qnnlint.target.chips import DEFAULT_CHIP
 from tools.probe import cpu_kernels, kernels

@@ -7,7 +7,7 @@ from typing import Any
 
 import onnx
 
-from qnnlint.placement.kernels import DEPRECATED, TABLE_PATH
+from qnnlint.ort.kernels import DEPRECATED, TABLE_PATH
 from tools import oracle
 
 _FORMAT = 1

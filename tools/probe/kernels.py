@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import onnx
 
-from qnnlint.placement.support.nn import kernel_table
-from qnnlint.placement.support.nn.forms import (
+from qnnlint.qnn.support import kernel_table
+from qnnlint.qnn.support.forms import (
     ASYMMETRIC,
     BLOCKED,
     FROM_ZERO,
@@ -25,7 +25,7 @@ from qnnlint.placement.support.nn.forms import (
     Form,
     middle,
 )
-from qnnlint.placement.support.table import ACCEPTED, CRASHES, FAILS, FORMAT, REFUSED, WITHOUT_FP16_CLASS
+from qnnlint.qnn.support.table import ACCEPTED, CRASHES, FAILS, FORMAT, REFUSED, WITHOUT_FP16_CLASS
 from qnnlint.target.chips import CHIPS
 from tools import oracle
 from tools.differential.builder import Builder, Encoding, InvalidModelError, Value

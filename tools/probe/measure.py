@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import onnx
 
-from qnnlint.placement.support.table import ACCEPTED, CRASHES, FAILS, REFUSED, TOP_RANK, UNPROBED
+from qnnlint.qnn.support.table import ACCEPTED, CRASHES, FAILS, REFUSED, TOP_RANK, UNPROBED
 from tools import oracle
 from tools.differential.builder import Builder, InvalidModelError
 from tools.probe.forms import FORMS, OPSET, Probe

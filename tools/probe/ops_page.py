@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from qnnlint.placement.support import table
-from qnnlint.placement.support.gpu import gpu_doubt
-from qnnlint.placement.support.nn import kernel_table
-from qnnlint.placement.support.no_builder import FAMILIES, REMEDIES
-from qnnlint.placement.support.registry import CHECKS
+from qnnlint.qnn.support import kernel_table, table
+from qnnlint.qnn.support.gpu import gpu_doubt
+from qnnlint.qnn.support.no_builder import FAMILIES, REMEDIES
+from qnnlint.qnn.support.registry import CHECKS
 from qnnlint.target import CHIPS
 from qnnlint.target.chips import DEFAULT_CHIP
 

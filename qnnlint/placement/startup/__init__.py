@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from qnnlint.model.graph import Graph, Node
+from qnnlint.ort.verdict import BACKEND_DOWN, IO_OFFLOAD, OPTION, Failure, Refusal
 from qnnlint.placement.startup.files import file_flaws, unsized_weights
 from qnnlint.placement.startup.located import Located
-from qnnlint.placement.unit import Unit
-from qnnlint.placement.verdict import BACKEND_DOWN, IO_OFFLOAD, OPTION, Failure, Refusal
+from qnnlint.qnn.unit import Unit
 from qnnlint.target import Target
 from qnnlint.target.options import review_options
 
@@ -59,7 +59,7 @@ def start(graph: Graph, target: Target) -> Startup:
     flaws = [Located(flaw) for flaw in review_options(target)]
     context_nodes = [node for node in graph.nodes_of("EPContext") if node.domain == "com.microsoft"]
     if target.ep_options or target.session_options:
-        from qnnlint.placement.startup.overrides import option_flaws
+        from qnnlint.qnn.overrides import option_flaws
 
         flaws += map(Located, option_flaws(target, context_nodes))
     down = next((located.flaw for located in flaws if located.flaw.outcome == "all-cpu"), None)

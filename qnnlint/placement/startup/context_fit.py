@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from qnnlint.context_binary.description import GPU_BACKEND, HTP_BACKEND, SDK_OF_RELEASE, Build, Description
+from qnnlint.qnn.context_binary.description import GPU_BACKEND, HTP_BACKEND, SDK_OF_RELEASE, Build, Description
 from qnnlint.target import Chip, Target
 from qnnlint.target.options.flaw import Flaw, Outcome
 from qnnlint.wording import listing

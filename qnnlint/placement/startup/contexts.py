@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from qnnlint.context_binary.description import GPU_BACKEND, CompiledGraph, Description, Port
-from qnnlint.context_binary.metadata import describe_metadata
-from qnnlint.context_binary.node import ContextNode, describe_external, leaves_folder
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.model.weights import beside
+from qnnlint.ort.verdict import CONTEXT, Refusal
 from qnnlint.placement.startup.context_fit import mismatches
 from qnnlint.placement.startup.located import Located
-from qnnlint.placement.verdict import CONTEXT, Refusal
+from qnnlint.qnn.context_binary.description import GPU_BACKEND, CompiledGraph, Description, Port
+from qnnlint.qnn.context_binary.metadata import describe_metadata
+from qnnlint.qnn.context_binary.node import ContextNode, describe_external, leaves_folder
 from qnnlint.target import Target
 from qnnlint.target.options.flaw import Flaw, Outcome
 

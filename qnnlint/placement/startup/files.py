@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from qnnlint.model.graph import ExternalFile, Graph, Node, Tensor
+from qnnlint.ort.verdict import EXTERNAL_DATA, Failure, Refusal
 from qnnlint.placement.startup.located import Located
-from qnnlint.placement.unit import Unit
-from qnnlint.placement.verdict import EXTERNAL_DATA, Failure, Refusal
+from qnnlint.qnn.unit import Unit
 from qnnlint.target.options.flaw import Flaw
 from qnnlint.wording import byte_size
 

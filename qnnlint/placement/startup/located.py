@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.placement.verdict import CONTEXT, EXTERNAL_DATA, OPTION, Failure, Refusal
+from qnnlint.ort.verdict import CONTEXT, EXTERNAL_DATA, OPTION, Failure, Refusal
 from qnnlint.target.options.flaw import Flaw
 
 _CAUSES = {

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.model.provenance import Provenance
 from qnnlint.placement.placement import Placement
-from qnnlint.placement.unit import Unit
+from qnnlint.qnn.unit import Unit
 
 Kind = Literal["input", "output", "qnn", "unknown", "cpu"]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.model.limits import MAX_RANK
 from qnnlint.placement.placement import Placement
-from qnnlint.placement.unit import Unit
+from qnnlint.qnn.unit import Unit
 from qnnlint.rules.rule import Context
 from qnnlint.rules.shared.refusals import REPORTED_ELSEWHERE
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from qnnlint.analysis.saturation import Saturation
 from qnnlint.model.dtypes import FLOATS
-from qnnlint.ranges.families import MOVES
-from qnnlint.ranges.propagate import Ranges
-from qnnlint.ranges.saturation import Saturation
+from qnnlint.ops.ranges.propagate import Ranges
+from qnnlint.ops.traits import MOVES
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from qnnlint.model.graph import Graph, Node, Tensor
-    from qnnlint.placement.unit import Unit
+    from qnnlint.qnn.unit import Unit
     from qnnlint.rules.rule import Context
 
 FP16_ROUNDS_TO_ZERO = 2.0**-25  # half of the smallest subnormal

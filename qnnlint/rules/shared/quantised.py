@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qnnlint.ranges.constants import is_numeric
+from qnnlint.ops.ranges.constants import is_numeric
 from qnnlint.rules.shared.numbers import Numbers
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array, Node, Tensor
-    from qnnlint.placement.unit import Unit
-    from qnnlint.ranges.encoding import Encoding
+    from qnnlint.ops.quantisation import Encoding
+    from qnnlint.qnn.unit import Unit
     from qnnlint.rules.rule import Context
 
 Q, DQ = "QuantizeLinear", "DequantizeLinear"

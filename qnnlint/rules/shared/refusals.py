@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from qnnlint.model.graph import Node
-from qnnlint.placement.verdict import (
+from qnnlint.ort.verdict import (
     AFFINITY,
     BACKEND_DOWN,
     CONTEXT,

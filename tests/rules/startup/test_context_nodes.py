@@ -3,8 +3,8 @@
 import onnx
 import pytest
 
-from qnnlint.context_binary.description import Description
-from qnnlint.context_binary.metadata import describe_metadata
+from qnnlint.qnn.context_binary.description import Description
+from qnnlint.qnn.context_binary.metadata import describe_metadata
 from tests.helpers import parse, save
 from tests.rules.startup.sessions import lint, said
 

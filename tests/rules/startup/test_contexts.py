@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from qnnlint.context_binary.binary import describe_file, describe_stream
+from qnnlint.qnn.context_binary.binary import describe_file, describe_stream
 from tests.helpers import parse
 from tests.rules.startup.sessions import FEEDS, PLAIN, TWO_PARTITIONS, compile_context, lint, only, pairs, said
 from tools.oracle import ask

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qnnlint.context_binary.binary import describe_file
+from qnnlint.qnn.context_binary.binary import describe_file
 from qnnlint.rules.shared.example_models import LOOP_MODEL
 from qnnlint.target import make_target
 from qnnlint.target.options import review_options

@@ -3,8 +3,8 @@
 import random
 from collections.abc import Iterator, Sequence
 
-from qnnlint.placement.grouping.fusions import hard_swish
 from qnnlint.placement.placement import Placement
+from qnnlint.qnn.fusions import hard_swish
 from tools import oracle
 from tools.differential import whole_graph
 from tools.differential.builder import InvalidModelError

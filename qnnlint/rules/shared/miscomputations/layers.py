@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from qnnlint.model.dtypes import INTEGERS
-from qnnlint.ranges.constants import scalar
+from qnnlint.ops.ranges.constants import scalar
 from qnnlint.rules.shared.miscomputations.miscomputation import (
     Check,
     Miscomputation,
@@ -18,7 +18,7 @@ from qnnlint.rules.shared.miscomputations.miscomputation import (
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Graph
-    from qnnlint.placement.unit import Unit
+    from qnnlint.qnn.unit import Unit
 
 _MOST_SHALLOW_ELEMENTS = 2048  # smaller inputs were seldom wrong, and larger ones more often than not
 

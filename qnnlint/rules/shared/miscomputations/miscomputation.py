@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from qnnlint.finding import Severity
     from qnnlint.model.graph import Graph
-    from qnnlint.placement.unit import Unit
+    from qnnlint.qnn.unit import Unit
 
 
 class Miscomputation(NamedTuple):

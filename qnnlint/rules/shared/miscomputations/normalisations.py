@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qnnlint.ranges.elementwise import number
-from qnnlint.ranges.encoding import encoding_of
+from qnnlint.ops.quantisation import encoding_of
+from qnnlint.ops.ranges.elementwise import number
 from qnnlint.rules.shared.miscomputations.miscomputation import Check, Miscomputation, input_dims
 from qnnlint.rules.shared.quantised import floats
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array, Graph
-    from qnnlint.placement.unit import Operand, Unit
+    from qnnlint.qnn.unit import Operand, Unit
 
 _INT32_MAX = 2**31 - 1
 

@@ -6,10 +6,10 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from qnnlint.model.dtypes import FLOATS
-from qnnlint.ranges.constants import scalar
-from qnnlint.ranges.elementwise import ELEMENTWISE, number
-from qnnlint.ranges.encoding import encoding_of
-from qnnlint.ranges.range import FP16_MAX
+from qnnlint.ops.quantisation import encoding_of
+from qnnlint.ops.ranges.constants import scalar
+from qnnlint.ops.ranges.elementwise import ELEMENTWISE, number
+from qnnlint.ops.ranges.range import FP16_MAX
 from qnnlint.rules.shared.miscomputations.miscomputation import (
     Check,
     Miscomputation,
@@ -21,7 +21,7 @@ from qnnlint.rules.shared.quantised import DQ, Q, floats
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Graph, Tensor
-    from qnnlint.placement.unit import Unit
+    from qnnlint.qnn.unit import Unit
 
 _CHANNELS_LAST = (
     "AveragePool",

@@ -1,0 +1,1 @@
+"""Facts that are derived from a placed graph."""

@@ -1,0 +1,1 @@
+"""What an ONNX op means, whatever its opset or spelling. Knows nothing of QNN."""

@@ -1,0 +1,92 @@
+"""The ranges of constants, read as far as the user allows."""
+
+from __future__ import annotations
+
+from math import inf, sqrt
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from qnnlint.ops.ranges.range import HUGE, UNKNOWN, Range, between, estimate, exactly
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from qnnlint.model.graph import Array, Tensor
+
+_FEW = 8  # elements, for which numpy costs more than it saves
+ALWAYS_READ = 4096  # elements
+BUDGET = 1 << 18  # elements of all the larger constants together
+
+
+class Summary(NamedTuple):
+    """What a constant holds. Its range leaves NaN out."""
+
+    range: Range = UNKNOWN
+    nans: int = 0
+    infinities: int = 0
+
+
+def is_numeric(tensor: Tensor) -> bool:
+    return tensor.container == "tensor" and tensor.dtype not in ("", "string", "complex64", "complex128")
+
+
+def scalar(tensor: Tensor | None) -> float | None:
+    """The value of a constant of one element."""
+    value = tensor.value(most=1) if tensor is not None and is_numeric(tensor) else None
+    return float(value.item()) if value is not None and value.size == 1 else None
+
+
+def summarise(chunks: Iterable[Array]) -> Summary:
+    low, high, total, squares, count, nans, infinities = inf, -inf, 0.0, 0.0, 0, 0, 0
+    for chunk in chunks:
+        if not chunk.size:
+            continue
+        with np.errstate(invalid="ignore"):  # a signalling NaN
+            values = chunk.astype(np.float64).reshape(-1)
+        least, most = float(values.min()), float(values.max())
+        if not -HUGE <= least <= most <= HUGE:
+            values = values[~np.isnan(values)]
+            nans += chunk.size - values.size
+            infinities += int(np.isinf(values).sum())
+            least, most = float(values.min(initial=inf)), float(values.max(initial=-inf))
+            values = values.clip(-HUGE, HUGE)
+        low, high, count = min(low, least), max(high, most), count + values.size
+        total += float(values.sum())
+        squares += float(np.square(values, out=values).sum())  # a dot product would wake BLAS's threads
+    if not count:
+        return Summary(UNKNOWN, nans)
+    least, most = (max(-HUGE, min(end, HUGE)) for end in (low, high))
+    mean = min(max(total / count, least), most)
+    deviation = sqrt(max(squares / count - mean * mean, 0.0)) if low < high else 0.0
+    return Summary(Range(low, high, estimate(least, most, mean, deviation, 0)), nans, infinities)
+
+
+class Constants:
+    """Summarises each constant once. Large ones stay unread unless `scan` is set, and are then streamed."""
+
+    def __init__(self, *, scan: bool = False) -> None:
+        self._scan = scan
+        self._budget = BUDGET
+        self._summaries: dict[Tensor, Summary] = {}
+
+    def summary(self, tensor: Tensor) -> Summary:
+        known = self._summaries.get(tensor)
+        if known is None:
+            known = self._summaries[tensor] = self._read(tensor)
+        return known
+
+    def _read(self, tensor: Tensor) -> Summary:
+        size = tensor.size
+        if not size or not is_numeric(tensor):
+            return Summary()
+        if size == 1 and (value := scalar(tensor)) is not None:
+            return Summary(exactly(value), value != value, abs(value) == inf)
+        if size <= _FEW and (array := tensor.value()) is not None and array.dtype.kind == "i":  # shapes and axes
+            listed = array.ravel().tolist()
+            return Summary(between(float(min(listed)), float(max(listed))))
+        if size > ALWAYS_READ and not self._scan:
+            if size > self._budget:
+                return Summary()
+            self._budget -= size
+        return summarise(tensor.chunks())

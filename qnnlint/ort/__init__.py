@@ -1,0 +1,1 @@
+"""What ONNX Runtime does around any provider: loading, simplification, layout and CPU kernels."""

@@ -1,0 +1,18 @@
+"""Gives every reader of a DQ its own copy, so that each can form a QDQ group."""
+
+from qnnlint.ort.simplify.editor import Editor
+from qnnlint.ort.simplify.qdq.encoding import DQ, is_dq
+
+
+def duplicate_dq(editor: Editor) -> None:
+    for dq in editor.nodes_of(DQ):
+        result = dq.output()
+        if result is None or editor.sole_consumer(result) or not is_dq(dq):
+            continue
+        readers = dict.fromkeys(editor.consumers(result))
+        edges = [(node, at) for node in readers for at, tensor in enumerate(node.inputs) if tensor is result]
+        still_needed = editor.is_output(result) or any(result in node.captures for node in readers)
+        for reader, position in edges if still_needed else edges[1:]:
+            copy = editor.tensor(result)
+            editor.add(DQ, dq.inputs, [copy], dq.attributes, domain=dq.domain, replaces=[dq])
+            editor.set_input(reader, position, copy)

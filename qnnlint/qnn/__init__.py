@@ -1,0 +1,1 @@
+"""What the QNN execution provider and its backends do."""

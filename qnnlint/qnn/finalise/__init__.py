@@ -1,0 +1,62 @@
+"""What every op check accepts, and then fails when a partition is built, finalised or first run."""
+
+from collections.abc import Mapping
+
+from qnnlint.model.graph import Graph
+from qnnlint.ort.verdict import Failure, Refusal
+from qnnlint.qnn.finalise.bindings import clashing_inputs, dropped_inputs, unbound_outputs
+from qnnlint.qnn.finalise.context_size import oversized_context
+from qnnlint.qnn.finalise.edges import missing_edges, wide_edges
+from qnnlint.qnn.finalise.float32_kernels import clashing_kernels
+from qnnlint.qnn.finalise.group_norm import group_norms_without_bias, may_lack_bias
+from qnnlint.qnn.finalise.kernels import has_inner_slope, missing_kernels
+from qnnlint.qnn.finalise.quantised_layer_result import quantised_layer_results
+from qnnlint.qnn.finalise.regrouped_layer import regrouped_layers
+from qnnlint.qnn.finalise.rms_norm import gamma_first
+from qnnlint.qnn.finalise.scales import unusable_scales
+from qnnlint.qnn.finalise.vtcm import long_rows
+from qnnlint.qnn.finalise.without_fp16 import float_masks, wide_transposes
+from qnnlint.qnn.partition import Partition
+from qnnlint.qnn.unit import Unit
+from qnnlint.target import Target
+
+_CHECKS = (
+    missing_edges,
+    wide_edges,
+    dropped_inputs,
+    clashing_inputs,
+    unbound_outputs,
+    long_rows,
+    gamma_first,
+    group_norms_without_bias,
+    regrouped_layers,
+    quantised_layer_results,
+    unusable_scales,
+    missing_kernels,
+    wide_transposes,
+    float_masks,
+    clashing_kernels,
+)
+
+
+def failures(graph: Graph, partitions: list[list[Unit]], target: Target) -> list[Failure]:
+    """`graph` is what finally runs, after the layout rewrite. Nothing of the kind is known of the GPU."""
+    if not target.is_htp:
+        return []
+    found = list(oversized_context(partitions))
+    for units in partitions:
+        partition = Partition(graph, units, target)
+        for check in _CHECKS:
+            found += check(partition)
+    return found
+
+
+def depends_on_layout(graph: Graph, units: list[Unit], refusals: Mapping[Unit, Refusal]) -> bool:
+    """Whether Transposes that the runtime moves about could bring on, or cure, one of these failures."""
+    return (
+        any(tensor.dtype == "int64" and not tensor.stored for tensor in graph.outputs)
+        or any(unit.fusion for unit in refusals)
+        or (bool(graph.nodes_of("Reciprocal")) and bool(graph.nodes_of("Conv", "ConvTranspose")))
+        or may_lack_bias(graph)
+        or (bool(graph.nodes_of("PRelu")) and any(map(has_inner_slope, units)))
+    )

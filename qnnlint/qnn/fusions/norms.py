@@ -1,0 +1,54 @@
+"""Normalisations, spelt out in float."""
+
+from qnnlint.qnn.fusions.pool import Fusion, Pool, made_up, number, other, result, tensor_of
+from qnnlint.qnn.unit import Operand, Unit
+
+
+def _axes(reduce: Unit) -> list[int] | None:
+    """The reduced axes, in order and counted from the front, if the op lists them and keeps them."""
+    source, listed = reduce.input(0), reduce.input(1)
+    values = listed.value() if listed is not None and listed.dtype == "int64" else None
+    axes = reduce.attribute("axes") if values is None else tuple(values.reshape(-1).tolist())
+    if source is None or not source.dims or reduce.attribute("keepdims", 1) != 1 or not isinstance(axes, tuple):
+        return None
+    if not all(isinstance(axis, int) and -source.rank <= axis < source.rank for axis in axes):
+        return None
+    return sorted({axis % source.rank for axis in axes}) or None
+
+
+def l2_norm(pool: Pool, norm: Unit) -> Fusion | None:
+    """x / (ReduceL2(x) + epsilon)."""
+    parts, source, axes = pool.chain(norm, "Add", "Div"), norm.input(0), _axes(norm)
+    if parts is None or source is None or axes is None or source.dtype != "float32":
+        return None
+    if number(other(parts[1], result(norm))) is None or tensor_of(parts[2].input(0)) is not source.tensor:
+        return None
+    why = pool.validate("LpNormalization", [source], parts[2].output(), axis=axes[-1])
+    return pool.checked("L2NormFusion", parts, source, why)
+
+
+def layer_norm(pool: Pool, mean: Unit) -> Fusion | None:
+    """d / Sqrt(ReduceMean(Pow(d, 2)) + epsilon) * gamma + beta, where d = x - ReduceMean(x)."""
+    source, centred = mean.input(0), pool.child(mean, "Sub")
+    if source is None or centred is None or tensor_of(centred.input(0)) is not source.tensor:
+        return None
+    readers = pool.graph.consumers(result(centred))
+    square = next((pool.unit_of[node] for node in readers if node.op_type == "Pow"), None)
+    if square is None or len(readers) != 2 or pool.graph.is_output(result(centred)) or number(square.input(1)) != 2:
+        return None
+    line = pool.chain(square, "ReduceMean", "Add", "Sqrt", "Div", "Mul", "Add")
+    if line is None or source.dtype != "float32" or not _axes(mean) == _axes(line[1]) == [source.rank - 1]:
+        return None
+    _, variance, steadied, _, divided, scaled, shifted = line
+    if number(other(steadied, result(variance))) is None or tensor_of(divided.input(0)) is not result(centred):
+        return None
+    gamma, beta = other(scaled, result(divided)), other(shifted, result(scaled))
+    if not (_spans_last_axis(gamma, source) and _spans_last_axis(beta, source)):
+        return None
+    weights = made_up(source.dtype, source.dims[-1:])
+    why = pool.validate("LayerNormalization", [source, weights, weights], shifted.output())
+    return pool.checked("LayerNormFusion", [mean, centred, *line], source, why)
+
+
+def _spans_last_axis(weights: Operand | None, source: Operand) -> bool:
+    return weights is not None and weights.constant and weights.dims[-1:] == source.dims[-1:] == (weights.tensor.size,)

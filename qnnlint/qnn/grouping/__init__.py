@@ -1,0 +1,57 @@
+"""Groups a simplified graph into units and has each judged."""
+
+from collections.abc import Callable
+
+from qnnlint.model.graph import Graph
+from qnnlint.ort.verdict import DYNAMIC_SHAPE, Refusal
+from qnnlint.qnn.fusions import fuse
+from qnnlint.qnn.fusions.pool import Pool
+from qnnlint.qnn.grouping import options
+from qnnlint.qnn.grouping.qdq import node_units
+from qnnlint.qnn.judge import judge
+from qnnlint.qnn.ops.movement import padded_indices
+from qnnlint.qnn.overrides import packaged_ops
+from qnnlint.qnn.unit import Unit
+from qnnlint.target import Target
+
+
+def group(
+    graph: Graph,
+    target: Target,
+    *,
+    judge: Callable[[Unit, Target], Refusal | None] = judge,
+    after_layout: bool = False,
+) -> tuple[list[Unit], dict[Unit, Refusal]]:
+    """Every node of the graph in exactly one unit, in topological order, and the refusals among them.
+
+    The provider is asked twice; `after_layout` is its second look, once the runtime has changed the layout.
+    """
+    on_cpu, packaged = options.kept_on_cpu(target), packaged_ops(target)
+    offloads = target.offloads_io_quantisation
+    units = node_units(graph)
+    pool = Pool(graph, target, units, after_layout=after_layout)
+    units, refusals = fuse(pool, units, packaged.union(on_cpu))
+    for unit in units:
+        op_type = unit.node.op_type
+        if unit.fusion or op_type in packaged:
+            continue
+        if op_type in on_cpu:
+            refusals[unit] = on_cpu[op_type]
+        elif offloads and options.converts_graph_io(graph, unit):
+            refusals[unit] = options.OFFLOADED
+        elif (refusal := judge(unit, target)) is not None:
+            refusals[unit] = _explained(refusal, unit, pool)
+        elif op_type == "NonZero" and (refusal := padded_indices(graph.consumers(unit.node.output()))):
+            refusals[unit] = refusal
+    return units, refusals
+
+
+def _explained(refusal: Refusal, unit: Unit, pool: Pool) -> Refusal:
+    """Say so when the unit is refused for having missed a fusion or a QDQ group."""
+    if refusal.cause == DYNAMIC_SHAPE:
+        return refusal
+    if refusal.effect == "cpu" and unit in pool.near_misses:
+        return pool.near_misses[unit]
+    if unit.declined and pool.target.is_htp and not pool.target.chip.has_float:
+        return refusal._replace(reason=f"{refusal.reason}; it is not run quantised because {unit.declined}")
+    return refusal

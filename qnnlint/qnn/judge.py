@@ -1,0 +1,50 @@
+"""The verdict on one unit."""
+
+from qnnlint.ort.verdict import DYNAMIC_SHAPE, Refusal
+from qnnlint.qnn import ops  # noqa: F401 - importing a family registers its checks
+from qnnlint.qnn.overrides import option_refusal
+from qnnlint.qnn.support.dynamic import claims_unseen
+from qnnlint.qnn.support.empty import empty_tensor
+from qnnlint.qnn.support.registry import CHECKS
+from qnnlint.qnn.unit import Unit
+from qnnlint.target import Target
+
+_DYNAMIC = Refusal(DYNAMIC_SHAPE, "a shape is not static")
+_INCOMPLETE = Refusal("invalid", "the node lacks its first input or output", "repair or re-export the model")
+
+
+def judge(unit: Unit, target: Target) -> Refusal | None:
+    """Why the target refuses a single node or QDQ group, or None if it takes it."""
+    for operand in unit.inputs + unit.outputs:
+        if operand is None:
+            continue
+        tensor = operand.tensor
+        if tensor.container != "tensor":
+            reason = f"the provider takes only plain tensors, and an operand is of the {tensor.container} kind"
+            return Refusal("not-a-tensor", reason, "pass the tensors one by one, or stacked into one")
+        if tensor.static_shape is None:
+            return _dynamic(unit)
+    refusal = _check(unit, target)
+    if not target.is_gpu:
+        return refusal or empty_tensor(unit)
+    return refusal._replace(evidence="source") if refusal and refusal.evidence == "measured" else refusal
+
+
+def _check(unit: Unit, target: Target) -> Refusal | None:
+    check = CHECKS.get(unit.op_type)
+    if check is None:
+        from qnnlint.qnn.support.no_builder import no_builder
+
+        return no_builder(unit)
+    if unit.input(0) is None or not any(unit.outputs):
+        return _INCOMPLETE
+    return option_refusal(unit, target) or check(unit, target)
+
+
+def _dynamic(unit: Unit) -> Refusal:
+    data = unit.input(0)
+    float_tan = unit.op_type == "Tan" and data is not None and data.dtype in ("float32", "float16")
+    if not (float_tan or unit.op_type == "Reciprocal" or claims_unseen(unit)):
+        return _DYNAMIC
+    reason = f"the provider claims {unit.op_type} without looking at its shape, which is not static"
+    return Refusal(DYNAMIC_SHAPE, reason, "fix the model's symbolic dimensions", effect="fails")

@@ -1,0 +1,97 @@
+"""Attention, GroupQueryAttention and RotaryEmbedding."""
+
+from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.support.kernels import require_kernel
+from qnnlint.qnn.support.nn_operands import dims, require_absent, require_positive
+from qnnlint.qnn.support.operands import integer
+from qnnlint.qnn.support.refusals import require_attribute, require_dtype, require_rank, wrong_attribute
+from qnnlint.qnn.support.registry import checks
+from qnnlint.qnn.unit import Unit
+from qnnlint.target import Target
+
+_FLOATS = ("float32", "float16")
+_DECOMPOSE = "export the attention as MatMul, Softmax and MatMul"
+_GQA_EXTRAS = {10: "attention_bias", 11: "head_sink", 12: "k_scale", 13: "v_scale"}
+_GQA_DEFAULTS = {
+    "k_quant_type": "NONE", "v_quant_type": "NONE", "qk_output": 0, "rotary_interleaved": 0, "smooth_softmax": -1,
+    "softcap": 0,
+}  # fmt: skip
+
+
+def _contrib(unit: Unit, remedy: str) -> Refusal | None:
+    if not unit.node.domain:
+        return None
+    reason = f"the provider implements ONNX's {unit.op_type}, not {unit.node.qualified_type}"
+    return Refusal("no-builder", reason, remedy)
+
+
+def _require_unset(unit: Unit, name: str, remedy: str) -> Refusal | None:
+    value = unit.attribute(name)
+    return None if value is None else wrong_attribute(unit, name, value, "only its absence", remedy)
+
+
+def _require_whole_cache(unit: Unit) -> Refusal | None:
+    past, present = [unit.input(n) is not None for n in (4, 5)], [unit.output(n) is not None for n in (1, 2)]
+    if past[0] == past[1] and present[0] == present[1] and present[0] >= past[0]:
+        return None
+    reason = "Attention has part of a key-value cache; accepted: past and present keys and values together"
+    return Refusal("operand", reason, "give it both past inputs and both present outputs")
+
+
+def _require_float_mask(unit: Unit) -> Refusal | None:
+    mask = unit.input(3)
+    if mask is None or mask.dtype != "bool":
+        return None
+    return Refusal("dtype", "Attention's mask is bool; accepted: float", "pass an additive mask: Where(mask, 0, -100)")
+
+
+@checks("Attention")
+def attention(unit: Unit, target: Target) -> Refusal | None:
+    return (
+        _contrib(unit, "export the model before onnxruntime's transformer optimiser fuses the attention")
+        or _require_whole_cache(unit)
+        or require_absent(unit, "nonpad_kv_seqlen", 6, "express the padding in attn_mask")
+        or _require_unset(unit, "softmax_precision", "drop the attribute")
+        or require_positive(unit, "scale", 1.0)
+        or require_rank(unit, "query", unit.input(0), 3, 4)
+        or require_dtype(unit, "query", unit.input(0), _FLOATS)
+        or _require_float_mask(unit)
+        or require_kernel(unit, target, "Attention")
+    )
+
+
+@checks("GroupQueryAttention")
+def group_query_attention(unit: Unit, target: Target) -> Refusal | None:
+    window, cache = integer(unit, "local_window_size", -1), dims(unit.output(1))
+    if len(cache) != 4:
+        return Refusal("output", "GroupQueryAttention has no present_key output of rank 4", "export it with its cache")
+    if window != -1 and window < cache[2]:
+        return wrong_attribute(unit, "local_window_size", window, f"-1, or at least the cache's {cache[2]}", _DECOMPOSE)
+    refusals = [require_absent(unit, role, position, _DECOMPOSE) for position, role in _GQA_EXTRAS.items()]
+    refusals += [require_attribute(unit, name, usual, (usual,), _DECOMPOSE) for name, usual in _GQA_DEFAULTS.items()]
+    return (
+        next(filter(None, refusals), None)
+        or _require_unset(unit, "kv_cache_bit_width", "keep the cache in float")
+        or require_kernel(unit, target, "Attention")
+    )
+
+
+@checks("RotaryEmbedding")
+def rotary_embedding(unit: Unit, target: Target) -> Refusal | None:
+    remedy = "export the rotation as Mul, Add and Concat"
+    if target.is_gpu:
+        return Refusal("backend", "RotaryEmbedding is implemented only for HTP", remedy)
+    return (
+        _contrib(unit, f"use ONNX's RotaryEmbedding (opset 23), or {remedy}")
+        or require_dtype(unit, "input", unit.input(0), _FLOATS)
+        or _require_fed_positions(unit)
+        or require_kernel(unit, target, "RotaryEmbedding")
+    )
+
+
+def _require_fed_positions(unit: Unit) -> Refusal | None:
+    positions = unit.input(3)
+    if positions is None or not positions.constant:
+        return None
+    reason = "RotaryEmbedding's position_ids are constant; accepted: computed or fed at run time, or none"
+    return Refusal("operand", reason, "gather the caches by position when exporting, and leave position_ids out")

@@ -1,0 +1,155 @@
+"""Conv and ConvTranspose."""
+
+import math
+
+from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.support.gpu import known_broken
+from qnnlint.qnn.support.kernels import after_layout, refuse_without_fp16, require_operands, require_stored_scales
+from qnnlint.qnn.support.nn_operands import dims, integers
+from qnnlint.qnn.support.operands import integer
+from qnnlint.qnn.support.refusals import require_rank
+from qnnlint.qnn.support.registry import checks
+from qnnlint.qnn.support.weights import (
+    is_blocked,
+    is_optimised,
+    kernel_weight,
+    require_channel_axis,
+    require_matching_bias,
+    require_whole_blocks,
+)
+from qnnlint.qnn.support.windows import Window, require_covered, require_known_padding, require_undilated, window_of
+from qnnlint.qnn.unit import Operand, Unit
+from qnnlint.target import Target
+
+_AXES = {1: " 1-D", 2: "", 3: " 3-D"}
+_TILE = 8  # rows, and columns of 8-bit values
+_LARGER_KERNEL = "write the dilation into the weight, as a larger kernel with zeros"
+_SLICE_AFTER = "use stride 1, and take every n-th result with a Slice"
+
+
+@checks("Conv", "ConvTranspose")
+def conv(unit: Unit, target: Target) -> Refusal | None:
+    weight, transposed = unit.input(1), unit.op_type == "ConvTranspose"
+    if weight is None:
+        return None
+    blocked = weight.rank == 4 and is_blocked(weight, 1)
+    refusal = require_rank(unit, "input", unit.input(0), 3, 5) or require_known_padding(unit)
+    if refusal is None and transposed:
+        refusal = require_undilated(unit, window_of(unit), _LARGER_KERNEL)
+    if refusal is None and target.is_htp:
+        refusal = (
+            require_whole_blocks(unit, weight, 1) if blocked else require_channel_axis(unit, weight, int(transposed))
+        )
+    if weight.quant is not None and not weight.quant.constant:
+        refusal = refusal or require_stored_scales(unit)
+    return refusal or after_layout(validate_conv(unit, target, blocked=blocked))
+
+
+def validate_conv(unit: Unit, target: Target, *, blocked: bool = False) -> Refusal | None:
+    """What the provider finds once it builds the op."""
+    data, weight, window = unit.input(0), unit.input(1), window_of(unit)
+    group, filters, forward = integer(unit, "group", 1), dims(weight), unit.op_type != "ConvTranspose"
+    if data is None or weight is None:
+        return None
+    if forward and (refusal := _require_computable_padding(unit, window)):
+        return refusal
+    depthwise = forward and len(window.sizes) < 3 and data.dims[1] == group == filters[0]
+    kernel = ("Conv depthwise" if depthwise else "Conv" if forward else "ConvTranspose") + _AXES[len(window.sizes)]
+    operands = {"weight": kernel_weight(unit, target, blocked=blocked), "bias": unit.input(2)}
+    halves_one_axis = depthwise and window.strides in ((2,), (1, 2), (2, 1))
+    refusal = require_operands(unit, target, kernel, data, operands)
+    if target.is_gpu:
+        awkward = group == 2 and filters[1:2] == (3,)
+        return refusal or (known_broken("Conv with 2 groups of 3 channels") if awkward else None)
+    return (
+        refusal
+        or (_require_pointwise(unit, weight, target) if blocked else None)
+        or require_matching_bias(unit, weight, requantised=data.rank > 3 and unit.op_type != "QLinearConv")
+        or (_require_depthwise_window if depthwise else _require_plane_window)(unit, data, window)
+        or (refuse_without_fp16(unit, target, "by channel with stride 2 on one axis") if halves_one_axis else None)
+        or (None if forward else _require_computed_end(unit, data, window) or _require_few_groups(unit, weight))
+        or (_require_volume_window(unit, window) if len(window.sizes) == 3 else None)
+    )
+
+
+def _require_computable_padding(unit: Unit, window: Window) -> Refusal | None:
+    if window.same and window.dilated:
+        reason = f"{unit.op_type} has both dilations and auto_pad={unit.attribute('auto_pad')}"
+        return Refusal(
+            "attribute", f"{reason}; accepted: explicit pads", "replace auto_pad with the pads it stands for"
+        )
+    return require_covered(unit, window, "crashes")
+
+
+def _require_pointwise(unit: Unit, weight: Operand, target: Target) -> Refusal | None:
+    optimised = is_optimised(unit, weight, target)
+    fits = unit.op_type == "Conv" if optimised else integer(unit, "group", 1) == 1
+    if fits and weight.dims[2:] == (1, 1):
+        return None
+    reason = f"{unit.op_type}'s weight is blocked; accepted: blocks only in a 1x1 Conv of one group"
+    return Refusal("quantisation", reason, "quantise this weight per channel")
+
+
+def _steps(window: Window) -> str:
+    return f"strides={list(window.strides)} and dilations={list(window.dilations)}"
+
+
+def _require_depthwise_window(unit: Unit, data: Operand, window: Window) -> Refusal | None:
+    quantised, strides = data.quant is not None, window.strides
+    if window.dilated and window.strided and not (quantised and strides == window.dilations == (2, 2)):
+        reason = f"depthwise {unit.op_type} has {_steps(window)}; accepted: either, but not both"
+        return Refusal("attribute", reason, f"{_SLICE_AFTER}, or {_LARGER_KERNEL}")
+    if quantised and len(strides) == 2 and window.sizes[0] > 1 and max(strides) > 2 and strides not in ((3, 3), (4, 4)):
+        reason = f"quantised depthwise {unit.op_type} with strides={list(strides)} validates and then fails to compile"
+        accepted = "strides up to 2, [3, 3] or [4, 4]"
+        return Refusal("attribute", f"{reason}; accepted: {accepted}", _SLICE_AFTER, effect="fails")
+    return None
+
+
+def _require_plane_window(unit: Unit, data: Operand, window: Window) -> Refusal | None:
+    wide = data.quant is not None and data.dtype.endswith("16") and len(window.sizes) == 2
+    if not (wide and window.dilated and window.strided) or window.strides == window.dilations == (4, 4):
+        return None
+    reason = f"16-bit {unit.op_type} with {_steps(window)} validates and then fails to compile"
+    remedy = f"quantise it to 8 bits, or {_SLICE_AFTER}"
+    return Refusal("attribute", f"{reason}; accepted: either, but not both", remedy, effect="fails")
+
+
+def _require_computed_end(unit: Unit, data: Operand, window: Window) -> Refusal | None:
+    """HTP computes a ConvTranspose in whole strides and tiles. The output may run on into the last tile, no further.
+
+    Padding at the start, a depthwise weight, or stride 2 into very few channels each select another kernel.
+    """
+    axes, narrow = len(window.sizes), data.quant is not None and data.dtype.endswith("8")
+    outward, inward = math.prod(dims(unit.input(1))[1:2]), data.dims[1] // max(integer(unit, "group", 1), 1)
+    padded = unit.attribute("output_shape") is None and any(integers(unit, "pads", 2 * axes, 0)[:axes])
+    few = window.strides == (2, 2) and (outward * integer(unit, "group", 1) == 1 if narrow else outward <= 4)
+    if window.same or padded or inward == outward == 1 or few:
+        return None
+    tiles = (0, _TILE * (max(window.strides) <= 2), _TILE if narrow else _TILE // 2)[-axes:]
+    for axis, (tile, result) in enumerate(zip(tiles, dims(unit.output())[2:], strict=False)):
+        stride = window.strides[axis]
+        computed = _round_up((window.sizes[axis] - 1) * stride + window.kernel[axis], stride)
+        if tile and result > _round_up(computed, tile):
+            reason = "ConvTranspose's output_padding or output_shape reaches past its last computed tile"
+            remedy = "leave it out, and extend the output with a Pad before the bias is added"
+            return Refusal("attribute", f"{reason}, which validates and then fails to compile", remedy, effect="fails")
+    return None
+
+
+def _require_few_groups(unit: Unit, weight: Operand) -> Refusal | None:
+    if weight.quant is None or not weight.quant.per_channel or integer(unit, "group", 1) <= math.prod(weight.dims[1:2]):
+        return None
+    reason = "ConvTranspose has a per-channel weight with fewer scales than groups, and fails to compile"
+    return Refusal("quantisation", reason, "quantise this weight per tensor", effect="fails")
+
+
+def _round_up(size: int, step: int) -> int:
+    return size + -size % step
+
+
+def _require_volume_window(unit: Unit, window: Window) -> Refusal | None:
+    if window.dilations[0] == 1 and not (window.dilated and max(window.strides[1:]) > 1):
+        return None
+    accepted = "no dilation in depth, and none at all when height or width is strided"
+    return Refusal("attribute", f"3-D {unit.op_type} has {_steps(window)}; accepted: {accepted}", _LARGER_KERNEL)

@@ -1,0 +1,50 @@
+"""Einsum, of which the provider knows five shapes of equation."""
+
+import re
+from functools import cache
+
+from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.ops.matrices import batch_words
+from qnnlint.qnn.support.gpu import known_broken
+from qnnlint.qnn.support.kernels import require_kernel
+from qnnlint.qnn.support.refusals import require_rank
+from qnnlint.qnn.support.registry import checks
+from qnnlint.qnn.unit import Unit
+from qnnlint.target import Target
+
+_PRODUCT, _BROADCAST, _SUM = "product", "broadcast product", "multiply and sum"
+_REMEDY = "write it with MatMul and Transpose"
+
+
+@cache
+def _lowering(equation: str) -> str:
+    match = re.fullmatch(r"([A-Za-z]{2,}),([A-Za-z]{2,})->([A-Za-z]{2,})", equation.replace(" ", ""))
+    if match is None:
+        return ""
+    a, b, y = match.groups()
+    if len(a) == len(b) == len(y):
+        batched = a[:-2] == b[:-2] == y[:-2] and a[-2] == y[-2]
+        if batched and b[-2:] in (a[-1] + y[-1], y[-1] + a[-1]):
+            return _PRODUCT
+        if len(a) == 4 and a[0] == b[0] == y[0] and (a[3], a[1], b[1]) == (y[3], b[3], y[1]):
+            return _PRODUCT
+    if (len(a), len(b), len(y)) == (4, 3, 4) and a[:3] == y[:3] and b[1:] == y[3] + a[3]:
+        return {a[2]: _SUM, a[1]: _BROADCAST}.get(b[0], "")
+    return ""
+
+
+@checks("Einsum")
+def einsum(unit: Unit, target: Target) -> Refusal | None:
+    equation, data = unit.attribute("equation", ""), unit.input(0)
+    lowering = _lowering(equation) if isinstance(equation, str) else ""
+    if not lowering:
+        accepted = "matrix products such as bij,bjk->bik or bid,bjd->bij, with every axis named"
+        return Refusal("attribute", f"Einsum has the equation {equation}; accepted: {accepted}", _REMEDY)
+    if lowering == _SUM and (target.is_gpu or (data is not None and data.quant is not None)):
+        where = "on the GPU" if target.is_gpu else "when quantised"
+        return Refusal("attribute", f"Einsum with the equation {equation} is not implemented {where}", _REMEDY)
+    if target.is_gpu:
+        broken = known_broken("an Einsum that broadcasts its second input") if lowering == _BROADCAST else None
+        return broken or require_kernel(unit, target, "Einsum")
+    kernel = "Einsum" + batch_words(unit)
+    return require_rank(unit, "input", data, 2, 5) or require_kernel(unit, target, kernel, "weight")

@@ -1,0 +1,111 @@
+"""Ops that carry their own packed, block-quantised weights."""
+
+from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.support.kernels import require_kernel
+from qnnlint.qnn.support.nn_operands import require_absent
+from qnnlint.qnn.support.operands import integer
+from qnnlint.qnn.support.refusals import (
+    fatal,
+    require_attribute,
+    require_constant,
+    require_dtype,
+    require_rank,
+    wrong_attribute,
+    wrong_rank,
+)
+from qnnlint.qnn.support.registry import checks
+from qnnlint.qnn.support.weights import BLOCK_MULTIPLES, optimises_blocks
+from qnnlint.qnn.unit import Operand, Unit
+from qnnlint.target import Target
+
+_SYMMETRIC_NIBBLES = 0x88
+_FLOATS = ("float32", "float16")
+_SYMMETRIC = "quantise symmetrically (MatMulNBitsQuantizer with is_symmetric=True)"
+
+
+@checks("MatMulNBits")
+def matmul_nbits(unit: Unit, target: Target) -> Refusal | None:
+    bits, data = integer(unit, "bits", 0), unit.input(0)
+    if data is None:
+        return None
+    refusal = _require_gpu_blocks(unit) if target.is_gpu else _require_htp_blocks(unit)
+    if refusal is None and target.is_htp and data.rank != 3:
+        refusal = wrong_rank(unit, "input", data.rank, 3, 3, "reshape the input to [batch, tokens, K]")
+    return (
+        refusal
+        or _require_whole_blocks(unit)
+        or require_absent(unit, "g_idx", 4, "quantise without activation reordering (GPTQ's desc_act)")
+        or require_absent(unit, "bias", 5, "add the bias in a separate Add; saving after CPU optimisation fuses it")
+        or _require_zero_points(unit, target)
+        or (require_dtype(unit, "input", data, _FLOATS) if target.is_gpu else None)
+        or _validate(unit, target, bits)
+    )
+
+
+def _validate(unit: Unit, target: Target, bits: int) -> Refusal | None:
+    """The provider reads the weight and scales without asking whether they are constant, once the input has passed."""
+    in_integers = target.is_htp and bits == 4 and optimises_blocks(unit, target) and _is_symmetric(unit.input(3))
+    refusal = None if in_integers else require_kernel(unit, target, f"MatMulNBits {bits}-bit")
+    computed = require_constant(unit, "weight", unit.input(1)) or require_constant(unit, "scales", unit.input(2))
+    if computed and (refusal is None or refusal.cause == "chip"):
+        return fatal(computed, "crashes")
+    return refusal or require_constant(unit, "zero points", unit.input(3))
+
+
+def _require_gpu_blocks(unit: Unit) -> Refusal | None:
+    remedy = "quantise with MatMulNBitsQuantizer(bits=4, block_size=32)"
+    return require_attribute(unit, "bits", 0, (4,), remedy) or require_attribute(unit, "block_size", 0, (32,), remedy)
+
+
+def _require_htp_blocks(unit: Unit) -> Refusal | None:
+    bits, block = integer(unit, "bits", 0), integer(unit, "block_size", 0)
+    if bits not in BLOCK_MULTIPLES:
+        return wrong_attribute(unit, "bits", bits, "2, 4 or 8", "quantise with MatMulNBitsQuantizer(bits=4)")
+    if block > 0 and block % BLOCK_MULTIPLES[bits] == 0:
+        return None
+    return wrong_attribute(unit, "block_size", block, f"a multiple of {BLOCK_MULTIPLES[bits]}", "use block_size=32")
+
+
+def _require_whole_blocks(unit: Unit) -> Refusal | None:
+    depth, block = integer(unit, "K", 0), integer(unit, "block_size", 1)
+    if depth % block == 0:
+        return None
+    fits = next((size for size in (128, 64, 32, 16) if depth % size == 0), 0)
+    remedy = f"quantise it with block_size={fits}" if fits else "leave this MatMul out (nodes_to_exclude)"
+    return wrong_attribute(unit, "K", depth, f"a multiple of block_size, {block}", remedy)
+
+
+def _is_symmetric(zero_points: Operand | None) -> bool:
+    return zero_points is None or all((chunk == _SYMMETRIC_NIBBLES).all() for chunk in zero_points.tensor.chunks())
+
+
+def _require_zero_points(unit: Unit, target: Target) -> Refusal | None:
+    zero_points = unit.input(3)
+    if zero_points is None:
+        return None
+    if zero_points.dtype != "uint8":
+        reason = f"MatMulNBits's zero points are {zero_points.dtype}; accepted: packed uint8, or none"
+        return Refusal("dtype", reason, "quantise with the default or RTN algorithm; HQQ writes float zero points")
+    if target.is_gpu and not _is_symmetric(zero_points):
+        return Refusal("quantisation", "MatMulNBits is asymmetric; accepted on the GPU: every zero point 8", _SYMMETRIC)
+    return None
+
+
+@checks("GatherBlockQuantized")
+def gather_block_quantized(unit: Unit, target: Target) -> Refusal | None:
+    if target.is_htp:
+        remedy = "leave Gather out of op_types_to_quantize, so that the embedding table stays a plain Gather"
+        return Refusal("backend", "GatherBlockQuantized is implemented only for the GPU", remedy)
+    block = integer(unit, "block_size", 128)
+    if block < 16 or block & (block - 1):
+        return wrong_attribute(unit, "block_size", block, "a power of two from 16", "quantise with block_size=32")
+    return (
+        require_attribute(unit, "bits", 4, (4,), "quantise the table to 4 bits")
+        or require_attribute(unit, "quantize_axis", 1, (1,), "quantise the table along axis 1")
+        or require_absent(unit, "zero_points", 3, _SYMMETRIC)
+        or require_dtype(unit, "table", unit.input(0), ("uint8", "int4"))
+        or require_rank(unit, "table", unit.input(0), 2, 2)
+        or require_dtype(unit, "scales", unit.input(2), _FLOATS)
+        or require_constant(unit, "table", unit.input(0))
+        or require_constant(unit, "scales", unit.input(2))
+    )

@@ -1,0 +1,100 @@
+"""Resize and Upsample."""
+
+from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.support.kernels import after_layout, require_kernel
+from qnnlint.qnn.support.nn_operands import dims, values
+from qnnlint.qnn.support.refusals import either, require_attribute, require_constant, require_dtype, require_rank
+from qnnlint.qnn.support.registry import checks
+from qnnlint.qnn.unit import Unit
+from qnnlint.target import Target
+
+_COORDINATES, _TENSORFLOW = "coordinate_transformation_mode", "tf_half_pixel_for_nn"
+_TRANSFORMS = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", _TENSORFLOW)
+_ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+_SCALE_TOLERANCE = 1e-5
+
+
+def _kernel(mode: str, rank: int) -> str:
+    if rank == 4 or mode == "cubic":
+        return f"Resize {'bilinear' if mode == 'linear' else mode}"
+    return f"Resize {mode} {1 if rank < 4 else 3}-D"
+
+
+def _require_spatial(unit: Unit, target: Target) -> Refusal | None:
+    refusal = require_rank(unit, "input", unit.input(0), 3, 5 if target.is_htp else 8)
+    if refusal is not None or dims(unit.input(0))[:2] == dims(unit.output())[:2]:
+        return refusal
+    reason = f"{unit.op_type} changes the batch or channel axis; accepted: only the axes after them"
+    return Refusal("shape", reason, "transpose the input to channels-first, so that the resized axes come last")
+
+
+def _roundings(transform: str, rank: int) -> tuple[str, ...]:
+    """The values of `nearest_mode` that HTP accepts."""
+    if rank == 4:
+        return ("floor", "round_prefer_ceil") if transform == "asymmetric" else _ROUNDINGS
+    if transform == "align_corners":
+        return ("round_prefer_ceil",)
+    return () if transform == "pytorch_half_pixel" else ("floor",)
+
+
+def _require_rounding(unit: Unit, transform: str, rank: int) -> Refusal | None:
+    rounding, accepted = unit.attribute("nearest_mode", _ROUNDINGS[0]), _roundings(transform, rank)
+    # The provider lets this one through to the validator.
+    late = rank != 4 and transform == "align_corners" and rounding == "floor"
+    if rounding in accepted:
+        return None
+    reason = f"nearest Resize of rank {rank} with {transform} has nearest_mode={rounding}"
+    remedy = f"use {_COORDINATES}=asymmetric with nearest_mode=floor, as PyTorch's nearest mode exports"
+    refusal = Refusal("attribute", f"{reason}; accepted: {either(accepted) or 'none'}", remedy)
+    return after_layout(refusal) if late else refusal
+
+
+def _require_exact_scales(unit: Unit) -> Refusal | None:
+    scales, before, after = values(unit.input(2)), dims(unit.input(0)), dims(unit.output())
+    exact = [new / max(old, 1) for old, new in zip(before, after, strict=False)]
+    if len(scales) == len(exact) and all(abs(a - b) <= _SCALE_TOLERANCE for a, b in zip(scales, exact, strict=True)):
+        return None
+    if not scales:
+        return require_constant(unit, "scales", unit.input(2))
+    reason = "cubic Resize has scales that are not output size / input size for every axis"
+    return Refusal("operand", reason, "give the output's sizes instead of scales")
+
+
+def _require_tensorflow_form(unit: Unit, rank: int) -> Refusal | None:
+    if rank == 4 and unit.attribute("mode", "nearest") == "nearest" and unit.attribute("nearest_mode") == "floor":
+        return None
+    reason = f"Resize with {_TENSORFLOW} is accepted only at rank 4, in nearest mode with nearest_mode=floor"
+    return Refusal("attribute", reason, f"use {_COORDINATES}=half_pixel")
+
+
+@checks("Resize")
+def resize(unit: Unit, target: Target) -> Refusal | None:
+    mode, transform = unit.attribute("mode", "nearest"), unit.attribute(_COORDINATES, "half_pixel")
+    rank = len(dims(unit.input(0)))
+    refusal = (
+        require_attribute(unit, "antialias", 0, (0,), "export with antialias=False, or resize before the model")
+        or require_attribute(unit, "mode", "nearest", ("nearest", "linear", "cubic"))
+        or require_attribute(unit, _COORDINATES, "half_pixel", _TRANSFORMS, "use half_pixel; crop with a Slice")
+        or _require_spatial(unit, target)
+    )
+    if refusal is None and transform == _TENSORFLOW:
+        refusal = _require_tensorflow_form(unit, rank)
+    elif refusal is None and mode == "nearest" and target.is_htp:
+        refusal = _require_rounding(unit, transform, rank)
+    elif refusal is None and mode == "cubic":
+        refusal = _require_exact_scales(unit)
+    return refusal or after_layout(require_kernel(unit, target, _kernel(mode, rank)))
+
+
+@checks("Upsample")
+def upsample(unit: Unit, target: Target) -> Refusal | None:
+    mode = unit.attribute("mode", "nearest")
+    nearest = target.is_htp and mode == "nearest"
+    return (
+        require_attribute(unit, "mode", "nearest", ("nearest", "linear", "cubic"))
+        or _require_spatial(unit, target)
+        or (require_dtype(unit, "input", unit.input(0), ("float32",)) if target.is_gpu else None)
+        or after_layout(require_constant(unit, "scales", unit.input(1)))
+        or after_layout(require_rank(unit, "input", unit.input(0), 4, 4) if nearest else None)
+        or after_layout(require_kernel(unit, target, _kernel(mode, len(dims(unit.input(0))))))
+    )

@@ -1,0 +1,38 @@
+"""Ops that make a tensor rather than transform one, and the matrix inverse."""
+
+from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.ops.conversion import cast_form
+from qnnlint.qnn.support.measured import measured
+from qnnlint.qnn.support.operands import edge_float64, first, result
+from qnnlint.qnn.support.refusals import require_constant
+from qnnlint.qnn.support.registry import checks
+from qnnlint.qnn.unit import Unit
+from qnnlint.target import Target
+
+
+@checks("Bernoulli")
+def bernoulli(unit: Unit, target: Target) -> Refusal | None:
+    """The provider compares the input with uniform noise, and casts the outcome."""
+    output = result(unit)
+    return measured(unit, target) or edge_float64(output) or measured(unit, target, cast_form(output), element="bool")
+
+
+@checks("RandomNormalLike", "RandomUniformLike")
+def random_like(unit: Unit, target: Target) -> Refusal | None:
+    """The input lends only its shape."""
+    return edge_float64(first(unit)) or measured(unit, target, operand=result(unit))
+
+
+@checks("Range")
+def range_(unit: Unit, target: Target) -> Refusal | None:
+    for role, operand in zip(("start", "limit", "delta"), unit.inputs, strict=False):
+        if refusal := require_constant(unit, role, operand):
+            return refusal
+    return None
+
+
+@checks("Inverse")
+def inverse(unit: Unit, target: Target) -> Refusal | None:
+    if first(unit).dims[-2:] != (2, 2):
+        return Refusal("shape", "Inverse only takes 2x2 matrices", "invert larger ones in the application")
+    return measured(unit, target)

@@ -1,0 +1,13 @@
+"""Ops that the provider claims before it has seen that their shapes are static."""
+
+from qnnlint.qnn.ops.recurrent import require_plain_cell
+from qnnlint.qnn.unit import Unit
+
+
+def claims_unseen(unit: Unit) -> bool:
+    if unit.op_type == "GRU":
+        return require_plain_cell(unit) is None
+    result = unit.output()
+    if unit.op_type != "RoiAlign" or result is None:
+        return False
+    return result.tensor.static_shape is not None and unit.attribute("mode", "avg") == "avg"

@@ -1,0 +1,96 @@
+"""Holds a unit's operands against the forms that its HTP kernel takes."""
+
+from collections.abc import Mapping
+
+from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.support import table
+from qnnlint.qnn.support.explain import wrong_input, wrong_operand
+from qnnlint.qnn.support.forms import ASYMMETRIC, OUTPUT, PER_CHANNEL, PER_TENSOR, Form, symmetric_form, zero_point_kind
+from qnnlint.qnn.support.gpu_kernels import gpu_verdict
+from qnnlint.qnn.support.kernel_table import row
+from qnnlint.qnn.support.refusals import not_constant
+from qnnlint.qnn.unit import Operand, Unit
+from qnnlint.target import Target
+
+# 4-bit activations run on the 8-bit kernels.
+_WIDENED = {"quint4": "quint8", "qint4": "qint8"}
+# The provider computes float64 as float32, except where it is an input or output of the model.
+_NARROWED = {"float64": "float32"}
+
+
+def _form(operand: Operand, marks: Mapping[Form, str]) -> Form:
+    """Zero points are read only where they matter."""
+    form = symmetric_form(operand)
+    if operand.quant is None:
+        return form
+    if form.granularity != PER_CHANNEL and marks.get(form) == marks.get(form._replace(zero_point=ASYMMETRIC)):
+        return form
+    return form._replace(zero_point=zero_point_kind(operand))
+
+
+def _has_float64_edge(unit: Unit) -> bool:
+    return any(operand.at_edge and operand.dtype == "float64" for operand in unit.inputs + unit.outputs if operand)
+
+
+def require_kernel(unit: Unit, target: Target, kernel: str, *roles: str) -> Refusal | None:
+    """Judge the types and quantisation of the input, of the operands after it, named by `roles`, and of the output."""
+    operands = dict(zip(roles, unit.inputs[1:], strict=False))
+    return require_operands(
+        unit, target, kernel, unit.inputs[0], {**operands, OUTPUT: next(filter(None, unit.outputs), None)}
+    )
+
+
+def require_operands(
+    unit: Unit, target: Target, kernel: str, data: Operand | None, operands: Mapping[str, Operand | None]
+) -> Refusal | None:
+    """A validator's refusal falls back; a form that validates and then breaks the compiler is fatal."""
+    if data is None:
+        return None
+    if target.is_gpu:
+        return gpu_verdict(unit, kernel, data)
+    if data.quant is not None and (refusal := require_stored_scales(unit)):
+        return refusal
+    stand_ins = _WIDENED if data.dtype != "float64" or _has_float64_edge(unit) else _NARROWED
+    from_input = symmetric_form(data)
+    element = stand_ins.get(from_input.element, from_input.element)
+    taken = row(kernel, element, table.class_of(target))
+    if not taken or from_input.granularity not in ("", PER_TENSOR):
+        return wrong_input(unit, target, kernel, from_input)
+    breaks = None
+    for role, marks in taken.items():
+        operand = operands.get(role)
+        if operand is None:
+            continue
+        form = symmetric_form(operand) if role == OUTPUT else _form(operand, marks)
+        if role == OUTPUT or not (form.constant and form.granularity):
+            form = form._replace(dtype=stand_ins.get(form.element, form.element).removeprefix("q"))
+        mark = marks.get(form, table.REFUSED)
+        if mark != table.ACCEPTED:
+            refusal = wrong_operand(unit, target, kernel, element, role, form, mark)
+            if mark == table.REFUSED:
+                return refusal
+            breaks = breaks or refusal
+    return breaks
+
+
+def require_stored_scales(unit: Unit) -> Refusal | None:
+    if all(operand.quant.constant for operand in unit.inputs + unit.outputs if operand and operand.quant):
+        return None
+    return not_constant(unit, "scales and zero points", "quantise statically, with quantize_static")
+
+
+def after_layout(refusal: Refusal | None) -> Refusal | None:
+    """A layout-sensitive op meets the validator only once it is made channels-last, which the CPU cannot run."""
+    if refusal is None or refusal.effect != "cpu":
+        return refusal
+    reason = f"{refusal.reason} (found only after the op is made channels-last, too late to fall back)"
+    return refusal._replace(reason=reason, effect="fails")
+
+
+def refuse_without_fp16(unit: Unit, target: Target, form: str) -> Refusal | None:
+    """For a form that the compiler rewrites into ops that it has only in fp16."""
+    data = unit.input(0)
+    if table.class_of(target) != table.WITHOUT_FP16_CLASS or data is None or data.dtype != "float32":
+        return None
+    reason = f"on {target.chip.part}, float32 {unit.op_type} {form} validates and then fails to compile"
+    return Refusal("chip", reason, "convert the model to float16, or quantise it", effect="fails")

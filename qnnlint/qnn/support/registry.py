@@ -1,0 +1,21 @@
+"""Op checks, looked up as the provider looks up its builders: by op type alone."""
+
+from collections.abc import Callable
+
+from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.unit import Unit
+from qnnlint.target import Target
+
+Check = Callable[[Unit, Target], Refusal | None]
+
+CHECKS: dict[str, Check] = {}
+
+
+def checks(*op_types: str) -> Callable[[Check], Check]:
+    """Register the whole verdict for these op types. It sees only units whose shapes are static."""
+
+    def register(check: Check) -> Check:
+        CHECKS.update(dict.fromkeys(op_types, check))
+        return check
+
+    return register

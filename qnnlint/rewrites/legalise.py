@@ -1,0 +1,93 @@
+"""Searches for nodes that compute what a refused node does and that the target takes, every one."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from qnnlint.model.graph import Node
+from qnnlint.rewrites.attempts import ATTEMPTS, ATTEMPTS_WITHOUT_FLOAT
+from qnnlint.rewrites.edit import Edit, Request
+from qnnlint.rewrites.recipe import Recipe
+from qnnlint.rewrites.recipes import calibrated
+from qnnlint.rewrites.recipes.quantised import run_in_float
+from qnnlint.rewrites.site import Site
+from qnnlint.rewrites.sketch import needed_for
+from qnnlint.target import Target
+
+_DEEPEST = 6  # recipes applied to what recipes made
+_MOST_FAILURES = 24
+
+
+def legalise(node: Node, site: Site, target: Target, request: Request) -> Edit | None:
+    """The first edit that works, safe if there is one."""
+    if any(tensor.container != "tensor" for tensor in node.reads() + node.writes()):
+        return None
+    floats = any("float" in tensor.dtype and not tensor.constant for tensor in node.reads())
+    needs_quantising = lacks_float(target) and floats and not site.dequantiser(node.input(0))
+    edit = None if needs_quantising else _Search(target, unsafe=False).run(node, site, request)
+    return edit or (_Search(target, unsafe=True).run(node, site, request) if request.unsafe else None)
+
+
+def legalise_cure(cures: Sequence[Recipe], node: Node, site: Site, target: Target, request: Request) -> Edit | None:
+    """The first of these recipes that fits, with whatever the target refuses of its nodes mended in turn."""
+    for cure in cures:
+        # Without float, the nearest to running in float is to run in 16 bits.
+        for recipe in calibrated.FINELY if cure is run_in_float and lacks_float(target) else (cure,):
+            allowed = request.allows(recipe.remedy, node)
+            if allowed and (edit := _Search(target, unsafe=request.unsafe).follow(recipe, node, site, deep=True)):
+                return edit
+    return None
+
+
+def lacks_float(target: Target) -> bool:
+    return target.is_htp and not target.chip.has_float
+
+
+class _Search:
+    def __init__(self, target: Target, *, unsafe: bool) -> None:
+        self._target = target
+        attempts = ATTEMPTS_WITHOUT_FLOAT if lacks_float(target) else ATTEMPTS
+        self._attempts = [(recipe, deep) for recipe, deep in attempts if unsafe or recipe.remedy.safe]
+        self._open: list[Hashable] = []
+        self._hopeless: set[Hashable] = set()
+
+    def run(self, node: Node, site: Site, request: Request) -> Edit | None:
+        form = _form(node, site)
+        if form in self._open or form in self._hopeless:
+            return None
+        if len(self._open) == _DEEPEST or len(self._hopeless) > _MOST_FAILURES:
+            return None
+        self._open.append(form)
+        allowed = (attempt for attempt in self._attempts if request.allows(attempt[0].remedy, node))
+        edits = (self.follow(recipe, node, site, deep=deep) for recipe, deep in allowed)
+        edit = next(filter(None, edits), None)
+        self._open.pop()
+        if edit is None:
+            self._hopeless.add(form)
+        return edit
+
+    def follow(self, recipe: Recipe, node: Node, site: Site, *, deep: bool) -> Edit | None:
+        first = recipe.edit(node, site)
+        if first is None:
+            return None
+        nodes, remedies = list(first.replacement), list(first.remedies)
+        inner = site.with_nodes(nodes)
+        # The last first: mending a node may leave the DQ before it unread.
+        for refused in reversed(site.refused(nodes, self._target)):
+            if refused not in nodes:
+                continue
+            edit = self.run(refused, inner, Request(unsafe=True)) if deep else None
+            if edit is None:
+                return None
+            at = nodes.index(refused)
+            nodes = needed_for(node, [*nodes[:at], *edit.replacement, *nodes[at + 1 :]])
+            remedies += edit.remedies
+        return Edit(node, tuple(nodes), tuple(dict.fromkeys(remedies)))
+
+
+def _form(node: Node, site: Site) -> Hashable:
+    """All that decides whether a node is taken."""
+    sources = [site.dequantiser(tensor) for tensor in node.reads()]
+    tensors = node.reads() + node.writes() + [source.reads()[0] for source in sources if source is not None]
+    operands = tuple((tensor.dtype, tensor.shape, tensor.constant) for tensor in tensors)
+    return node.qualified_type, repr(sorted(node.attributes.items())), operands

@@ -1,0 +1,57 @@
+"""Results that are known ahead of time, and tensors without elements, which HTP refuses or crashes on."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.edit import require
+from qnnlint.rewrites.recipe import recipe
+from qnnlint.rewrites.sketch import Sketch, dims, evaluate, numpy_type, result, size, value, weights
+
+
+@recipe("compute ahead of time what depends only on constants")
+def fold_constant(s: Sketch, node: Node) -> list[Tensor]:
+    require(node.inputs and not node.is_qdq and all(x.constant for x in node.reads() + node.writes()))
+    return s.like(node, *node.inputs)
+
+
+@recipe("replace an empty result by a constant")
+def fold_empty_result(s: Sketch, node: Node) -> list[Tensor | None]:
+    require(all(size(output) == 0 for output in node.writes()))
+    return [output and s.constant(np.zeros(dims(output)), output.dtype) for output in node.outputs]
+
+
+@recipe("leave empty operands out of a Concat", "Concat")
+def drop_empty_operands(s: Sketch, node: Node) -> Tensor:
+    parts = [x for x in node.reads() if size(x)]
+    require(len(parts) < len(node.inputs))
+    return s.concat(parts, node.attributes["axis"])
+
+
+@recipe("replace what is computed from empty tensors by a constant")
+def fold_empty_operands(s: Sketch, node: Node) -> Tensor:
+    require(not node.domain and not node.subgraphs and not node.op_type.startswith("Random"))
+    require(any(size(x) == 0 for x in node.reads()) and all(x.constant or size(x) == 0 for x in node.reads()))
+
+    def elements(x: Tensor) -> NDArray[Any]:
+        return weights(x) if size(x) else np.zeros(dims(x), numpy_type(x.dtype))
+
+    def compute() -> object:
+        operands = [None if x is None else elements(x) for x in node.inputs]
+        return evaluate(node.op_type, node.opset, operands, **node.attributes)
+
+    return s.later(result(node).dtype, dims(result(node)), compute)
+
+
+@recipe("write in a shape that is fixed, but that the runtime does not work out")
+def declare_shape(s: Sketch, node: Node) -> list[Tensor]:
+    def literal(x: Tensor | None) -> Tensor | None:
+        return s.constant(value(x), x.dtype) if x and x.constant and not x.stored and x.dtype == "int64" else x
+
+    operands = [literal(x) for x in node.inputs]
+    if any(x.static_shape is None for x in node.reads()):  # they follow once the nodes before are mended
+        require(operands != list(node.inputs))
+        return s.same(node, operands)
+    return s.like(node, *operands)

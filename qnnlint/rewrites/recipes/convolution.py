@@ -1,0 +1,92 @@
+"""Convolutions that HTP refuses, or computes wrongly."""
+
+import math
+
+import numpy as np
+
+from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.edit import require
+from qnnlint.rewrites.recipe import recipe
+from qnnlint.rewrites.recipes.indexing import spaced
+from qnnlint.rewrites.recipes.windows import Window, windows
+from qnnlint.rewrites.sketch import Sketch, dims, operand, result, size, weights
+
+_MOST_PATCH_ELEMENTS = 1 << 20
+
+
+@recipe("fill a dilated kernel with zeros", "Conv", "ConvTranspose")
+def undilate_kernel(s: Sketch, node: Node) -> list[Tensor]:
+    kernel, dilations = operand(node, 1), node.attributes.get("dilations", ())
+    require(kernel.constant and any(dilation > 1 for dilation in dilations))
+    spans = [(width - 1) * dilation + 1 for width, dilation in zip(dims(kernel)[2:], dilations, strict=True)]
+    shape = (*dims(kernel)[:2], *spans)
+
+    def spread() -> object:
+        filled = np.zeros(shape, np.float64)
+        filled[tuple(slice(None, None, step) for step in (1, 1, *dilations))] = weights(kernel)
+        return filled
+
+    wide = s.later(kernel.dtype, shape, spread)
+    return s.like(node, operand(node), wide, *node.inputs[2:], dilations=None, kernel_shape=None)
+
+
+@recipe("write ConvTranspose as a Conv over spaced-out input", "ConvTranspose")
+def lower_conv_transpose(s: Sketch, node: Node) -> Tensor:
+    x, kernel = operand(node), operand(node, 1)
+    (inward, outward, *widths), groups = dims(kernel), node.attributes.get("group", 1)
+    rank, mode = len(widths), node.attributes.get("auto_pad", "NOTSET")
+    strides, dilations = (node.attributes.get(name) or (1,) * rank for name in ("strides", "dilations"))
+    pads, extra = (node.attributes.get(name) or (0,) * rank for name in ("pads", "output_padding"))
+    for axis, stride in enumerate(strides):
+        length, count = dims(x)[axis + 2], dims(result(node))[axis + 2]
+        reach, before = (widths[axis] - 1) * dilations[axis], pads[axis]
+        if mode.startswith("SAME") or "output_shape" in node.attributes:
+            total = max(0, (length - 1) * stride + extra[axis] + reach + 1 - count)
+            before = total // 2 if mode == "SAME_UPPER" else total - total // 2
+        places = np.arange(count + reach) + before - reach
+        x = spaced(s, x, axis + 2, np.where(places % stride == 0, places // stride, -1))
+    taps = math.prod(widths)
+    flipped = s.take(s.reshape(kernel, (groups, inward // groups, outward, taps)), 3, np.arange(taps)[::-1])
+    flipped = s.reshape(s.transpose(flipped, (0, 2, 1, 3)), (groups * outward, inward // groups, *widths))
+    return s.Conv(x, flipped, *node.reads()[2:], dilations=list(dilations), group=groups)
+
+
+def _patches(s: Sketch, x: Tensor, slides: list[Window]) -> Tensor:
+    """Every window's elements, as `[batch, channels, taps * positions]`."""
+    plane = dims(x)[2:]
+    sources, inside = np.zeros((), np.int64), np.ones((), bool)
+    for axis, window in enumerate(slides):
+        view = [1] * 2 * len(slides)
+        view[axis], view[axis + len(slides)] = window.kernel, window.stops
+        taps = window.taps().T.reshape(view)
+        sources, inside = sources * window.length + taps, inside & (taps >= 0) & (taps < window.length)
+    return spaced(s, s.reshape(x, (*dims(x)[:2], math.prod(plane))), 2, np.where(inside, sources, -1))
+
+
+@recipe("write Conv as a MatMul over gathered patches", "Conv")
+def lower_conv(s: Sketch, node: Node) -> Tensor:
+    x, kernel = operand(node), operand(node, 1)
+    groups, (batch, channels, *plane) = node.attributes.get("group", 1), dims(result(node))
+    depth, count = size(kernel) // channels, math.prod(plane)
+    require(batch * groups * depth * count <= _MOST_PATCH_ELEMENTS)
+    patches = s.reshape(_patches(s, x, windows(node, dims(kernel)[2:])), (batch, groups, depth, count))
+    y = s.reshape(
+        s.MatMul(s.reshape(kernel, (1, groups, channels // groups, depth)), patches), (batch, channels, count)
+    )
+    return y if node.input(2) is None else s.Add(y, s.reshape(operand(node, 2), (channels, 1)))
+
+
+@recipe("pad the input ahead of the Conv", "Conv")
+def pad_outside(s: Sketch, node: Node) -> list[Tensor]:
+    x = operand(node)
+    for axis, window in enumerate(windows(node, dims(node.input(1))[2:]), start=2):
+        x = spaced(s, x, axis, np.arange(-window.before, window.length + window.after))
+    return s.like(node, x, *node.inputs[1:], pads=None, auto_pad=None)
+
+
+@recipe("pad one more column and slice it off, which HTP computes rightly", "Conv")
+def pad_unevenly(s: Sketch, node: Node) -> Tensor:
+    slides = windows(node, dims(node.input(1))[2:])
+    pads = [window.before for window in slides] + [window.after for window in slides]
+    pads[-1] += 1
+    return s.slice(s.like(node, *node.inputs, pads=pads, auto_pad=None)[0], len(slides) + 1, 0, slides[-1].stops)

@@ -1,0 +1,106 @@
+"""For chips without float, where whatever replaces a quantised op has to be quantised as well."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from qnnlint.model.dtypes import DTYPE_BITS, FLOATS
+from qnnlint.model.graph import Node, Tensor
+from qnnlint.ops.quantisation import FIXED_ENCODINGS, Encoding, encoding_of
+from qnnlint.ops.traits import MOVES
+from qnnlint.rewrites.edit import present, require
+from qnnlint.rewrites.grids import spanning_values
+from qnnlint.rewrites.recipe import Recipe, recipe
+from qnnlint.rewrites.recipes import activations
+from qnnlint.rewrites.recipes.quantised import ELEMENTWISE
+from qnnlint.rewrites.sketch import Sketch, dims, evaluate, operand, result, size, value
+
+if TYPE_CHECKING:
+    from qnnlint.model.graph import Array
+    from qnnlint.rewrites.site import Site
+
+_TOP_CODE = 65535
+_SAMPLES = 4097
+LEAST_LOG = 4.0  # HTP's 16-bit Log is wrong with an output that does not reach this far
+OWN_ENCODINGS = {op_type: fixed for (op_type, dtype), fixed in FIXED_ENCODINGS.items() if dtype == "uint16"}
+
+
+def parameters(s: Sketch, encoding: Encoding) -> tuple[Tensor, Tensor]:
+    return s.constant(encoding.scale, "float32"), s.constant(encoding.zero_point, encoding.dtype)
+
+
+def round_trip(s: Sketch, x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    return s.convert("DequantizeLinear", s.convert("QuantizeLinear", x, scale, zero), scale, zero)
+
+
+def rescaled(s: Sketch, x: Tensor, dtype: str = "uint16") -> Tensor:
+    """A quantised `x` less zero.
+
+    The runtime would merge a bare DQ and Q with the pair before them. HTP drops an Add of zero, and gets some Muls by
+    one wrong.
+    """
+    encoding = Encoding(dtype, 2.0 ** (1 - DTYPE_BITS[dtype]), 0)
+    return s.Sub(x, s.convert("DequantizeLinear", s.constant([0], dtype), *parameters(s, encoding)))
+
+
+@recipe("give the op the encoding that HTP writes, and rescale after it", "Add", *OWN_ENCODINGS, *MOVES)
+def rescale_after(s: Sketch, node: Node) -> Tensor:
+    x, *constants = sorted(node.reads(), key=lambda each: each.constant)
+    read = present(encoding_of(present(s.site.dequantiser(x))))
+    require(read.dtype == result(present(s.site.quantiser(node.output()))).dtype)
+    if node.op_type == "Add":  # HTP drops the addition of zero, and the change of encoding with it
+        require(dims(x) == dims(result(node)) and not value(constants[0]).any())
+        return rescaled(s, x, read.dtype)
+    written = OWN_ENCODINGS.get(node.op_type, read)
+    require(written.dtype == read.dtype)
+    return rescaled(s, round_trip(s, s.same(node, node.inputs)[0], *parameters(s, written)), read.dtype)
+
+
+@recipe("write Where as a blend of both values, ahead of quantisation", "Where")
+def blend(s: Sketch, node: Node) -> Tensor:
+    """HTP's 16-bit Where fails to run between some neighbours. Quantised values hold no NaN that could leak."""
+    condition, chosen, other = node.reads()
+    require(chosen.dtype == "float32")
+    share = s.cast(condition, "float32")
+    return s.Add(s.Mul(chosen, share), s.Mul(other, s.Sub(1, share)))
+
+
+def _sturdy(step: Node, site: Site) -> Sequence[Node]:
+    """The step without the ops that HTP mishandles at 16 bits. It drops a Clip within a wider range."""
+    edit = activations.lower_clip.edit(step, site) or blend.edit(step, site)
+    return edit.replacement if edit else (step,)
+
+
+def _quantised(s: Sketch, values: Array) -> Tensor:
+    encoding = spanning_values(values)
+    codes = np.clip(np.rint(values / encoding.scale) + encoding.zero_point, 0, _TOP_CODE)
+    return s.convert("DequantizeLinear", s.constant(codes, "uint16"), *parameters(s, encoding))
+
+
+@recipe("write the function with other ops, each quantised to 16 bits", *ELEMENTWISE, safe=False)
+def quantise_lowering(s: Sketch, node: Node) -> Tensor:
+    """No calibration is needed: the input's own encoding says which values can come."""
+    source = present(s.site.dequantiser(node.input(0)))
+    require(result(present(s.site.quantiser(node.output()))).dtype == "uint16")
+    require(operand(source).dtype == "uint16" and size(operand(source, 1)) == 1)
+    lowerings = (item.edit(node, s.site) for item in vars(activations).values() if isinstance(item, Recipe))
+    lowered = present(next(filter(None, lowerings), None)).replacement
+    steps = [each for step in lowered for each in _sturdy(step, s.site.with_nodes(lowered))]
+    codes = np.linspace(0, _TOP_CODE, _SAMPLES) - (0 if source.input(2) is None else value(source.input(2)).item())
+    samples = {operand(node): (codes * value(source.input(1)).item()).astype(np.float32)}
+    made = {operand(node): operand(node)}
+    for step in steps:
+        output = result(step)
+        arrays = [samples[x] if x in samples else value(x) for x in step.reads()]
+        samples[output] = evaluate(step.op_type, s.opset, arrays, **step.attributes)
+        operands = [made.get(x) or _quantised(s, value(x)) for x in step.reads()]
+        (made[output],) = s.same(step, operands)
+        own = OWN_ENCODINGS.get(step.op_type)
+        if output.dtype in FLOATS and (output is not result(node) or own):
+            reach = np.array([-LEAST_LOG, LEAST_LOG] if step.op_type == "Log" else [])
+            encoding = own or spanning_values(np.append(samples[output], reach))
+            made[output] = round_trip(s, made[output], *parameters(s, encoding))
+    return rescaled(s, made[result(node)]) if steps[-1].op_type in OWN_ENCODINGS else made[result(node)]

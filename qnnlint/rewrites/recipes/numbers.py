@@ -1,0 +1,176 @@
+"""Cures for graphs that HTP accepts and then computes wrongly, or cannot finalise."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import onnx
+
+from qnnlint.model.dtypes import FLOATS
+from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.edit import present, require
+from qnnlint.rewrites.recipe import recipe
+from qnnlint.rewrites.recipes.norms import shrink
+from qnnlint.rewrites.recipes.reductions import reduced_axes
+from qnnlint.rewrites.sketch import Sketch, dims, operand, result, size, value
+
+if TYPE_CHECKING:
+    from qnnlint.model.graph import Array
+
+MASK_FLOOR = -100.0  # exp(-100) is nothing beside 1, and the range still quantises finely
+_HUGE = 1e4
+LOWEST_FLOOR = 1e-6  # fp16 holds this to 1.3%
+LOWEST_DIVISOR = 2e-5  # HTP cannot divide by much less
+_REDUCTIONS = ("ReduceMean", "ReduceSum", "ReduceL2", "GlobalAveragePool")
+_LONGEST_NORM = 4  # nodes from the reduction to the root
+
+
+def _split(node: Node) -> tuple[Tensor, Tensor | None]:
+    """A node's running value and its constant."""
+    running, *others = sorted(node.reads(), key=lambda x: x.constant)
+    return running, next(iter(others), None)
+
+
+@recipe("scale the norm's input down by its peak, so that no square overflows", "Sqrt", "Pow", "ReduceL2")
+def prescale_norm(s: Sketch, node: Node) -> Tensor:
+    """Replaces the norm's root. A fixed factor would serve one size of input, and lose the squares of others."""
+    line = [node]
+    while line[0].op_type not in _REDUCTIONS:
+        require(len(line) < _LONGEST_NORM)
+        line.insert(0, present(s.site.producer(_split(line[0])[0])))
+    reduction, *steps = line
+    x = operand(reduction if reduction.op_type == "ReduceL2" else present(s.site.producer(reduction.input(0))))
+    axes = list(range(2, len(dims(x)))) if reduction.op_type == "GlobalAveragePool" else reduced_axes(reduction)
+    shrunk, peak = shrink(s, x, axes)
+    y = s.like(reduction, s.Mul(shrunk, shrunk) if steps else shrunk, *reduction.inputs[1:])[0]
+    peak = s.reshape(peak, dims(y))
+    for step in steps:
+        running, constant = _split(step)
+        if step.op_type in ("Add", "Max", "Clip"):
+            require(step.input(2) is None)
+            y = s.op("Add" if step.op_type == "Add" else "Max", y, s.Div(s.Div(present(constant), peak), peak))
+        else:
+            require(step.op_type in ("Mul", "Sqrt") or step.input(0) is running)
+            y = s.like(step, *(y if each is running else each for each in step.inputs))[0]
+    return s.Div(y, peak) if node.op_type == "Pow" and value(node.input(1)).item() < 0 else s.Mul(y, peak)
+
+
+@recipe("multiply by the norm's gain last, as Mul(x, gain)", "Mul")
+def gain_last(s: Sketch, node: Node) -> Tensor:
+    gain, x = node.reads()
+    require(size(gain) < size(x) or (gain.constant and not x.constant))
+    return s.Mul(x, gain)
+
+
+@recipe(
+    "run the op on a matrix of rows, at which shape HTP is right",
+    *("Mul", "RMSNormalization", "SimplifiedLayerNormalization", "Softplus"),
+)
+def run_on_rows(s: Sketch, node: Node) -> list[Tensor]:
+    """For a norm that is spelt out, the node is the Mul by its gain, and all of the spelling is copied."""
+    line = [node]
+    while node.op_type == "Mul" and line[0].op_type != "Pow":
+        require(len(line) <= 2 * _LONGEST_NORM)
+        running = [x for x in line[0].reads() if not x.constant]
+        line.insert(0, present(s.site.producer(min(running, key=size))))
+    x = operand(line[0])
+    require(node.attributes.get("axis", -1) in (-1, len(dims(x)) - 1))
+    rows = (size(x) // dims(x)[-1], dims(x)[-1])
+    made = {x: s.reshape(x, rows)}
+    for step in line:
+        if step.op_type == "ReduceMean":
+            require(reduced_axes(step) == [len(dims(x)) - 1])
+            made[result(step)] = s.reduce("ReduceMean", made[operand(step)], [-1])
+            continue
+        operands = [made.get(each) or s.reshape(each, dims(each)[-1:]) for each in step.reads()]
+        if step.op_type == "SimplifiedLayerNormalization":  # ONNX has no schema for it
+            return s.same(replace(step, proto=_without_axis(step)), operands, (result(step).dtype, rows))
+        (made[result(step)],) = s.like(step, *operands, axis=None)
+    return [made[result(node)]]
+
+
+def _without_axis(node: Node) -> onnx.NodeProto:
+    kept = {name: item for name, item in node.attributes.items() if name != "axis"}
+    return onnx.helper.make_node(node.op_type, [], [], **kept)
+
+
+@recipe("multiply as Mul(gain, x), which HTP does not mistake for a GroupNorm with a bias", "Mul")
+def gain_first(s: Sketch, node: Node) -> Tensor:
+    x, gain = node.reads()
+    require(gain.constant and not x.constant)
+    return s.Mul(gain, x)
+
+
+@recipe("subtract the negated bias, so that the runtime makes no Gemm of the layer", "Add")
+def subtract_bias(s: Sketch, node: Node) -> Tensor:
+    x, bias = _split(node)
+    require(present(bias).constant)
+    return s.Sub(x, s.Neg(bias))
+
+
+@recipe("give the scalar factor one axis, so that the provider does not fold it into the Softmax", "Mul")
+def shape_scalar(s: Sketch, node: Node) -> Tensor:
+    x, factor = sorted(node.reads(), key=lambda each: each.constant)
+    require(factor.constant and not dims(factor))
+    return s.Mul(x, s.reshape(factor, (1,)))
+
+
+@recipe("keep two Casts apart, which HTP would merge into one that rounds", "Cast")
+def separate_casts(s: Sketch, node: Node) -> Tensor:
+    source = s.site.producer(node.input(0))
+    first = source if source is not None and source.op_type == "Cast" and operand(node).dtype == "int32" else node
+    require(operand(first).dtype in FLOATS and result(first).dtype == "int32")
+    return s.Max(s.cast(operand(first), "int32"), 1 - 2**31)
+
+
+@recipe("give the norm's gain one element for each channel", "Mul")
+def spread_gain(s: Sketch, node: Node) -> Tensor:
+    x, gain = node.reads()
+    if size(gain) == 1:
+        return s.Mul(x, np.full(dims(x)[-1], value(gain).item()))
+    return s.Mul(s.Mul(x, np.ones(dims(x)[-1])), gain)
+
+
+def _with_constants(s: Sketch, node: Node, mend: Callable[[Array], Array]) -> list[Tensor]:
+    """The node with its float constants mended. Other readers of those constants keep the old values."""
+    operands = list(node.inputs)
+    for position, x in enumerate(node.inputs):
+        old = x.value() if x is not None and x.dtype in FLOATS else None
+        if x is not None and old is not None and not np.array_equal(new := mend(old), old, equal_nan=True):
+            operands[position] = s.constant(new, x.dtype)
+    require(operands != list(node.inputs))
+    return s.same(node, operands)
+
+
+@recipe(f"clamp the attention mask to {MASK_FLOOR:g}, ahead of quantisation", safe=False)
+def clamp_mask(s: Sketch, node: Node) -> list[Tensor]:
+    if node.op_type == "ConstantOfShape":
+        return [s.expand(s.constant([MASK_FLOOR], result(node).dtype), dims(result(node)))]
+    return _with_constants(s, node, lambda old: np.where(old < -_HUGE, MASK_FLOOR, old))
+
+
+@recipe("lift the floor to one that fp16 can hold", "Add", "Clip", "Max", safe=False)
+def lift_floor(s: Sketch, node: Node) -> list[Tensor]:
+    divides = any(reader.op_type not in ("Log", "Sqrt") for reader in s.site.consumers(node.output()))
+    floor = LOWEST_DIVISOR if divides else LOWEST_FLOOR
+    if "min" in node.attributes:
+        return s.like(node, operand(node), min=max(node.attributes["min"], floor))
+    return _with_constants(s, node, lambda old: np.where((old > 0) & (old < floor), floor, old))
+
+
+@recipe("clip the input to where HTP computes the function rightly", "Exp", "Softplus", "Atan")
+def clip_operand(s: Sketch, node: Node) -> list[Tensor]:
+    x = operand(node)
+    return s.like(node, s.clip(x, -30_000, 30_000) if node.op_type == "Atan" else s.Max(x, -80))
+
+
+@recipe("multiply by the reciprocal of a large constant divisor", "Div")
+def multiply_by_reciprocal(s: Sketch, node: Node) -> Tensor:
+    x, divisor = operand(node), value(present(node.input(1))).astype(np.float64)
+    require(x.dtype in FLOATS and divisor.all())
+    # In two steps, since the whole reciprocal would be a subnormal in fp16, with few digits.
+    step = 2.0 ** -np.round(np.log2(np.abs(divisor)) / 2)
+    return s.Mul(s.Mul(x, step), 1 / (divisor * step))

@@ -1,0 +1,96 @@
+"""The same op in a rank that HTP takes. Rank 6 is always refused, and many ops stop at 4."""
+
+import math
+from itertools import groupby
+
+from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.carriers import COMMON_RANK, MAX_RANK, carrier_shape
+from qnnlint.rewrites.edit import require
+from qnnlint.rewrites.recipe import recipe
+from qnnlint.rewrites.recipes.reductions import softmax_view
+from qnnlint.rewrites.sketch import Sketch, around, dims, operand, result, size, value
+
+_UNARY = """Abs Atan Cast Ceil Clip Cos Elu Exp Floor Gelu HardSigmoid HardSwish IsNaN LeakyRelu Log Neg Not Reciprocal
+    Relu Round Selu Sigmoid Sign Sin Softplus Sqrt Swish Tanh ThresholdedRelu"""
+_BROADCASTING = "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Or Pow Sub Where Xor"
+
+
+def _flat(shape: tuple[int, ...]) -> tuple[int, int]:
+    return (math.prod(shape[:-1]), shape[-1] if shape else 1)
+
+
+@recipe("run an element-wise op in a rank that HTP takes", *_UNARY.split())
+def fold_unary(s: Sketch, node: Node) -> list[Tensor]:
+    x = operand(node)
+    require(not 0 < len(dims(x)) <= COMMON_RANK)
+    return s.like(node, s.reshape(x, _flat(dims(x))), *node.inputs[1:])
+
+
+@recipe("end in a Reshape, so that no 64-bit Transpose is the NPU's last step", "Cast", "Abs", "Identity")
+def end_in_reshape(s: Sketch, node: Node) -> list[Tensor]:
+    return s.like(node, s.reshape(operand(node), (size(operand(node)),)))
+
+
+@recipe("merge the axes that broadcast alike", *_BROADCASTING.split())
+def fold_broadcast(s: Sketch, node: Node) -> list[Tensor]:
+    shape, operands = dims(result(node)), node.reads()
+    require(any(not 0 < len(dims(x)) <= COMMON_RANK for x in operands))
+    aligned = [(1,) * (len(shape) - len(dims(x))) + dims(x) for x in operands]
+    axes = [axis for axis, length in enumerate(shape) if length != 1]
+    runs = [list(run) for _, run in groupby(axes, key=lambda axis: [each[axis] == 1 for each in aligned])] or [[]]
+    if len(runs) > COMMON_RANK:
+        return s.like(node, *(s.reshape(s.expand(x, shape), _flat(shape)) for x in operands))
+    views = [[math.prod(each[axis] for axis in run) for run in runs] for each in aligned]
+    return s.like(node, *map(s.reshape, operands, views))
+
+
+@recipe("merge the axes before and after the one that the op works on", "Softmax", "LogSoftmax")
+def fold_softmax(s: Sketch, node: Node) -> list[Tensor]:
+    outer, length, inner = view = softmax_view(node)
+    return s.like(node, s.reshape(operand(node), view if inner > 1 else (outer, length)), axis=1)
+
+
+@recipe("merge the axes before and after the one that is joined or gathered", "Concat", "Gather")
+def fold_around_axis(s: Sketch, node: Node) -> Tensor:
+    axis = node.attributes.get("axis", 0)
+    if node.op_type == "Concat":
+        return s.concat([s.reshape(x, around(dims(x), axis)) for x in node.reads()], 1)
+    x, indices = node.reads()
+    return s.Gather(s.reshape(x, around(dims(x), axis)), s.reshape(indices, (size(indices),)), axis=1)
+
+
+@recipe("merge the axes before and after the one that is summed", "CumSum")
+def fold_cum_sum(s: Sketch, node: Node) -> list[Tensor]:
+    x, axis = operand(node), value(node.input(1))
+    return s.like(node, s.reshape(x, around(dims(x), int(axis.item()))), s.constant(1))
+
+
+@recipe("transpose in a rank that HTP takes", "Transpose")
+def fold_transpose(s: Sketch, node: Node) -> Tensor:
+    x = operand(node)
+    shape = dims(x)
+    require(len(shape) > COMMON_RANK)
+    present = [axis for axis, length in enumerate(shape) if length != 1]
+    order = [axis for axis in node.attributes.get("perm") or range(len(shape))[::-1] if axis in present]
+    # Axes that stay neighbours move as one block.
+    runs = groupby(enumerate(order), key=lambda pair: present.index(pair[1]) - pair[0])
+    wanted = [tuple(axis for _, axis in run) for _, run in runs]
+    blocks = sorted(wanted)
+
+    def extent(part: list[tuple[int, ...]]) -> int:
+        return math.prod(shape[axis] for block in part for axis in block)
+
+    if len(blocks) <= min(MAX_RANK, len(shape) - 1):
+        return s.transpose(s.reshape(x, [extent([block]) for block in blocks]), list(map(blocks.index, wanted)))
+    for place, block in enumerate(wanted):
+        at = blocks.index(block)
+        if at > place:
+            view = [extent(part) for part in (blocks[:place], blocks[place:at], [block], blocks[at + 1 :])]
+            x = s.transpose(s.reshape(x, view), (0, 2, 1, 3))
+            blocks.insert(place, blocks.pop(at))
+    return x
+
+
+@recipe("reshape without passing through a rank above 5", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
+def fold_reshape(s: Sketch, node: Node) -> Tensor:
+    return s.reshape(operand(node), carrier_shape(dims(result(node))))

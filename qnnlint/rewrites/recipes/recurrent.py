@@ -1,0 +1,88 @@
+"""Recurrent layers, unrolled over their steps."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.edit import require
+from qnnlint.rewrites.recipe import recipe
+from qnnlint.rewrites.sketch import Sketch, dims, operand
+
+_MOST_STEPS = 128
+_DEFAULT_ACTIVATIONS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
+_PLAIN_ACTIVATIONS = {"Relu", "Sigmoid", "Softplus", "Softsign", "Tanh"}
+
+# From a step's projected input and the state (h, and c in an LSTM) to the next state.
+Cell = Callable[[Tensor, list[Tensor]], list[Tensor]]
+
+
+def _part(s: Sketch, node: Node, position: int, direction: int) -> Tensor | None:
+    """One direction's share of an operand."""
+    x = node.input(position)
+    return x and s.reshape(s.slice(x, 0, direction, direction + 1), dims(x)[1:])
+
+
+def _cell(s: Sketch, node: Node, direction: int) -> Cell:
+    width, kinds = dims(node.input(2))[2], _DEFAULT_ACTIVATIONS[node.op_type]
+    names = node.attributes.get("activations", kinds * 2)[direction * len(kinds) :]
+    require(_PLAIN_ACTIVATIONS.issuperset(names) and not node.attributes.get("input_forget") and not node.input(7))
+    recurrence = s.transpose(_part(s, node, 2, direction) or operand(node, 2), (1, 0))
+    total = dims(recurrence)[1]
+    biases = _part(s, node, 3, direction) or s.constant(np.zeros(2 * total), recurrence.dtype)
+    own_bias, recurrent_bias = s.slice(biases, 0, 0, total), s.slice(biases, 0, total, 2 * total)
+
+    def activate(which: int, x: Tensor) -> Tensor:
+        bound = node.attributes.get("clip")
+        return s.op(names[which], s.clip(x, -bound, bound) if bound and which < 2 else x)
+
+    def gate(x: Tensor, number: int) -> Tensor:
+        return s.slice(x, len(dims(x)) - 1, number * width, (number + 1) * width)
+
+    def step(projected: Tensor, state: list[Tensor]) -> list[Tensor]:
+        own, carried = s.Add(projected, own_bias), s.Add(s.MatMul(state[0], recurrence), recurrent_bias)
+        both = s.Add(own, carried)
+        if node.op_type == "RNN":
+            return [activate(0, both)]
+        if node.op_type == "LSTM":
+            take, show, keep = (activate(0, gate(both, number)) for number in range(3))
+            memory = s.Add(s.Mul(keep, state[1]), s.Mul(take, activate(1, gate(both, 3))))
+            return [s.Mul(show, activate(2, memory)), memory]
+        keep, reset = activate(0, gate(both, 0)), activate(0, gate(both, 1))
+        if node.attributes.get("linear_before_reset"):
+            past = s.Mul(reset, gate(carried, 2))
+        else:
+            past = s.Add(s.MatMul(s.Mul(reset, state[0]), gate(recurrence, 2)), gate(recurrent_bias, 2))
+        fresh = activate(1, s.Add(gate(own, 2), past))
+        return [s.Add(fresh, s.Mul(keep, s.Sub(state[0], fresh)))]
+
+    return step
+
+
+def _run(s: Sketch, node: Node, direction: int, *, backwards: bool) -> list[Tensor]:
+    """One direction's outputs as `[steps, 1, batch, width]`, then its last states as `[1, batch, width]`."""
+    x, lengths = operand(node), node.input(4)
+    (steps, batch, depth), width = dims(x), dims(node.input(2))[2]
+    kernel = s.transpose(_part(s, node, 1, direction) or operand(node, 1), (1, 0))
+    projected = s.MatMul(s.reshape(x, (steps * batch, depth)), kernel)
+    zeros = s.later(x.dtype, (batch, width), lambda: np.zeros(batch * width))
+    state = [_part(s, node, position, direction) or zeros for position in (5, 6)[: 1 + (node.op_type == "LSTM")]]
+    cell, outputs = _cell(s, node, direction), {}
+    for time in range(steps)[:: -1 if backwards else 1]:
+        new = cell(s.slice(projected, 0, time * batch, (time + 1) * batch), state)
+        shown = new[0]
+        if lengths is not None:
+            running = s.Greater(s.reshape(lengths, (batch, 1)), time)
+            shown, new = s.Where(running, shown, 0), [s.Where(running, *pair) for pair in zip(new, state, strict=True)]
+        state, outputs[time] = new, shown
+    joined = s.reshape(s.concat([outputs[time] for time in range(steps)], 0), (steps, 1, batch, width))
+    return [joined, *(s.reshape(last, (1, batch, width)) for last in state)]
+
+
+@recipe("unroll a recurrent layer over its steps", "RNN", "GRU", "LSTM")
+def unroll_recurrence(s: Sketch, node: Node) -> list[Tensor]:
+    require(not node.attributes.get("layout") and dims(node.input(0))[0] <= _MOST_STEPS)
+    ways = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
+    backwards = ways[node.attributes.get("direction", "forward")]
+    runs = [_run(s, node, direction, backwards=way) for direction, way in enumerate(backwards)]
+    return [s.concat(parts, 0 if position else 1) for position, parts in enumerate(zip(*runs, strict=True))]

@@ -1,0 +1,179 @@
+"""Pooling and resizing. Both are separable, so each spatial axis is done alone, in a rank that HTP takes."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from qnnlint.model.dtypes import FLOATS
+from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.edit import require
+from qnnlint.rewrites.recipe import recipe
+from qnnlint.rewrites.sketch import Sketch, around, dims, evaluate, integers, operand, result, size, value
+
+if TYPE_CHECKING:
+    from qnnlint.model.graph import Array
+
+_OF_ALL_AXES = ("axes", "keep_aspect_ratio_policy")
+_MOST_TAPS = 1 << 19
+_LONGEST_AXIS = 4096  # the longest that is resized through a dense matrix
+
+
+class Window(NamedTuple):
+    """How a kernel slides along one spatial axis."""
+
+    length: int
+    stops: int  # places at which the kernel is applied
+    kernel: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+
+    def taps(self) -> Array:
+        """The positions read, as `[count, kernel]`; those in the padding lie outside the axis."""
+        return np.arange(self.stops)[:, None] * self.stride + np.arange(self.kernel) * self.dilation - self.before
+
+
+def windows(node: Node, kernel: tuple[int, ...]) -> list[Window]:
+    """The windows of a Conv or a pool, with `auto_pad` resolved."""
+    rank, mode = len(kernel), node.attributes.get("auto_pad", "NOTSET")
+    strides, dilations = (node.attributes.get(name) or (1,) * rank for name in ("strides", "dilations"))
+    pads = node.attributes.get("pads") or (0,) * 2 * rank
+    found = []
+    for axis, (length, count) in enumerate(zip(dims(node.input(0))[2:], dims(node.output())[2:], strict=True)):
+        before, after = pads[axis], pads[axis + rank]
+        if mode.startswith("SAME"):
+            total = max(0, (count - 1) * strides[axis] + (kernel[axis] - 1) * dilations[axis] + 1 - length)
+            before = total // 2 if mode == "SAME_UPPER" else total - total // 2
+            after = total - before
+        found.append(Window(length, count, kernel[axis], strides[axis], dilations[axis], before, after))
+    return found
+
+
+def _apply_matrix(s: Sketch, x: Tensor, axis: int, matrix: Tensor) -> Tensor:
+    """Map one axis through a matrix of `[new length, old length]`."""
+    shape = list(dims(x))
+    outer, length, inner = around(dims(x), axis)
+    shape[axis] = dims(matrix)[0]
+    if inner == 1:
+        return s.reshape(s.MatMul(s.reshape(x, (outer, length)), s.transpose(matrix, (1, 0))), shape)
+    return s.reshape(s.MatMul(matrix, s.reshape(x, (outer, length, inner))), shape)
+
+
+def _pool_axis(s: Sketch, x: Tensor, axis: int, window: Window, node: Node) -> Tensor:
+    shape = list(dims(x))
+    outer, length, inner = around(dims(x), axis)
+    shape[axis] = window.stops
+    require(window.stops * window.kernel <= _MOST_TAPS)
+    taps = window.taps()
+    inside = (taps >= 0) & (taps < length)
+    require(inside.any(axis=1).all())
+    # A tap in the padding repeats one inside its window: that leaves a maximum as it is, and a sum gives it no weight.
+    indices = np.where(inside, taps, np.where(inside, taps, 0).max(axis=1, keepdims=True))
+    gathered = s.take(s.reshape(x, (outer, length, inner)), 1, indices)
+    gathered = s.reshape(gathered, (outer, window.stops, window.kernel, inner))
+    if node.op_type == "MaxPool":
+        return s.reshape(s.reduce("ReduceMax", gathered, [2]), shape)
+    counted = taps < length + window.after if node.attributes.get("count_include_pad") else inside
+    share = inside / counted.sum(axis=1, keepdims=True) if node.op_type == "AveragePool" else inside
+    return s.reshape(s.reduce("ReduceSum", s.Mul(gathered, share[None, :, :, None]), [2]), shape)
+
+
+def _power(s: Sketch, x: Tensor, exponent: float) -> Tensor:
+    return (
+        x if exponent == 1 else s.Mul(x, x) if exponent == 2 else s.Sqrt(x) if exponent == 0.5 else s.Pow(x, exponent)
+    )
+
+
+@recipe("pool one axis at a time, with Gather and a reduction", "MaxPool", "AveragePool", "LpPool")
+def lower_pool(s: Sketch, node: Node) -> Tensor:
+    x = operand(node)
+    exponent = node.attributes.get("p", 2) if node.op_type == "LpPool" else 1
+    x = _power(s, s.Abs(x), exponent) if node.op_type == "LpPool" else x
+    for axis, window in enumerate(windows(node, node.attributes["kernel_shape"]), start=2):
+        if window.kernel > 1 or window.stops != window.length or window.before:
+            x = _pool_axis(s, x, axis, window, node)
+    return _power(s, x, 1 / exponent)
+
+
+@recipe("find MaxPool's indices with ArgMax over each window", "MaxPool")
+def lower_max_pool_indices(s: Sketch, node: Node) -> list[Tensor]:
+    x = operand(node)
+    planes, plane = math.prod(dims(x)[:2]), dims(x)[2:]
+    slides = windows(node, node.attributes["kernel_shape"])
+    count, taps = math.prod(dims(node.output())[2:]), math.prod(window.kernel for window in slides)
+    require(node.output(1) is not None and count * taps <= _MOST_TAPS)
+    coordinates = []
+    for axis, window in enumerate(slides):
+        along = window.taps()
+        inside = (along >= 0) & (along < window.length)
+        # A tap in the padding repeats its nearest neighbour, so the first maximum is still the same element.
+        first, last = np.where(inside, along, window.length).min(axis=1), np.where(inside, along, 0).max(axis=1)
+        view = [1] * 2 * len(slides)
+        view[axis], view[axis + len(slides)] = along.shape
+        coordinates.append(along.clip(first[:, None], last[:, None]).reshape(view))
+    rows = s.take(s.reshape(x, (planes, math.prod(plane))), 1, np.ravel_multi_index(coordinates, plane))
+    rows = s.reshape(rows, (planes, count, taps))
+    best = s.Add(s.cast(s.ArgMax(rows, axis=2, keepdims=0), "int32"), np.arange(count) * taps)
+    stored = np.ravel_multi_index(coordinates, plane, order="F" if node.attributes.get("storage_order") else "C")
+    within = s.Gather(s.constant(np.ravel(stored), "int32"), best)
+    return [s.reduce("ReduceMax", rows, [2]), s.Add(within, np.arange(planes)[:, None] * math.prod(plane))]
+
+
+@recipe("write a global pool as a reduction", "GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool")
+def lower_global_pool(s: Sketch, node: Node) -> Tensor:
+    x = s.reshape(operand(node), around(dims(node.input(0)), 1))
+    if node.op_type != "GlobalLpPool":
+        return s.reduce("ReduceMax" if node.op_type == "GlobalMaxPool" else "ReduceMean", x, [2])
+    exponent = node.attributes.get("p", 2)
+    return _power(s, s.reduce("ReduceSum", _power(s, s.Abs(x), exponent), [2]), 1 / exponent)
+
+
+def _resize_scales(node: Node) -> dict[int, float | None]:
+    """For each axis that a Resize names, its scale, or None if `sizes` decides."""
+    rank = len(dims(node.input(0)))
+    axes = [axis % rank for axis in integers(node, "axes", len(node.inputs)) or range(rank)]
+    given = node.input(2 if node.opset >= 11 else 1)
+    if given is not None and size(given):
+        return dict(zip(axes, value(given).tolist(), strict=True))
+    return dict.fromkeys(axes)
+
+
+def _resampling(node: Node, length: int, count: int, scale: float | None) -> Array:
+    """What the node does along one axis: the position of each result if it picks, else a `[count, length]` matrix."""
+    mode = node.attributes.get("mode", "nearest").replace("bilinear", "linear")
+    attributes = {"mode": mode, "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    if node.opset >= 11:
+        attributes = {key: item for key, item in node.attributes.items() if key not in _OF_ALL_AXES}
+    extent: list[Array | None] = [None, np.array([count])] if scale is None else [np.array([scale], np.float32)]
+
+    def resize(line: Array) -> Array:
+        return evaluate("Resize", 19, [line, None, *extent], **attributes)
+
+    return resize(np.arange(length, dtype=float)) if mode == "nearest" else np.stack([*map(resize, np.eye(length))], 1)
+
+
+@recipe("resize one axis at a time, with Gather or MatMul", "Resize", "Upsample")
+def lower_resize(s: Sketch, node: Node) -> Tensor:
+    x = operand(node)
+    require(node.attributes.get("coordinate_transformation_mode") not in ("tf_crop_and_resize", "tf_half_pixel_for_nn"))
+    nearest = node.attributes.get("mode", "nearest") == "nearest"
+    require(nearest or x.dtype in FLOATS)
+    for axis, scale in _resize_scales(node).items():
+        shape = list(dims(x))
+        length, count = shape[axis], dims(result(node))[axis]
+        shape[axis] = count
+        require(max(length, count) <= _LONGEST_AXIS)
+        if length == count and scale in (None, 1):
+            continue
+        compute = partial(_resampling, node, length, count, scale)
+        if nearest:
+            picks = s.later("int32", (count,), compute)
+            x = s.reshape(s.Gather(s.reshape(x, around(dims(x), axis)), picks, axis=1), shape)
+        else:
+            x = _apply_matrix(s, x, axis, s.later(x.dtype, (count, length), compute))
+    return x

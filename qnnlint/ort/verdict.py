@@ -35,6 +35,8 @@ class Refusal(NamedTuple):
     remedy: str = ""
     evidence: Evidence = "measured"
     effect: Effect = "cpu"
+    defect: str = ""  # the id of the declared defect behind it, if there is one
+    rewrites: tuple[str, ...] = ()  # the ids of those that avoid it, where a trial of the node alone would show nothing
 
 
 class Failure(NamedTuple):

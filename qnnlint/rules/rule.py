@@ -59,6 +59,8 @@ class Diagnostic:
     is_fallback: bool = False  # says why its nodes are on the CPU, and so is charged with their cost
     stands_alone: bool = False  # merged only with its counterparts in other layers, whatever its text
     whole_model: bool = False  # about no one place: it gets no module or source line, and is never split by them
+    cause: str = ""  # a permanent id for its kind within the rule, such as a defect's id
+    rewrites: Sequence[str] = ()  # the ids of those that mend it, the best first
 
 
 Check = Callable[[Context], Iterable[Diagnostic]]

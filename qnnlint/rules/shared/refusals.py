@@ -29,6 +29,8 @@ def diagnostic(message: str, refusal: Refusal, nodes: Sequence[Node], fallback_h
         key=refusal.cause,
         evidence=refusal.evidence,
         is_fallback=refusal.effect == "cpu",
+        cause=refusal.defect or refusal.cause,
+        rewrites=refusal.rewrites,
     )
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from qnnlint.errors import QnnlintError
+from qnnlint.runtime_check.awkward import awkward_values, counted_from_the_end, with_a_masked_row
 from qnnlint.wording import byte_size
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ _FLOATS = ("float16", "float32", "float64")
 _INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 NUMPY_TYPES = (*_FLOATS, *_INTEGERS, "bool", "string")
 _MOST_ELEMENTS = 1 << 28
+_WIDEST_CALIBRATION = 1e6  # a range wider than this is a mask's, not a measure of the input
 _OPEN_SIZE, _OPEN_IMAGE_SIZE = 16, 64  # for dimensions that nothing fixes; the batch gets 1
 # Ops whose output holds values of their first input.
 _CARRIERS = frozenset({
@@ -50,13 +52,20 @@ class Use(NamedTuple):
     offset: int = 0
 
 
-def generate_inputs(graph: Graph, seed: int = 0, ranges: Ranges | None = None) -> dict[str, Array]:
-    """A value for every input. `ranges` bounds inputs by name; the empty name stands for every float input."""
+def generate_inputs(
+    graph: Graph, seed: int = 0, ranges: Ranges | None = None, *, awkward: bool = False
+) -> dict[str, Array]:
+    """A value for every input. `ranges` bounds inputs by name; the empty name stands for every float input.
+
+    `awkward` mixes in zeros of either sign, silence, saturation, ties, negative indices and wholly masked rows.
+    """
     sizes: dict[str, int] = {}
-    return {tensor.name: generate_input(graph, tensor, seed, ranges or {}, sizes) for tensor in graph.inputs}
+    return {x.name: generate_input(graph, x, seed, ranges or {}, sizes, awkward=awkward) for x in graph.inputs}
 
 
-def generate_input(graph: Graph, tensor: Tensor, seed: int, ranges: Ranges, sizes: dict[str, int]) -> Array:
+def generate_input(
+    graph: Graph, tensor: Tensor, seed: int, ranges: Ranges, sizes: dict[str, int], *, awkward: bool = False
+) -> Array:
     """`sizes` holds what each symbolic dimension stands for, and gains those chosen here."""
     shape = _shape(tensor, sizes)
     # Seeded by name, so that an input keeps its values when others come or go.
@@ -77,7 +86,34 @@ def generate_input(graph: Graph, tensor: Tensor, seed: int, ranges: Ranges, size
         values = _floats(list(_uses(graph, tensor)), shape, random)
     else:
         values = _integers(graph, tensor, shape, random)
+    if awkward:
+        values = _made_awkward(graph, tensor, np.asarray(values), bounds, random)
     return np.asarray(values).astype(tensor.dtype)
+
+
+def _made_awkward(
+    graph: Graph, tensor: Tensor, values: Array, bounds: tuple[float, float] | None, random: np.random.Generator
+) -> Array:
+    """Values that the graph demands, such as a shape or the ids of an embedding, stay as they are."""
+    uses = list(_uses(graph, tensor))
+    if _is_mask(tensor) and bounds is None:
+        return with_a_masked_row(values)
+    if (size := _index_limit(uses)) is not None:
+        signed = tensor.dtype.startswith("int") and bounds is None
+        from_the_end = signed and all(_takes_negative_indices(use, size) for use in uses)
+        return counted_from_the_end(values, size, random) if from_the_end else values
+    if tensor.dtype in _FLOATS:
+        quantisers = [use.node for use in uses if use.node.op_type == "QuantizeLinear" and use.position == 0]
+        calibrated = _calibrated_range(quantisers[0]) if quantisers else None
+        fits = calibrated is not None and calibrated[1] - calibrated[0] < _WIDEST_CALIBRATION
+        return awkward_values(values, random, bounds or (calibrated if fits else None))
+    return values
+
+
+def _takes_negative_indices(use: Use, size: int) -> bool:
+    data = use.node.input(0)
+    indexes = use.node.op_type in _AXIS_INDEXERS and not use.offset and _choices(use.node, use.position) == size
+    return indexes and data is not None and not data.constant and data.static_shape is not None
 
 
 def _shape(tensor: Tensor, sizes: dict[str, int]) -> tuple[int, ...]:
@@ -150,8 +186,7 @@ def _floats(uses: list[Use], shape: tuple[int, ...], random: np.random.Generator
             return random.uniform(*_DOMAINS[node.op_type], shape)
         if node.op_type == "QuantizeLinear" and (calibrated := _calibrated_range(node)):
             low, high = calibrated
-            # A range far wider than the values' is a mask's, not a measure of this input.
-            if high - low < 1e6:
+            if high - low < _WIDEST_CALIBRATION:
                 values = np.clip((low + high) / 2 + values * (high - low) / 6, low, high)
             break
     limit = _index_limit(uses)

@@ -1,106 +1,53 @@
-"""python -m tools.sweep {one-op,graphs,sizes} --seed S --count N
+"""python -m tools.sweep {blocks,graphs,one-op,sizes}[=COUNT]... --seed S
 
 Draws generated models, runs those that lie wholly on HTP on the simulator and on the CPU
 provider, and lists each one on which the result and the lint disagree: wrong with no warning, or right with one.
+The simulator's verdicts are recorded, so a second run of a seed only lints.
 """
 
 import argparse
-import importlib
-from collections import Counter
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import onnx
 
-import qnnlint
-from tools.differential.runner import signature
-from tools.sweep.comparison import random_feeds, relative_error, rounding_noise, without_quantisation
-from tools.sweep.shrink import shrink
-from tools.sweep.simulator import Simulator
-
-WRONG = 0.05
-_SUITES = {"one-op": "tools.differential.one_op", "graphs": "tools.differential.graphs", "sizes": "tools.sweep.sizes"}
-_RANDOM_OPS = ("Bernoulli", "Dropout", "Multinomial", "Random")
-_PARTIAL_OPS = ("Asin", "Div", "Inverse", "Log", "Pow", "Reciprocal", "Sqrt")
-_PLACEMENT_RULES = ("unsupported-op", "session-failure")  # tools.differential measures those
-_MOST_LINES = 13
-_POSITIVE = (0.25, 1.0)  # for models that take a root or a logarithm, or divide
+from tools.oracle import ROOT
+from tools.sweep.record import SUITES, trials
+from tools.sweep.score import Score
 
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m tools.sweep", description=__doc__)
-    parser.add_argument("suite", choices=_SUITES)
+    parser.add_argument("suites", nargs="+", metavar="SUITE[=COUNT]")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--count", type=int, default=300)
+    parser.add_argument("--count", type=int, default=300, help="models of each suite that has no count of its own")
     parser.add_argument("--soc", type=int, default=60)
-    parser.add_argument("--ops", nargs="+", default=[], help="only these op types, or generator modules")
-    parser.add_argument("--save", type=Path, help="folder for the models that are wrong or draw a false alarm")
-    return parser.parse_args()
-
-
-def _finite(outputs: list[Any] | None) -> bool:
-    arrays = [output for output in outputs or () if isinstance(output, np.ndarray) and output.dtype.kind in "fiub"]
-    return bool(outputs) and len(arrays) == len(outputs or ()) and all(np.isfinite(array).all() for array in arrays)
-
-
-def _defined(simulator: Simulator, model: onnx.ModelProto, feeds: dict[str, Any]) -> bool:
-    if not any(node.op_type in _PARTIAL_OPS for node in model.graph.node):
-        return True
-    return _finite(simulator.cpu(without_quantisation(model), feeds).outputs)
-
-
-def _error(model: onnx.ModelProto, expected: list[Any], actual: list[Any]) -> float:
-    triples = zip(expected, actual, model.graph.output, strict=True)
-    return max(relative_error(want, got, rounding_noise(model, output.name)) for want, got, output in triples)
-
-
-def judge(simulator: Simulator, model: onnx.ModelProto, soc: int) -> tuple[str, str]:
-    """The model's class, and what to show of it."""
-
-    def is_wrong(part: onnx.ModelProto, feeds: dict[str, Any]) -> bool:
-        want, got = simulator.cpu(part, feeds).outputs, simulator.htp(part, feeds, soc).outputs
-        return bool(want and got and _finite(want) and _error(part, want, got) > WRONG)
-
-    if any(node.op_type.startswith(_RANDOM_OPS) for node in model.graph.node):
-        return "no reference", ""
-    for bounds in (None, _POSITIVE):
-        feeds = random_feeds(model, bounds)
-        # A Q hides NaN, so the float model has to be finite too.
-        if _finite(expected := simulator.cpu(model, feeds).outputs) and _defined(simulator, model, feeds):
-            break
-    else:
-        return "no reference", ""
-    run = simulator.htp(model, feeds, soc)
-    if run.outputs is None and run.phase != "run":
-        return "not wholly on HTP", ""
-    findings = [each for each in qnnlint.lint(model, soc=soc).findings if each.rule not in _PLACEMENT_RULES]
-    loud = " ".join(sorted({finding.rule for finding in findings if finding.severity != "note"}))
-    if run.outputs is None:
-        return "run fails, reported" if loud else "run fails, MISSED", f"{run.error[-120:]}\n{signature(model)}"
-    error = _error(model, expected or [], run.outputs)
-    if error <= WRONG:
-        return ("right, FALSE ALARM", f"{loud}\n{signature(model)}") if loud else ("right", "")
-    if loud or any(finding.rule == "miscomputed-op" for finding in findings):
-        return "wrong, reported" if loud else "wrong, noted", ""
-    return "wrong, MISSED", f"error {error:.2g}\n{signature(shrink(simulator, model, feeds, is_wrong))}"
+    parser.add_argument("--ops", nargs="+", default=[], help="only these op types, blocks or generator modules")
+    parser.add_argument(
+        "--record",
+        type=Path,
+        default=ROOT / "build" / "sweep",
+        help="folder for the verdicts; empty it after a change to a generator",
+    )
+    parser.add_argument("--save", type=Path, help="folder for the models on which the lint disagrees")
+    arguments = parser.parse_args()
+    pairs = [given.partition("=")[::2] for given in arguments.suites]
+    if not all(suite in SUITES and (count or "0").isdigit() for suite, count in pairs):
+        parser.error(f"a suite is one of {', '.join(SUITES)}, and a count is a whole number")
+    arguments.suites = {suite: int(count or arguments.count) for suite, count in pairs}
+    return arguments
 
 
 def main() -> None:
     arguments = _arguments()
-    suite = importlib.import_module(_SUITES[arguments.suite])
-    simulator = Simulator()
-    classes: Counter[str] = Counter()
-    for sample in suite.samples(arguments.seed, arguments.count, arguments.ops):
-        verdict, remark = judge(simulator, sample.model, arguments.soc)
-        classes[verdict] += 1
-        if verdict.endswith(("MISSED", "ALARM")):
-            print(f"{sample.name}: {verdict}:", "\n      ".join(remark.splitlines()[:_MOST_LINES]), flush=True)
-        if arguments.save and "," in verdict:
-            arguments.save.mkdir(parents=True, exist_ok=True)
-            onnx.save(sample.model, arguments.save / f"{sample.name}.onnx")
-    simulator.close()
-    print("; ".join(f"{number:,} {verdict}" for verdict, number in classes.most_common()))
+    score = Score(arguments.soc)
+    for suite, count in arguments.suites.items():
+        for trial in trials(arguments.record, suite, arguments.seed, count, soc=arguments.soc, ops=arguments.ops):
+            if disagreement := score.add(trial):
+                print(disagreement, flush=True)
+                if arguments.save:
+                    arguments.save.mkdir(parents=True, exist_ok=True)
+                    onnx.save(trial.model, arguments.save / f"{trial.name}.onnx")
+    print(score.summary())
 
 
 if __name__ == "__main__":

@@ -4,9 +4,14 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
+
+from qnnlint.model.load import load_graph
+from qnnlint.runtime_check.awkward import awkward_values
+from qnnlint.runtime_check.inputs import generate_inputs
 
 _STEPS_OF_NOISE = 2.5
+_FP16_ROUNDING = 2.0**-11
 
 
 def random_feeds(model: onnx.ModelProto, bounds: tuple[float, float] | None = None) -> dict[str, Any]:
@@ -14,7 +19,7 @@ def random_feeds(model: onnx.ModelProto, bounds: tuple[float, float] | None = No
     random, feeds = np.random.default_rng(0), {}
     stored = {tensor.name for tensor in model.graph.initializer}
     for value in model.graph.input:
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+        dtype = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
         shape = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
         if dtype.kind == "f":
             drawn = np.asarray(random.uniform(*bounds, shape) if bounds else random.standard_normal(shape), np.float16)
@@ -28,6 +33,21 @@ def random_feeds(model: onnx.ModelProto, bounds: tuple[float, float] | None = No
         if value.name not in stored:
             feeds[value.name] = np.asarray(drawn).astype(dtype)
     return feeds
+
+
+def input_sets(model: onnx.ModelProto, bounds: tuple[float, float] | None = None) -> list[dict[str, Any]]:
+    """Ordinary inputs, then awkward ones of the same size. Masks and indices are those of the runtime check."""
+    ordinary, random = random_feeds(model, bounds), np.random.default_rng(0)
+    awkward = {
+        name: awkward_values(values, random).astype(values.dtype) if values.dtype.kind == "f" else values
+        for name, values in ordinary.items()
+    }
+    if named := [name for name in ordinary if name.startswith(("mask", "index", "tokens"))]:
+        graph = load_graph(model)
+        for feeds in (ordinary, awkward):
+            valid = generate_inputs(graph, awkward=feeds is awkward)
+            feeds.update({name: valid[name] for name in named})
+    return [ordinary, awkward]
 
 
 def relative_error(reference: Any, actual: Any, noise: float = 0.0) -> float:
@@ -60,5 +80,46 @@ def without_quantisation(model: onnx.ModelProto) -> onnx.ModelProto:
     quantised = {node.output[0] for node in plain.graph.node if node.op_type == "QuantizeLinear"}
     for node in plain.graph.node:
         if node.op_type == "QuantizeLinear" or (node.op_type == "DequantizeLinear" and node.input[0] in quantised):
-            node.CopyFrom(onnx.helper.make_node("Identity", node.input[:1], node.output, node.name))
+            node.CopyFrom(helper.make_node("Identity", node.input[:1], node.output, node.name))
     return plain
+
+
+def with_rounding_errors(model: onnx.ModelProto, seed: int) -> onnx.ModelProto:
+    """The model with errors that any backend may make: fp16's in each float32 operand, and half a step before each Q.
+
+    A model whose result moves much under them, as at a threshold or a pole, has no one right answer.
+    """
+    noisy = onnx.shape_inference.infer_shapes(model)
+    graph = noisy.graph
+    types = {value.name: value.type.tensor_type.elem_type for value in (*graph.input, *graph.value_info)}
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    exact = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
+    nodes: list[onnx.NodeProto] = []
+
+    def add(op_type: str, *inputs: str, **attributes: Any) -> str:
+        nodes.append(helper.make_node(op_type, inputs, [f"rounding error {len(nodes)}"], **attributes))
+        return nodes[-1].output[0]
+
+    def noise(name: str, centre: float, reach: float) -> str:
+        return add("RandomUniformLike", name, low=centre - reach, high=centre + reach, seed=1e3 * seed + len(nodes))
+
+    fed = {value.name for value in graph.input}
+    for node in graph.node:
+        for position, name in enumerate(node.input):
+            is_q = node.op_type == "QuantizeLinear"
+            if (
+                name in stored
+                or name in exact
+                or not (types.get(name) == onnx.TensorProto.FLOAT or (is_q and not position))
+            ):
+                continue
+            if is_q and node.input[1] in stored:
+                step = float(numpy_helper.to_array(stored[node.input[1]]).max())
+                node.input[position] = name if name in fed else add("Add", name, noise(name, 0.0, step / 2))
+            elif name in fed:
+                node.input[position] = add("Cast", add("Cast", name, to=onnx.TensorProto.FLOAT16), to=types[name])
+            else:
+                node.input[position] = add("Mul", name, noise(name, 1.0, _FP16_ROUNDING))
+        nodes.append(node)
+    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer))
+    return noisy

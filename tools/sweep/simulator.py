@@ -20,7 +20,7 @@ _SECONDS = 60
 
 class Run(NamedTuple):
     outputs: list[Any] | None = None
-    phase: str = ""  # where it went wrong: create, fallback, run or crash
+    phase: str = ""  # where it went wrong: create, fallback or run
     error: str = ""
 
 
@@ -53,15 +53,17 @@ class Simulator:
             self._child = context.Process(target=_serve, args=(theirs,), daemon=True), ours
             self._child[0].start()
             theirs.close()
-        pipe = self._child[1]
+        pipe, phase = self._child[1], "create"
         try:
             pipe.send((model.SerializeToString(), dict(feeds), options))
-            if pipe.poll(self._seconds):
-                return Run(*pipe.recv())
+            while pipe.poll(self._seconds):
+                if (reply := pipe.recv()) is not None:
+                    return Run(*reply)
+                phase = "run"
         except (EOFError, OSError):
             pass
         self.close()
-        return Run(phase="crash")
+        return Run(phase=phase, error="crashed or hung")
 
 
 def _serve(pipe: Connection) -> None:
@@ -74,25 +76,35 @@ def _serve(pipe: Connection) -> None:
     ort.register_execution_provider_library(_PROVIDER, onnxruntime_qnn.get_library_path())
     devices = [device for device in ort.get_ep_devices() if device.ep_name == _PROVIDER]
     first = None  # one open session keeps the backend up
+    latest: dict[bool, tuple[object, Any]] = {}  # on either provider, so that further inputs need no compilation
     while True:
         model, feeds, ep_options = pipe.recv()
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-        if ep_options is None:  # as written: fused integer kernels would add errors of their own
-            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        else:
-            options.add_provider_for_devices(devices, ep_options)
-        phase = "create"
+        on_htp, phase = ep_options is not None, "create"
         try:
-            session = ort.InferenceSession(model, options, enable_fallback=0)
-            if ep_options is not None and not _wholly_on_htp(session):
+            if latest.get(on_htp, (None,))[0] != (model, ep_options):
+                latest[on_htp] = (model, ep_options), _session(model, devices, ep_options)
+            session = latest[on_htp][1]
+            if on_htp and not _wholly_on_htp(session):
                 pipe.send((None, "fallback"))
                 continue
-            first, phase = first or (ep_options and session), "run"
+            first, phase = first or (on_htp and session), "run"
+            pipe.send(None)  # the session stands, should the run crash
             pipe.send((session.run(None, feeds),))
         except Exception as error:
             pipe.send((None, phase, str(error)))
+
+
+def _session(model: bytes, devices: list[Any], ep_options: dict[str, str] | None) -> Any:
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    if ep_options is None:  # as written: fused integer kernels would add errors of their own
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    else:
+        options.add_provider_for_devices(devices, ep_options)
+    return ort.InferenceSession(model, options, enable_fallback=0)
 
 
 def _wholly_on_htp(session: Any) -> bool:

@@ -17,7 +17,6 @@ from qnnlint.model.load import load_graph
 from qnnlint.model.model_file import ModelFile, open_model
 from qnnlint.placement.placement import Placement
 from qnnlint.placement.predict import place
-from qnnlint.rewrites import fix_for
 from qnnlint.rules.registry import registry
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.target import Target
@@ -76,7 +75,10 @@ def _apply(rule: Rule, analysis: Analysis) -> None:
         said = list(rule.check(analysis.context))
         analysis.said.extend((rule.info, diagnostic) for diagnostic in said)
         for diagnostic in said:
-            diagnostic.fix = diagnostic.fix or fix_for(rule.info.id, diagnostic, analysis.context)
+            if diagnostic.rewrites and not diagnostic.fix:
+                from qnnlint.engine.offers import offer
+
+                diagnostic.fix = offer(rule.info.id, diagnostic, analysis.context)
     except Exception as error:
         analysis.problems.append(internal_error(f"rule {rule.info.id}", error))
 

@@ -18,12 +18,12 @@ from qnnlint.ops.quantisation import Encoding
 from qnnlint.ops.ranges.propagate import Ranges
 from qnnlint.ops.ranges.range import Range
 from qnnlint.ops.traits import MOVES
-from qnnlint.rewrites.grids import Grid, spanning
+from qnnlint.rewrites.pending import PendingEncoding, spanning
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
 
-GRID = "qnnlint.grid"  # in a node's `meta`
+PENDING = "qnnlint.pending"  # in a node's `meta`
 _HEADROOM = {"uint16": 2.0, "uint8": 1.0}  # for values beyond those seen; of 16 bits, one can be spared
 _WORTH_CERTAINTY = 2.0  # how much wider than that a range may be that is proved to hold every value
 
@@ -33,22 +33,22 @@ class Probe:
 
     def __init__(self, model: ir.Model) -> None:
         self._graph, self._names = model.graph, Names(model.graph)
-        watchers: dict[Grid, ir.Node] = {}
-        self._copies: dict[Grid, Grid | Encoding] = {}
+        watchers: dict[PendingEncoding, ir.Node] = {}
+        self._copies: dict[PendingEncoding, PendingEncoding | Encoding] = {}
         quantisers = list(_planned(model.graph))
         for node in quantisers:
-            grid = node.meta[GRID]
-            if grid in watchers or grid in self._copies:
+            planned = node.meta[PENDING]
+            if planned in watchers or planned in self._copies:
                 continue
-            if (earlier := _upstream_encoding(_operand(node), grid.encoding.dtype)) is not None:
-                self._copies[grid] = earlier
+            if (earlier := _upstream_encoding(_operand(node), planned.encoding.dtype)) is not None:
+                self._copies[planned] = earlier
             else:
-                watchers[grid] = node
+                watchers[planned] = node
         model.graph.outputs.clear()
         for node in quantisers:
             for reader in node.outputs[0].consumers():
                 reader.outputs[0].replace_all_uses_with(_operand(node))
-        self._watched = {grid: _operand(node) for grid, node in watchers.items()}
+        self._watched = {planned: _operand(node) for planned, node in watchers.items()}
         model.graph.outputs.extend(self._extreme(op, x) for x in self._watched.values() for op in ("Min", "Max"))
         self._outputs = [output.name for output in model.graph.outputs]
         common.RemoveUnusedNodesPass()(model)
@@ -74,27 +74,27 @@ class Probe:
         tensors = {x.name: x for node in graph.nodes for x in node.reads()}
         ranges = Ranges(graph)
         seen = np.array([[run[name or ""] for name in self._outputs] for run in runs])
-        for at, (grid, x) in enumerate(self._watched.items()):
+        for at, (planned, x) in enumerate(self._watched.items()):
             extremes = seen[:, 2 * at : 2 * at + 2]
             proved = ranges.of(tensors.get(x.name or ""))
-            grid.encoding = _covering(grid, float(extremes.min()), float(extremes.max()), proved)
-        for grid, earlier in self._copies.items():
-            grid.encoding = earlier.encoding if isinstance(earlier, Grid) else earlier
+            planned.encoding = _covering(planned, float(extremes.min()), float(extremes.max()), proved)
+        for planned, earlier in self._copies.items():
+            planned.encoding = earlier.encoding if isinstance(earlier, PendingEncoding) else earlier
 
 
-def _covering(grid: Grid, least: float, most: float, proved: Range) -> Encoding:
-    dtype = grid.encoding.dtype
+def _covering(planned: PendingEncoding, least: float, most: float, proved: Range) -> Encoding:
+    dtype = planned.encoding.dtype
     least, most = min(least, 0.0), max(most, 0.0)
     room = (most - least) * (_HEADROOM[dtype] - 1) / 2
     low, high = max(least - room, proved.low), min(most + room, proved.high)
     certain = max(proved.high, 0) - min(proved.low, 0)
     if math.isfinite(certain) and (most == least or certain <= _WORTH_CERTAINTY * (most - least + 2 * room)):
         low, high = proved.low, proved.high
-    return spanning(min(low, least, -grid.least_bound), max(high, most, grid.least_bound), dtype)
+    return spanning(min(low, least, -planned.least_bound), max(high, most, planned.least_bound), dtype)
 
 
 def drop_repeats(graph: ir.Graph) -> None:
-    """Each op was quantised by itself. A value that is on the wanted grid already, or has a twin, needs no new pair."""
+    """Each op was quantised by itself. A value that is quantised so already, or has a twin, needs no new pair."""
     made: dict[tuple[ir.Value, Encoding | None], ir.Value] = {}
     for node in list(_planned(graph)):
         source, encoding = _operand(node), _stated(node)
@@ -119,7 +119,7 @@ def _move_quantised(source: ir.Value, quantised: ir.Value) -> None:
 
 
 def _planned(graph: ir.Graph) -> Iterator[ir.Node]:
-    return (node for node in graph if node.meta.get(GRID))
+    return (node for node in graph if node.meta.get(PENDING))
 
 
 def _operand(node: ir.Node) -> ir.Value:
@@ -136,7 +136,7 @@ def _stated(node: ir.Node) -> Encoding | None:
     return Encoding(DTYPE_NAMES[zero.dtype], scale.numpy().item(), zero.numpy().item())
 
 
-def _upstream_encoding(x: ir.Value, dtype: str) -> Grid | Encoding | None:
+def _upstream_encoding(x: ir.Value, dtype: str) -> PendingEncoding | Encoding | None:
     """That which these values had before, if they have only been moved since."""
     node = x.producer()
     while node is not None and node.op_type in MOVES:
@@ -145,4 +145,4 @@ def _upstream_encoding(x: ir.Value, dtype: str) -> Grid | Encoding | None:
     if node is None or stated is None or stated.dtype != dtype:
         return None
     quantiser = _operand(node).producer()
-    return (quantiser and quantiser.meta.get(GRID)) or stated
+    return (quantiser and quantiser.meta.get(PENDING)) or stated

@@ -15,11 +15,11 @@ from qnnlint.fix.files import Drafts
 from qnnlint.fix.passes import apply
 from qnnlint.fix.planning import ON_CREDIT, plan
 from qnnlint.fix.samples import Samples
-from qnnlint.fix.standing import Standing, checker_complaints
+from qnnlint.fix.score import Score, checker_complaints
 from qnnlint.fix.verify import CPU_PROVIDER, Answer, Difference, Run, Verifier
 from qnnlint.rewrites import whole_model
 from qnnlint.rewrites.edit import Change, Request
-from qnnlint.rewrites.grids import pending_in
+from qnnlint.rewrites.pending import pending_in
 from qnnlint.target import Target
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class Fixer:
         self._min_cosine = settings.runtime.min_cosine if settings.runtime else 0.0
         self._settings = replace(settings, runtime=None)
         self._progress = progress
-        self.current = Standing(first, target, self._settings)
+        self.current = Score(first, target, self._settings)
         ctx = self.current.context
         self.samples = Samples(ctx.graph, settings, inputs)
         self._verifier = Verifier(ctx.graph, ctx.placement.total_compute, self.samples, run)
@@ -95,11 +95,11 @@ class Fixer:
             if not changes:
                 return
             if any(node.caller for change in changes if change.edits for node in self.current.context.graph.nodes):
-                changes = [Change(changes[0].rule, (whole_model.INLINE_FUNCTIONS,))]
+                changes = [Change(changes[0].problem, (whole_model.INLINE_FUNCTIONS,))]
             if self._round(changes):
                 # What failed before may work in the new model, and a second --fix must find nothing more.
                 request, self.rolled_back = Request(unsafe), []
-            elif changes[0].remedy == whole_model.INLINE_FUNCTIONS:
+            elif changes[0].kind == whole_model.INLINE_FUNCTIONS:
                 return
             else:
                 request = request._replace(barred=request.barred.union(*map(_bars, changes)))
@@ -107,7 +107,7 @@ class Fixer:
     def _round(self, changes: list[Change]) -> bool:
         self._built = {}
         try:
-            if changes[0].remedy != whole_model.LOWER_VERSIONS:
+            if changes[0].kind != whole_model.LOWER_VERSIONS:
                 self._before()
             if pending_in(edit for change in changes for edit in change.edits):
                 self._calibrate(changes)
@@ -116,7 +116,7 @@ class Fixer:
             return False
         kinds: dict[object, list[Change]] = {}
         for change in changes:
-            kinds.setdefault(change.remedy, []).append(change)
+            kinds.setdefault(change.kind, []).append(change)
         measured: list[Applied] = []
         for kind in kinds.values():
             self._progress(f"fixing: {kind[0].description}")
@@ -127,7 +127,7 @@ class Fixer:
         if kept:
             draft = self._build(kept)
             self.applied += [each for each in measured if any(each.change is change for change in kept)]
-            self.current, self._complaints = Standing(draft, self._target, self._settings), checker_complaints(draft)
+            self.current, self._complaints = Score(draft, self._target, self._settings), checker_complaints(draft)
             if self.reference().outputs is None:
                 self._references.append(draft)
         return bool(kept)
@@ -196,7 +196,7 @@ class Fixer:
 
     def _check_numbers(self, changes: list[Change]) -> Difference | None:
         before, after = self._results(self.current.path), self._results(self._build(changes))
-        if before.outputs is None and after.outputs and all(c.remedy == whole_model.LOWER_VERSIONS for c in changes):
+        if before.outputs is None and after.outputs and all(c.kind == whole_model.LOWER_VERSIONS for c in changes):
             return None
         expected = self._before()
         if after.outputs is None or (before.engine == CPU_PROVIDER != after.engine):
@@ -208,36 +208,36 @@ class Fixer:
 
     def _check_whole(self, changes: list[Change]) -> None:
         draft = self._build(changes)
-        standing = Standing(draft, self._target, self._settings)
-        on_credit = all(change.remedy in ON_CREDIT for change in changes) and not self._strictly
-        if not on_credit and (worse := standing.worse_than(self.current, strictly=self._strictly)):
+        score = Score(draft, self._target, self._settings)
+        on_credit = all(change.kind in ON_CREDIT for change in changes) and not self._strictly
+        if not on_credit and (worse := score.worse_than(self.current, strictly=self._strictly)):
             raise RejectedError(worse)
-        enables_others = on_credit or changes[0].remedy == whole_model.INLINE_FUNCTIONS
-        if not enables_others and not standing.better_than(self.current, {change.rule for change in changes}):
+        enables_others = on_credit or changes[0].kind == whole_model.INLINE_FUNCTIONS
+        if not enables_others and not score.better_than(self.current, [change.problem for change in changes]):
             raise RejectedError("it does not cure the finding")
         self._check_numbers(changes)
         safe = all(change.safe for change in (*changes, *(each.change for each in self.applied)))
         if fault := self.against_original(draft, safe=safe)[1]:
             raise RejectedError(f"with the fixes before it, it changes the results: {fault}")
         if self._on_target:
-            self._check_on_target(standing)
+            self._check_on_target(score)
 
     def against_original(self, draft: Path, *, safe: bool = False) -> tuple[Difference | None, str]:
         expected, actual = self.reference().outputs, self._results(draft).outputs
         return (None, "") if expected is None or actual is None else self._verifier.weigh(expected, actual, safe=safe)
 
-    def on_target(self, standing: Standing) -> tuple[Difference | None, str]:
+    def on_target(self, score: Score) -> tuple[Difference | None, str]:
         """A draft on the target against the original on the CPU, or why that could not be had."""
-        if any(failure.refusal.effect == "hangs" for failure in standing.context.placement.failures):
+        if any(failure.refusal.effect == "hangs" for failure in score.context.placement.failures):
             return None, "it is known to hang"
         self._progress(f"comparing on the {self._target.device}")
-        expected, answer = self.reference().outputs, self._verifier.answer(standing.path, self._target)
+        expected, answer = self.reference().outputs, self._verifier.answer(score.path, self._target)
         if expected is None or answer.outputs is None:
             return None, answer.problem
         return self._verifier.weigh(expected, answer.outputs, safe=False)
 
-    def _check_on_target(self, standing: Standing) -> None:
-        after, fault = self.on_target(standing)
+    def _check_on_target(self, score: Score) -> None:
+        after, fault = self.on_target(score)
         if after is not None and not fault and after.cosine >= self._min_cosine:
             return
         before, old_fault = self.on_target(self.current)
@@ -251,5 +251,5 @@ class Fixer:
 def _bars(change: Change) -> set[tuple[str, str]]:
     """What keeps the planner from proposing a change again."""
     if change.interface or not change.edits:
-        return {(change.remedy.id, "")}
-    return {(edit.remedies[0].id, edit.node.name) for edit in change.edits}
+        return {(change.kind.id, "")}
+    return {(edit.kinds[0].id, edit.node.name) for edit in change.edits}

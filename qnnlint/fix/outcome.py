@@ -25,7 +25,7 @@ from qnnlint.model.load import load_graph
 from qnnlint.model.model_file import open_model
 from qnnlint.model.suffixes import TEXT_SUFFIXES
 from qnnlint.rewrites.edit import Change, Request
-from qnnlint.rewrites.grids import pending_in
+from qnnlint.rewrites.pending import pending_in
 from qnnlint.target import Target
 from qnnlint.text_file import os_reason
 
@@ -111,14 +111,14 @@ def _account(fixer: Fixer, original: Graph, *, unsafe: bool, on_target: bool) ->
         }
     errors: dict[object, Difference | None] = {}
     for change, error in fixer.applied:
-        known = errors.get(change.remedy)
-        errors[change.remedy] = known.merged(error) if known and error else known or error
+        known = errors.get(change.kind)
+        errors[change.kind] = known.merged(error) if known and error else known or error
     final = fixer.current.context.graph
     ends = {x.name: x for x in (*original.inputs, *original.outputs)}
     changed = dict.fromkeys(old.name for change, _ in fixer.applied for old, _ in change.interface)
-    calibrated = any(constant.grid for change, _ in fixer.applied for constant in pending_in(change.edits))
+    calibrated = any(constant.planned for change, _ in fixer.applied for constant in pending_in(change.edits))
     return {
-        "applied": _entries((change, {"error": _figures(errors[change.remedy])}) for change, _ in fixer.applied),
+        "applied": _entries((change, {"error": _figures(errors[change.kind])}) for change, _ in fixer.applied),
         "rolled_back": _first_attempts(fixer.rolled_back),
         "withheld": [entry for entry in _entries((change, {}) for change in withheld) if entry["safety"] == "unsafe"],
         "interface": [
@@ -135,10 +135,10 @@ def _entries(changes: Iterable[tuple[Change, Mapping[str, Any]]]) -> list[dict[s
     """One entry for each kind of fix, with all the nodes that it replaced."""
     entries: dict[object, dict[str, Any]] = {}
     for change, extra in changes:
-        for remedy, nodes in change.parts():
-            safety = "safe" if remedy.safe else "unsafe"
-            fresh = {"id": remedy.id, "rule": change.rule, "safety": safety, "description": remedy.description}
-            entry = entries.setdefault((remedy, change.rule), {**fresh, "nodes": [], **extra})
+        for kind, nodes in change.parts():
+            safety = "safe" if kind.safe else "unsafe"
+            fresh = {"id": kind.id, "rule": change.problem.reporter, "safety": safety, "description": kind.description}
+            entry = entries.setdefault((kind, change.problem.reporter), {**fresh, "nodes": [], **extra})
             entry["nodes"] += [node.name for node in nodes]
     return [{**entry, "nodes": list(dict.fromkeys(entry["nodes"]))} for entry in entries.values()]
 
@@ -148,8 +148,8 @@ def _first_attempts(rolled_back: Iterable[tuple[Change, str]]) -> list[dict[str,
     first: dict[object, tuple[Change, dict[str, str]]] = {}
     for change, reason in rolled_back:
         nodes = frozenset(edit.node for edit in change.edits)
-        whole = change._replace(edits=tuple(edit._replace(remedies=(change.remedy,)) for edit in change.edits))
-        first.setdefault(nodes or change.remedy, (whole._replace(interface=()), {"reason": reason}))
+        whole = change._replace(edits=tuple(edit._replace(kinds=(change.kind,)) for edit in change.edits))
+        first.setdefault(nodes or change.kind, (whole._replace(interface=()), {"reason": reason}))
     return _entries(first.values())
 
 

@@ -9,9 +9,9 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 from onnxscript import optimizer
 
+from qnnlint.fix.adapters import cancel_adapters, ir_type, narrow_interface
 from qnnlint.fix.calibration import drop_repeats
-from qnnlint.fix.rewrite import apply_edits
-from qnnlint.fix.seams import cancel_seams, ir_type, narrow_interface
+from qnnlint.fix.edits import apply_edits
 from qnnlint.model.graph import Graph
 from qnnlint.model.limits import MAX_VALUE_ELEMENTS
 from qnnlint.ort.kernels import table
@@ -25,13 +25,13 @@ def apply(model: ir.Model, changes: Sequence[Change], graph: Graph, *, calibrate
     """`graph` is the linter's view of the model, from which the changes were planned."""
     if model.ir_version < _FIRST_IR_WITH_FREE_INITIALIZERS:
         _drop_initializer_inputs(model, graph)
-    for remedy in dict.fromkeys(change.remedy for change in changes if not change.edits):
-        _PASSES[remedy](model, graph)
+    for kind in dict.fromkeys(change.kind for change in changes if not change.edits):
+        _PASSES[kind](model, graph)
     if edits := [edit for change in changes for edit in change.edits]:
         apply_edits(model, edits)
         narrow_interface(model.graph, [pair for change in changes for pair in change.interface])
-        cancel_seams(model.graph)
-        if calibrated:  # until then all grids look alike
+        cancel_adapters(model.graph)
+        if calibrated:  # until then all planned quantisation parameters look alike
             drop_repeats(model.graph)
         common.RemoveUnusedNodesPass()(model)
 

@@ -36,12 +36,20 @@ def _too_new(graph: Graph) -> list[Failure]:
     refusals = []
     if info.ir_version > (newest := table()["ir_version"]):
         reason = f"the model has IR version {info.ir_version}; {runtime} reads up to {newest}"
-        refusals.append(Refusal("ir-version", reason, f"set model.ir_version to {newest} or less", effect="fails"))
+        refusals.append(
+            Refusal(
+                "ir-version",
+                reason,
+                f"set model.ir_version to {newest} or less",
+                effect="fails",
+                rewrites=("lower-versions",),
+            )
+        )
     for domain, number in info.opsets.items():
         if number > (newest := table()["opsets"].get(domain, number)):
             reason = f"the model imports opset {number} of {domain or 'ai.onnx'}; {runtime} knows up to {newest}"
             remedy = f"export for opset {newest} or older, or convert the model with onnx.version_converter"
-            refusals.append(Refusal("opset", reason, remedy, effect="fails"))
+            refusals.append(Refusal("opset", reason, remedy, effect="fails", rewrites=("lower-versions",)))
     return [Failure(refusal) for refusal in refusals]
 
 

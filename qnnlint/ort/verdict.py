@@ -24,6 +24,7 @@ OPTION = "option"
 CONTEXT = "context"  # an EPContext node or its binary
 EXTERNAL_DATA = "external-data"
 GPU_QDQ = "gpu-qdq"
+LONE_QDQ = "lone-qdq"  # a Q or DQ that would be a partition by itself
 OBSERVED = "observed"  # seen by the runtime check, and not predicted
 
 
@@ -37,6 +38,11 @@ class Refusal(NamedTuple):
     effect: Effect = "cpu"
     defect: str = ""  # the id of the declared defect behind it, if there is one
     rewrites: tuple[str, ...] = ()  # the ids of those that avoid it, where a trial of the node alone would show nothing
+
+    @property
+    def blames_node(self) -> bool:
+        """Whether other nodes in its place might be taken. They would not if an option or a neighbour is at fault."""
+        return self.cause not in (AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD, LONE_QDQ)
 
 
 class Failure(NamedTuple):

@@ -8,7 +8,7 @@ from qnnlint.model.inference.refine import Refiner
 from qnnlint.ort.kernels import has_kernel
 from qnnlint.ort.simplify.editor import Editor
 from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE, NHWC_DOMAIN, to_channels_last
-from qnnlint.ort.verdict import IO_OFFLOAD, Refusal
+from qnnlint.ort.verdict import IO_OFFLOAD, LONE_QDQ, Refusal
 from qnnlint.placement.partitions import form_partitions, is_lone_qdq
 from qnnlint.placement.startup import Startup
 from qnnlint.qnn.control_flow import TANGLED, settle_control_flow
@@ -30,7 +30,7 @@ _TOO_OLD = Refusal(
     "convert the model to a current opset with onnx.version_converter",
 )
 _LONE_QDQ = Refusal(
-    "lone-qdq",
+    LONE_QDQ,
     "the provider does not make a partition of a single QuantizeLinear or DequantizeLinear",
     "move the neighbouring op to the target, and this node goes with it",
 )

@@ -15,6 +15,7 @@ TANGLED = Refusal(
     "an If, Loop or Scan reads a computed tensor from outside its body, which makes the provider propose a partition "
     "that cannot run as one piece; the runtime then gives it nothing",
     "pass the tensor to a Loop or Scan as an operand, replace an If with Where, or cut the model at that node",
+    rewrites=("legalise-control-flow",),
 )
 
 

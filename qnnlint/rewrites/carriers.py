@@ -29,8 +29,8 @@ def carrier_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (math.prod(shape[: 1 - COMMON_RANK]), *shape[1 - COMMON_RANK :])
 
 
-def is_seam(node: Node) -> bool:
-    """Whether a node only converts to or from a foreign tensor. Two seams that meet cancel out."""
+def is_adapter(node: Node) -> bool:
+    """Whether a node only converts to or from a foreign tensor. Two adapters that meet cancel out."""
     return node.op_type in ("Cast", "Reshape") and any(map(is_foreign, (node.reads()[0], *node.writes())))
 
 

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.problem import Problem
 
 T = TypeVar("T")
 
 SAMPLE = 6  # nodes that are tried when a lint merely asks whether there is a fix
 
 
-class Remedy(NamedTuple):
+class FixKind(NamedTuple):
     """A kind of fix, as users see it."""
 
     id: str
@@ -25,40 +26,40 @@ class Edit(NamedTuple):
 
     node: Node
     replacement: tuple[Node, ...]  # in topological order; writes those tensors of `node` that are read
-    remedies: tuple[Remedy, ...]  # the principal one first
+    kinds: tuple[FixKind, ...]  # the principal one first
 
 
 class Change(NamedTuple):
     """What is applied, or rolled back, as a whole."""
 
-    rule: str
-    remedies: tuple[Remedy, ...]  # the principal one first
-    edits: tuple[Edit, ...] = ()  # none for a remedy that works on the whole model
+    problem: Problem
+    kinds: tuple[FixKind, ...]  # the principal one first
+    edits: tuple[Edit, ...] = ()  # none for a kind that works on the whole model
     interface: tuple[tuple[Tensor, Tensor], ...] = ()  # inputs and outputs, each with its new type and shape
 
     @property
     def safe(self) -> bool:
-        return all(remedy.safe for remedy in self.remedies)
+        return all(kind.safe for kind in self.kinds)
 
     @property
-    def remedy(self) -> Remedy:
-        return _telling(self.remedies)
+    def kind(self) -> FixKind:
+        return _telling(self.kinds)
 
     @property
     def description(self) -> str:
-        return self.remedy.description
+        return self.kind.description
 
-    def parts(self) -> list[tuple[Remedy, list[Node]]]:
-        """What to tell the user: any remedy for the whole, then each edit under its own and what makes it unsafe."""
-        whole: list[tuple[Remedy, list[Node]]] = [(self.remedies[0], [])] if self.interface or not self.edits else []
+    def parts(self) -> list[tuple[FixKind, list[Node]]]:
+        """What to tell the user: any kind for the whole, then each edit under its own and what makes it unsafe."""
+        whole: list[tuple[FixKind, list[Node]]] = [(self.kinds[0], [])] if self.interface or not self.edits else []
         for edit in self.edits:
-            whole += [(remedy, [edit.node]) for remedy in dict.fromkeys((edit.remedies[0], _telling(edit.remedies)))]
+            whole += [(kind, [edit.node]) for kind in dict.fromkeys((edit.kinds[0], _telling(edit.kinds)))]
         return whole
 
 
-def _telling(remedies: Sequence[Remedy]) -> Remedy:
-    """The principal remedy, unless another makes the whole unsafe."""
-    return next((remedy for remedy in remedies if not remedy.safe), remedies[0])
+def _telling(kinds: Sequence[FixKind]) -> FixKind:
+    """The principal kind, unless another makes the whole unsafe."""
+    return next((kind for kind in kinds if not kind.safe), kinds[0])
 
 
 class Request(NamedTuple):
@@ -66,21 +67,21 @@ class Request(NamedTuple):
 
     unsafe: bool = False
     sample: bool = False  # look at a few nodes only: enough to say whether there is a fix
-    barred: frozenset[tuple[str, str]] = frozenset()  # what was rolled back: remedy ids, each with a node's name or ""
+    barred: frozenset[tuple[str, str]] = frozenset()  # what was rolled back: kind ids, each with a node's name or ""
 
-    def allows(self, remedy: Remedy, node: Node) -> bool:
-        return (self.unsafe or remedy.safe) and (remedy.id, node.name) not in self.barred
+    def allows(self, kind: FixKind, node: Node) -> bool:
+        return (self.unsafe or kind.safe) and (kind.id, node.name) not in self.barred
 
 
-def change_of(rule: str, edits: Sequence[Edit]) -> Change:
-    return Change(rule, tuple(dict.fromkeys(remedy for edit in edits for remedy in edit.remedies)), tuple(edits))
+def change_of(problem: Problem, edits: Sequence[Edit]) -> Change:
+    return Change(problem, tuple(dict.fromkeys(kind for edit in edits for kind in edit.kinds)), tuple(edits))
 
 
 class InapplicableError(Exception):
-    """A recipe does not fit this node."""
+    """A rewrite does not fit this node."""
 
 
-# A recipe reads attributes and shapes as a valid model has them. On an invalid one it fails in one of these ways.
+# A rewrite reads attributes and shapes as a valid model has them. On an invalid one it fails in one of these ways.
 NO_FIT = (InapplicableError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 

@@ -3,163 +3,147 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from qnnlint.model.graph import Graph, Node, Tensor
-from qnnlint.ops.traits import MOVES
-from qnnlint.ort.verdict import AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD
-from qnnlint.qnn.control_flow import TANGLED
 from qnnlint.rewrites.carriers import CARRIER_TYPES, carrier_shape, foreign_regions, is_foreign
-from qnnlint.rewrites.edit import SAMPLE, Change, Edit, Remedy, Request, change_of
+from qnnlint.rewrites.edit import SAMPLE, Change, Edit, FixKind, Request, change_of
+from qnnlint.rewrites.families import constants, integer_ops, quantised, reductions
 from qnnlint.rewrites.half_precision import change_precision
 from qnnlint.rewrites.legalise import legalise
-from qnnlint.rewrites.recipes import constants, integer_ops, numbers, quantised, rank, reductions
+from qnnlint.rewrites.problem import PlacedModel, Problem
+from qnnlint.rewrites.rewrite import Rewrite, first_edit
 from qnnlint.rewrites.site import Site
-from qnnlint.rules.rule import Context, Diagnostic
 
-NARROW_INTERFACE = Remedy(
+NARROW_INTERFACE = FixKind(
     "narrow-interface", "give inputs and outputs a type and rank that HTP takes, and compute in those", safe=False
 )
-_NOT_THE_NODES_FAULT = (AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD, "lone-qdq")
-_CLASHING_INPUT = "input-quantised-and-float"
-_CLASHING_KERNELS = "float32-kernels"
 _NEAR = 12  # nodes after the cause of a dynamic shape among which it may end
-# Cures for failures that come from a node's neighbours, so that a trial of the node alone shows nothing.
-IN_CONTEXT = {
-    _CLASHING_INPUT: (quantised.quantise_inside,),
-    "float-layer-quantised-result": (numbers.subtract_bias,),
-    "groupnorm-without-bias": (numbers.gain_first,),
-    "rmsnorm-gamma-first": (numbers.gain_last,),
-    "scaled-softmax-axis": (numbers.shape_scalar,),
-    "wide-transpose-at-boundary": (reductions.plain_arg_max, rank.end_in_reshape),
-}
+_Plan = Callable[[Problem, Node, PlacedModel, Request], Change | None]
 
 
-def mend_refusals(rule: str, diagnostic: Diagnostic, ctx: Context, request: Request) -> Iterator[Change]:
-    if diagnostic.key in _NOT_THE_NODES_FAULT:
-        return
-    site, regions = Site(ctx.graph), ctx.shared(_regions)
-    planned = ctx.shared(_no_plans_yet).setdefault(request, {})
-    culprits = _culprits(diagnostic, ctx)[: SAMPLE if request.sample else None]
-    if cures := [edit for node in culprits if (edit := _cure(diagnostic.key, node, site, request))]:
-        yield from (change_of(rule, [edit]) for edit in cures)
-        return
-    for node in culprits:
-        if plain := _without_integers(node, ctx, request):
-            yield change_of(rule, [plain])
+def avoid_refusal(problem: Problem, rewrites: Sequence[Rewrite], model: PlacedModel, request: Request) -> list[Change]:
+    """Apply rewrites without a trial, which would show nothing of a failure that comes from a node's neighbours."""
+    site = Site(model.graph)
+    edits = (first_edit(rewrites, node, site, request) for node in _culprits(problem, model, request) if rewrites)
+    return [change_of(problem, [edit]) for edit in edits if edit]
+
+
+def legalise_nodes(problem: Problem, model: PlacedModel, request: Request) -> Iterator[Change]:
+    """Replace refused nodes by whatever the target takes."""
+    return _mend(problem, model, request, _replacement)
+
+
+def legalise_control_flow(problem: Problem, model: PlacedModel, request: Request) -> Iterator[Change]:
+    """Replace the If, Loop and Scan nodes that keep the others off the target."""
+    owners = model.shared(_owners)
+    nodes = [node for node in problem.nodes if node.subgraphs or node in owners]
+    return legalise_nodes(problem._replace(nodes=nodes), model, request)
+
+
+def mend_by_precision(problem: Problem, model: PlacedModel, request: Request) -> Iterator[Change]:
+    """Move the whole model to the other float type, where no replacement of single nodes would help."""
+    return _mend(problem, model, request, lambda *_: None)
+
+
+def _mend(problem: Problem, model: PlacedModel, request: Request, plan: _Plan) -> Iterator[Change]:
+    planned = model.shared(_no_plans_yet).setdefault(request, {})
+    for node in _culprits(problem, model, request):
+        if plain := _without_integers(node, model, request):
+            yield change_of(problem, [plain])
             continue
-        region = regions.get(node, [node])
-        if region[0] not in planned:
-            if diagnostic.key == _CLASHING_KERNELS:
-                planned[region[0]] = None
-            elif node in regions:
-                planned[region[0]] = _move_region(rule, region, ctx, request)
-            else:
-                planned[region[0]] = change_precision(rule, node, ctx, request) or _mend_node(rule, node, ctx, request)
-        if (change := planned[region[0]] or change_precision(rule, node, ctx, request)) is not None:
+        first = model.shared(_regions).get(node, [node])[0]
+        if first not in planned:
+            planned[first] = plan(problem, node, model, request)
+        if (change := planned[first] or change_precision(problem, node, model, request)) is not None:
             yield change
 
 
-def _without_integers(node: Node, ctx: Context, request: Request) -> Edit | None:
+def _replacement(problem: Problem, node: Node, model: PlacedModel, request: Request) -> Change | None:
+    if region := model.shared(_regions).get(node):
+        return _move_region(problem, region, model, request)
+    return change_precision(problem, node, model, request) or _mend_node(problem, node, model, request)
+
+
+def _without_integers(node: Node, model: PlacedModel, request: Request) -> Edit | None:
     """An op on plain integers is first written in the usual way, even if what it becomes has to be mended in turn."""
-    site, recipe = Site(ctx.graph), integer_ops.lower_qlinear
+    site, rewrite = Site(model.graph), integer_ops.lower_qlinear
     if node.op_type in integer_ops.INTEGER_LAYERS:
         ends = (end for cast in site.consumers(node.output()) for end in site.consumers(cast.output()))
-        node, recipe = next(ends, node), integer_ops.undo_dynamic_quantisation
-    return recipe.edit(node, site) if site.holds(node) and request.allows(recipe.remedy, node) else None
+        node, rewrite = next(ends, node), integer_ops.undo_dynamic_quantisation
+    return rewrite.edit(node, site) if site.holds(node) and request.allows(rewrite.kind, node) else None
 
 
-def _cure(key: str, node: Node, site: Site, request: Request) -> Edit | None:
-    cures = (each for each in IN_CONTEXT.get(key, ()) if request.allows(each.remedy, node))
-    return next(filter(None, (recipe.edit(node, site) for recipe in cures)), None)
-
-
-def mend_data_dependence(rule: str, diagnostic: Diagnostic, ctx: Context, request: Request) -> Iterator[Change]:
-    """Where a shape stops being static: spell it out, unroll the Loop, or reduce without the NonZero."""
-    site, recipe = Site(ctx.graph), constants.declare_shape
-    starts = [node for node in diagnostic.nodes if site.holds(node) and request.allows(recipe.remedy, node)]
-    if edits := [edit for node in starts if (edit := recipe.edit(node, site))]:
+def make_shapes_static(problem: Problem, model: PlacedModel, request: Request) -> Iterator[Change]:
+    """Where a shape stops being static, declare it, unroll the Loop, or reduce without the NonZero."""
+    site, rewrite = Site(model.graph), constants.declare_shape
+    starts = [node for node in problem.nodes if site.holds(node) and request.allows(rewrite.kind, node)]
+    if edits := [edit for node in starts if (edit := rewrite.edit(node, site))]:
         # The Reshapes around it often have the same trouble, and the runtime may have merged them with it.
-        others = (node for node in diagnostic.affected if node.op_type == "Reshape" and site.holds(node))
-        later = () if request.sample else (recipe.edit(node, site) for node in others if node not in starts)
-        yield change_of(rule, [*edits, *filter(None, later)])
-    near = [*diagnostic.nodes, *diagnostic.affected[:_NEAR]]
+        others = (node for node in problem.affected if node.op_type == "Reshape" and site.holds(node))
+        later = () if request.sample else (rewrite.edit(node, site) for node in others if node not in starts)
+        yield change_of(problem, [*edits, *filter(None, later)])
+    near = [*problem.nodes, *problem.affected[:_NEAR]]
     for node in near:
         if node.subgraphs or node.op_type in ("Compress", *reductions.PLAIN_REDUCTIONS):
-            edit = _legalise(node, ctx, request)
-            yield from filter(None, [change_of(rule, [edit]) if edit else change_precision(rule, node, ctx, request)])
+            edit = _legalise(node, model, request)
+            yield from filter(
+                None, [change_of(problem, [edit]) if edit else change_precision(problem, node, model, request)]
+            )
 
 
-def _regions(ctx: Context) -> dict[Node, list[Node]]:
-    return foreign_regions(ctx.graph)
+def _regions(model: PlacedModel) -> dict[Node, list[Node]]:
+    return foreign_regions(model.graph)
 
 
-def _no_plans_yet(ctx: Context) -> dict[Request, dict[Node, Change | None]]:
+def _no_plans_yet(model: PlacedModel) -> dict[Request, dict[Node, Change | None]]:
     return {}
 
 
-def _refused(ctx: Context) -> set[Node]:
-    placement = ctx.placement
-    nodes = {node for node, refusal in placement.cpu_nodes.items() if refusal.cause not in _NOT_THE_NODES_FAULT}
+def _refused(model: PlacedModel) -> set[Node]:
+    placement = model.placement
+    nodes = {node for node, refusal in placement.cpu_nodes.items() if refusal.blames_node}
     return nodes.union(*(failure.nodes for failure in placement.failures))
 
 
-def _culprits(diagnostic: Diagnostic, ctx: Context) -> list[Node]:
+def _culprits(problem: Problem, model: PlacedModel, request: Request) -> list[Node]:
     """The nodes to replace. Q and DQ nodes that were refused along with an op are left to a later round."""
-    owners = ctx.shared(_owners)
-    nodes = list(dict.fromkeys(owners.get(node, node) for node in diagnostic.nodes))
-    if diagnostic.key == _CLASHING_INPUT:
-        inputs = dict.fromkeys(x for node in nodes for x in node.reads() if ctx.graph.is_input(x))
-        return [quantiser for x in inputs for quantiser in _quantisers_of(x, ctx.graph)]
-    if diagnostic.key == TANGLED.cause:  # the others are on the CPU only because of these
-        return [node for node in nodes if node.subgraphs]
-    return [node for node in nodes if not node.is_qdq] or nodes
+    owners = model.shared(_owners)
+    nodes = list(dict.fromkeys(owners.get(node, node) for node in problem.nodes))
+    return ([node for node in nodes if not node.is_qdq] or nodes)[: SAMPLE if request.sample else None]
 
 
-def _quantisers_of(tensor: Tensor, graph: Graph) -> list[Node]:
-    """Those behind ops that only move it too, since the runtime brings them forward."""
-    readers = list(graph.consumers(tensor))
-    for reader in readers:
-        readers += [
-            after
-            for x in reader.writes()
-            for after in graph.consumers(x)
-            if reader.op_type in MOVES and after.input(0) is x
-        ]
-    return [reader for reader in readers if reader.op_type == "QuantizeLinear"]
-
-
-def _owners(ctx: Context) -> dict[Node, Node]:
+def _owners(model: PlacedModel) -> dict[Node, Node]:
     """For each node in a branch or a loop, the node of the main graph that holds it."""
-    return {inner: node for node in ctx.graph.nodes for body in node.subgraphs for inner in body.walk()}
+    return {inner: node for node in model.graph.nodes for body in node.subgraphs for inner in body.walk()}
 
 
 def _likeness(node: Node) -> Hashable:
     return node.qualified_type, *(x.describe() for x in node.reads() + node.writes())
 
 
-def _merged_away(ctx: Context) -> dict[Hashable, list[Node]]:
+def _merged_away(model: PlacedModel) -> dict[Hashable, list[Node]]:
     """Nodes that do not run, by likeness. One that the runtime merged with a twin runs once the twin is replaced."""
-    placement, found = ctx.placement, defaultdict(list)
-    for node in ctx.graph.nodes:
+    placement, found = model.placement, defaultdict(list)
+    for node in model.graph.nodes:
         idle = node not in placement.qnn_nodes and node not in placement.cpu_nodes
         if idle and not node.is_qdq and not all(x.constant for x in node.writes()):
             found[_likeness(node)].append(node)
     return found
 
 
-def _mend_node(rule: str, node: Node, ctx: Context, request: Request) -> Change | None:
-    edits = _unsigned_surroundings(node, Site(ctx.graph), request) or [_legalise(node, ctx, request)]
+def _mend_node(problem: Problem, node: Node, model: PlacedModel, request: Request) -> Change | None:
+    edits = _unsigned_surroundings(node, Site(model.graph), request) or [_legalise(node, model, request)]
     if edits[0] is None:
         return None
-    twins = () if request.sample else ctx.shared(_merged_away).get(_likeness(node), ())
-    edits += [_legalise(twin, ctx, request) for twin in twins if twin is not node]
-    return change_of(rule, [edit for edit in edits if edit is not None])
+    twins = () if request.sample else model.shared(_merged_away).get(_likeness(node), ())
+    edits += [_legalise(twin, model, request) for twin in twins if twin is not node]
+    return change_of(problem, [edit for edit in edits if edit is not None])
 
 
-def _legalise(node: Node, ctx: Context, request: Request) -> Edit | None:
-    site = Site(ctx.graph)
-    return legalise(node, site, ctx.target, request) if site.holds(node) else None
+def _legalise(node: Node, model: PlacedModel, request: Request) -> Edit | None:
+    site = Site(model.graph)
+    return legalise(node, site, model.target, request) if site.holds(node) else None
 
 
 def _unsigned_surroundings(node: Node, site: Site, request: Request) -> list[Edit | None]:
@@ -167,16 +151,16 @@ def _unsigned_surroundings(node: Node, site: Site, request: Request) -> list[Edi
     after = [reader for x in node.writes() if (q := site.quantiser(x)) for reader in site.consumers(q.output())]
     pairs = [other for other in (*map(site.dequantiser, node.inputs), *after) if other is not None and other.is_qdq]
     signed = [other for other in pairs if other.reads()[0].dtype == "int16" and not other.reads()[0].constant]
-    recipe = quantised.unsigned_activations
-    edits = [recipe.edit(other, site) if request.allows(recipe.remedy, other) else None for other in signed]
+    rewrite = quantised.unsigned_activations
+    edits = [rewrite.edit(other, site) if request.allows(rewrite.kind, other) else None for other in signed]
     return edits if all(edits) else []
 
 
-def _move_region(rule: str, region: Sequence[Node], ctx: Context, request: Request) -> Change | None:
+def _move_region(problem: Problem, region: Sequence[Node], model: PlacedModel, request: Request) -> Change | None:
     """Replace every node of a region. Casts and Reshapes stay on the CPU where it ends, so it must gain more."""
-    graph, refused = ctx.graph, ctx.shared(_refused)
+    graph, refused = model.graph, model.shared(_refused)
     tried = region[:SAMPLE] if request.sample else region
-    edits = [edit for node in tried if (edit := _legalise(node, ctx, request)) is not None]
+    edits = [edit for node in tried if (edit := _legalise(node, model, request)) is not None]
     if not edits:
         return None
     moved = {edit.node for edit in edits}.union(region[len(tried) :])
@@ -184,10 +168,10 @@ def _move_region(rule: str, region: Sequence[Node], ctx: Context, request: Reque
     edges = [x for x in dict.fromkeys(graph.inputs + graph.outputs) if x in foreign]
     interface = [(x, carrier) for x in edges if (carrier := _carrier(x, graph)).describe() != x.describe()]
     left = sum(any(other not in moved for other in _neighbours(x, graph) if not other.is_qdq) for x in foreign)
-    change = change_of(rule, sorted(edits, key=lambda edit: edit.node.op_type in ("Cast", "Reshape")))
+    change = change_of(problem, sorted(edits, key=lambda edit: edit.node.op_type in ("Cast", "Reshape")))
     if interface and request.unsafe and (NARROW_INTERFACE.id, "") not in request.barred:
-        return change._replace(remedies=(NARROW_INTERFACE, *change.remedies), interface=tuple(interface))
-    return change if rule.endswith("failure") or left + len(interface) < len(moved & refused) else None
+        return change._replace(kinds=(NARROW_INTERFACE, *change.kinds), interface=tuple(interface))
+    return change if problem.fails or left + len(interface) < len(moved & refused) else None
 
 
 def _neighbours(tensor: Tensor, graph: Graph) -> list[Node]:

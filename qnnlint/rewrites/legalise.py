@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from qnnlint.model.graph import Node
-from qnnlint.rewrites.attempts import ATTEMPTS, ATTEMPTS_WITHOUT_FLOAT
+from qnnlint.rewrites.builder import needed_for
 from qnnlint.rewrites.edit import Edit, Request
-from qnnlint.rewrites.recipe import Recipe
-from qnnlint.rewrites.recipes import calibrated
-from qnnlint.rewrites.recipes.quantised import run_in_float
+from qnnlint.rewrites.families import calibrated
+from qnnlint.rewrites.families.quantised import run_in_float
+from qnnlint.rewrites.priority import ATTEMPTS, ATTEMPTS_WITHOUT_FLOAT
+from qnnlint.rewrites.rewrite import Rewrite
 from qnnlint.rewrites.site import Site
-from qnnlint.rewrites.sketch import needed_for
 from qnnlint.target import Target
 
-_DEEPEST = 6  # recipes applied to what recipes made
+_DEEPEST = 6  # rewrites applied to what rewrites made
 _MOST_FAILURES = 24
 
 
@@ -28,13 +28,13 @@ def legalise(node: Node, site: Site, target: Target, request: Request) -> Edit |
     return edit or (_Search(target, unsafe=True).run(node, site, request) if request.unsafe else None)
 
 
-def legalise_cure(cures: Sequence[Recipe], node: Node, site: Site, target: Target, request: Request) -> Edit | None:
-    """The first of these recipes that fits, with whatever the target refuses of its nodes mended in turn."""
-    for cure in cures:
+def legalise_with(rewrites: Sequence[Rewrite], node: Node, site: Site, target: Target, request: Request) -> Edit | None:
+    """The first of these rewrites that fits, with whatever the target refuses of its nodes mended in turn."""
+    for named in rewrites:
         # Without float, the nearest to running in float is to run in 16 bits.
-        for recipe in calibrated.FINELY if cure is run_in_float and lacks_float(target) else (cure,):
-            allowed = request.allows(recipe.remedy, node)
-            if allowed and (edit := _Search(target, unsafe=request.unsafe).follow(recipe, node, site, deep=True)):
+        for rewrite in calibrated.FINELY if named is run_in_float and lacks_float(target) else (named,):
+            allowed = request.allows(rewrite.kind, node)
+            if allowed and (edit := _Search(target, unsafe=request.unsafe).follow(rewrite, node, site, deep=True)):
                 return edit
     return None
 
@@ -47,7 +47,7 @@ class _Search:
     def __init__(self, target: Target, *, unsafe: bool) -> None:
         self._target = target
         attempts = ATTEMPTS_WITHOUT_FLOAT if lacks_float(target) else ATTEMPTS
-        self._attempts = [(recipe, deep) for recipe, deep in attempts if unsafe or recipe.remedy.safe]
+        self._attempts = [(rewrite, deep) for rewrite, deep in attempts if unsafe or rewrite.kind.safe]
         self._open: list[Hashable] = []
         self._hopeless: set[Hashable] = set()
 
@@ -58,19 +58,19 @@ class _Search:
         if len(self._open) == _DEEPEST or len(self._hopeless) > _MOST_FAILURES:
             return None
         self._open.append(form)
-        allowed = (attempt for attempt in self._attempts if request.allows(attempt[0].remedy, node))
-        edits = (self.follow(recipe, node, site, deep=deep) for recipe, deep in allowed)
+        allowed = (attempt for attempt in self._attempts if request.allows(attempt[0].kind, node))
+        edits = (self.follow(rewrite, node, site, deep=deep) for rewrite, deep in allowed)
         edit = next(filter(None, edits), None)
         self._open.pop()
         if edit is None:
             self._hopeless.add(form)
         return edit
 
-    def follow(self, recipe: Recipe, node: Node, site: Site, *, deep: bool) -> Edit | None:
-        first = recipe.edit(node, site)
+    def follow(self, rewrite: Rewrite, node: Node, site: Site, *, deep: bool) -> Edit | None:
+        first = rewrite.edit(node, site)
         if first is None:
             return None
-        nodes, remedies = list(first.replacement), list(first.remedies)
+        nodes, kinds = list(first.replacement), list(first.kinds)
         inner = site.with_nodes(nodes)
         # The last first: mending a node may leave the DQ before it unread.
         for refused in reversed(site.refused(nodes, self._target)):
@@ -81,8 +81,8 @@ class _Search:
                 return None
             at = nodes.index(refused)
             nodes = needed_for(node, [*nodes[:at], *edit.replacement, *nodes[at + 1 :]])
-            remedies += edit.remedies
-        return Edit(node, tuple(nodes), tuple(dict.fromkeys(remedies)))
+            kinds += edit.kinds
+        return Edit(node, tuple(nodes), tuple(dict.fromkeys(kinds)))
 
 
 def _form(node: Node, site: Site) -> Hashable:

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from qnnlint.model.graph import Graph, ModelInfo, Node, Tensor
+from qnnlint.ort.verdict import LONE_QDQ
 from qnnlint.placement.predict import place
-from qnnlint.rewrites.carriers import is_seam
+from qnnlint.rewrites.carriers import is_adapter
 from qnnlint.target import Target
-
-_LONE_QDQ = "lone-qdq"  # a refusal that only the trial's small size brings about
 
 
 class Site:
@@ -47,7 +46,7 @@ class Site:
 
     def refused(self, nodes: Sequence[Node], target: Target) -> list[Node]:
         """Which of these nodes the target would not run, between the Q and DQ nodes that the model has there."""
-        judged = [node for node in nodes if not is_seam(node) and node.op_type != "Identity"]
+        judged = [node for node in nodes if not is_adapter(node) and node.op_type != "Identity"]
         written = {tensor for node in nodes for tensor in node.writes()}
         before = [self.dequantiser(x) for node in judged for x in node.reads() if x not in written]
         after = [self.quantiser(x) for node in judged for x in node.writes() if x.name]
@@ -56,7 +55,8 @@ class Site:
         placement = place(
             graph, replace(target, ep_options={**target.ep_options, "offload_graph_io_quantization": "0"})
         )
-        bad = {node for node, refusal in placement.cpu_nodes.items() if refusal.cause != _LONE_QDQ}
+        # Only the trial's small size leaves a Q or DQ alone.
+        bad = {node for node, refusal in placement.cpu_nodes.items() if refusal.cause != LONE_QDQ}
         bad.update(node for failure in placement.failures for node in failure.nodes)
         copies = dict(zip(trial, graph.nodes, strict=True))
         return [node for node in judged if copies[node] in bad]

@@ -26,6 +26,8 @@ def check(context: Context) -> Iterator[Diagnostic]:
             remedy,
             [node],
             details=[f"inside: {listing(f'{number} {op_type}' for op_type, number in inside.most_common())}"],
+            rewrites=("legalise",),
+            refused=True,
         )
 
 

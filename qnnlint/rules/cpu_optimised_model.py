@@ -48,12 +48,22 @@ def check(context: Context) -> Iterator[Diagnostic]:
     if blocked := [node for node in context.graph.nodes if node.domain == _BLOCKED_LAYOUT]:
         message = "the model was saved in the NCHWc layout, which suits only the processor that optimised it"
         yield Diagnostic(
-            message, _REMEDY, blocked, affected=fused, key="layout", evidence="documented", whole_model=True
+            message,
+            _REMEDY,
+            blocked,
+            affected=fused,
+            key="layout",
+            evidence="documented",
+            whole_model=True,
+            rewrites=("legalise",),
+            refused=True,
         )
     elif fused and not context.placement.startup.decides:
         op_types = listing(sorted({node.op_type for node in fused}))
         message = f"the model was saved after optimisation for another provider, which left {op_types}"
-        yield Diagnostic(message, _REMEDY, fused, severity="note", whole_model=True)
+        yield Diagnostic(
+            message, _REMEDY, fused, severity="note", whole_model=True, rewrites=("legalise",), refused=True
+        )
 
 
 RULE = Rule(

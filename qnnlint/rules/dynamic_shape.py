@@ -97,6 +97,7 @@ def _symbolic_inputs(ctx: Context, blamed: Blame) -> Diagnostic:
         details=[*_shapes(inputs), *_unused_dims(ctx, names)],
         is_fallback=True,
         whole_model=True,
+        rewrites=("fix-dimensions",),
     )
 
 
@@ -157,6 +158,7 @@ def _fixed_by_flags(ctx: Context) -> Iterator[Diagnostic]:
             severity="note",
             fix=Fix("safe", "fix the dimensions and fold the shape arithmetic"),
             whole_model=True,
+            rewrites=("fix-dimensions",),
         )
 
 
@@ -174,6 +176,7 @@ def _data_dependent(ctx: Context, region: Region, on_cpu: set[str]) -> Diagnosti
         key="data-dependent",
         is_fallback=True,
         stands_alone=True,
+        rewrites=("make-shapes-static",),
     )
 
 

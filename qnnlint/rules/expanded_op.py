@@ -28,6 +28,8 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
                     [call],
                     key=call.op_type,
                     details=[f"the model has {count(len(placement.partitions), 'partition')}"],
+                    rewrites=("legalise",),
+                    refused=True,
                 )
 
 

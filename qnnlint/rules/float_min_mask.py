@@ -51,6 +51,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
                     "if this model is to be quantised, replace the value with -100 first",
                     [node],
                     [tensor],
+                    rewrites=("clamp-mask",),
                 )
 
 

@@ -93,6 +93,7 @@ def _judge(numbers: Numbers, norm: SpeltNorm) -> Iterator[Diagnostic]:
         affected=norm.nodes[1:],
         severity="warning" if probable else "note",
         details=[f"its input reaches about {figure(likely.peak)}"] if likely and probable else [],
+        rewrites=("prescale-norm",),
     )
 
 

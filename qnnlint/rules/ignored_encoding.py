@@ -103,6 +103,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
                             key=real.key,
                             severity="error" if gap > _GRAVE else "warning",
                             details=[f"{result.tensor.name} is read as {stated}, but written as {real.encoding}"],
+                            rewrites=("rescale-after", "run-in-float"),
                         )
 
 
@@ -181,6 +182,7 @@ def _disagreements(ctx: Context, unit: Unit, written: dict[Tensor, Encoding]) ->
                 key="pair",
                 severity="error" if gap > _GRAVE else "warning",
                 details=[f"{operand.tensor.name} is read as {read}, but written as {real}"],
+                rewrites=("rescale-after", "run-in-float"),
             )
 
 

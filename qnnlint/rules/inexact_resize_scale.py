@@ -45,6 +45,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
             "export with size= or recompute_scale_factor=True, or choose an input size that the scale divides evenly",
             [resize.node],
             severity="error" if harm >= _GRAVE else "warning",
+            rewrites=("lower-resize",),
         )
 
 

@@ -68,7 +68,28 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
         judge = CHECKS.get(unit.op_type)
         if judge is not None and not unit.fusion and (found := judge(unit, ctx.placement.graph)):
             key = f"{unit.op_type} {found.key}"
-            yield Diagnostic(found.message, found.remedy, unit.origins, key=key, severity=found.severity)
+            yield Diagnostic(
+                found.message,
+                found.remedy,
+                unit.origins,
+                key=key,
+                severity=found.severity,
+                rewrites=(
+                    "separate-casts",
+                    "lower-clip",
+                    "cast-in-steps",
+                    "lower-batch-norm",
+                    "lower-layer-norm",
+                    "lower-log-softmax",
+                    "lower-pad",
+                    "lower-pool",
+                    "lower-resize",
+                    "pad-outside",
+                    "lower-conv-transpose",
+                    "fold-around-axis",
+                    "fold-broadcast",
+                ),
+            )
 
 
 RULE = Rule(INFO, check)

@@ -63,20 +63,27 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
         shape = _shape(nodes[0])
         if _is_tall(shape) or _is_short_and_wide(shape):
             message = f"HTP gets a float RMSNorm wrong on a tensor of shape {list(shape)}"
-            yield Diagnostic(message, _REMEDY, nodes[:1], affected=nodes[1:], key="norm")
+            yield Diagnostic(message, _REMEDY, nodes[:1], affected=nodes[1:], key="norm", rewrites=("run-on-rows",))
     for unit in qdq_groups(ctx, *_RMS_NORMS) if ctx.graph.nodes_of(*_RMS_NORMS) else ():
         result, shape = unit.output(), _shape(unit.node)
         is_8_bit = result is not None and result.dtype in ("uint8", "int8")
         if is_8_bit and (_last_three(shape)[0] > 8 or _is_short_and_wide(shape, deepest=64)):
             message = f"HTP probably gets an 8-bit RMSNorm wrong on a tensor of shape {list(shape)}"
-            yield Diagnostic(message, f"{_REMEDY}; or give it 16 bits", unit.origins, key="8-bit", severity="warning")
+            yield Diagnostic(
+                message,
+                f"{_REMEDY}; or give it 16 bits",
+                unit.origins,
+                key="8-bit",
+                severity="warning",
+                rewrites=("run-on-rows",),
+            )
     for node in numbers.fp16_of("Softplus"):
         source, shape = ctx.graph.producer(node.input(0)), _shape(node)
         if source is None or source not in numbers.fp16 or not ctx.graph.sole_reader(node.input(0), "Softplus"):
             continue
         if _is_tall(_channels_last(shape) if "Conv" in source.op_type else shape):
             message = f"HTP probably gets a float Softplus wrong on a tensor of shape {list(shape)}"
-            yield Diagnostic(message, _REMEDY, [node], key="softplus", severity="warning")
+            yield Diagnostic(message, _REMEDY, [node], key="softplus", severity="warning", rewrites=("run-on-rows",))
 
 
 def _shape(node: Node) -> tuple[int, ...]:

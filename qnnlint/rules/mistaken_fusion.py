@@ -62,6 +62,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
                 "use Gelu's own constants (sqrt(2), 1 and 0.5), and scale its input and output with further Muls",
                 unit.origins,
                 key="gelu",
+                rewrites=("approximate-erf",),
             )
         elif unit.fusion == "L2NormFusion":
             yield from _l2_norm(ctx, unit)
@@ -104,6 +105,7 @@ def _l2_norm(ctx: Context, unit: Unit) -> Iterator[Diagnostic]:
             unit.origins,
             key="l2-norm",
             severity="warning" if likely else "note",
+            rewrites=("approximate-erf",),
         )
 
 

@@ -54,6 +54,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
                 norm.gain.origins,
                 [gamma],
                 affected=norm.nodes,
+                rewrites=("spread-gain",),
             )
 
 

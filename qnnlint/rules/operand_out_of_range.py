@@ -134,7 +134,16 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
         if operand is not None and operand.dtype in INTEGERS and node in ctx.placement.qnn_nodes:
             found = list(_judge(numbers, _MOD_LIMIT, node, operand))
             if not found and numbers.ranges.of(operand).bound > 2048:  # integers are seldom of unit size
-                found = [Diagnostic(f"Mod {_MOD_LIMIT.problem}", _MOD_LIMIT.remedy, [node], key="mod", severity="note")]
+                found = [
+                    Diagnostic(
+                        f"Mod {_MOD_LIMIT.problem}",
+                        _MOD_LIMIT.remedy,
+                        [node],
+                        key="mod",
+                        severity="note",
+                        rewrites=("multiply-by-reciprocal", "clip-operand", "lower-mod"),
+                    )
+                ]
             yield from found
 
 
@@ -157,6 +166,7 @@ def _judge(numbers: Numbers, limit: _Limit, node: Node, operand: Tensor) -> Iter
             key=limit.key,
             severity="warning" if excess > likely.doubt else "note",
             details=[f"{operand.name} spans about {figure(likely.least)} to {figure(likely.most)}"],
+            rewrites=("multiply-by-reciprocal", "clip-operand", "lower-mod"),
         )
 
 

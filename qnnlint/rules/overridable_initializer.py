@@ -27,6 +27,7 @@ def check(context: Context) -> Iterator[Diagnostic]:
         tensors=tensors,
         affected=on_cpu,
         details=[f"read by {count(len(on_cpu), 'node')} on the CPU"] if on_cpu else [],
+        rewrites=("drop-initializer-inputs",),
     )
 
 

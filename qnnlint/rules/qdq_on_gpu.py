@@ -56,6 +56,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
                 nodes=quantisers,
                 affected=failure.nodes,
                 whole_model=True,
+                rewrites=("dequantise-model",),
             )
 
 

@@ -47,6 +47,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
                 "use asymmetric with floor, or half_pixel with round_prefer_ceil\n"
                 "or, to keep the present result, Gather each axis with constant indices",
                 [resize.node],
+                rewrites=("lower-resize",),
             )
 
 

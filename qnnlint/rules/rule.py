@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from qnnlint.finding import Fix, RuleInfo, Severity
     from qnnlint.model.graph import Graph, Node, Tensor
     from qnnlint.placement.placement import Placement
+    from qnnlint.rewrites.rewrite import Rewrite
     from qnnlint.runtime_check.observations import Observations
     from qnnlint.target import Target
 
@@ -60,7 +61,9 @@ class Diagnostic:
     stands_alone: bool = False  # merged only with its counterparts in other layers, whatever its text
     whole_model: bool = False  # about no one place: it gets no module or source line, and is never split by them
     cause: str = ""  # a permanent id for its kind within the rule, such as a defect's id
-    rewrites: Sequence[str] = ()  # the ids of those that mend it, the best first
+    rewrites: Sequence[str | Rewrite] = ()  # those that mend it, the best first: built-in ones by id, or the rule's own
+    refused: bool = False  # the target does not take its nodes as they are; `--fix` mends these first
+    fails: bool = False  # it stops the session or its first run, so a fix is worth a fallback
 
 
 Check = Callable[[Context], Iterable[Diagnostic]]

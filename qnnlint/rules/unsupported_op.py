@@ -4,7 +4,7 @@ from qnnlint.finding import Example, RuleInfo
 from qnnlint.qnn.control_flow import TANGLED
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.dynamic import blame
-from qnnlint.rules.shared.refusals import REPORTED_ELSEWHERE, diagnostic
+from qnnlint.rules.shared.refusals import REPORTED_ELSEWHERE, mendable
 
 INFO = RuleInfo(
     id="unsupported-op",
@@ -67,10 +67,10 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
     ]
     if culprits_first:
         message = f"{culprits_first[0].qualified_type} keeps the whole model on the CPU"
-        yield diagnostic(message, TANGLED, culprits_first, "move it out of the model")
+        yield mendable(message, TANGLED, culprits_first, "move it out of the model")
     for unit, nodes in blamed.refused:
         if nodes and blamed.fixed.refusals[unit] is not TANGLED:
-            yield diagnostic(
+            yield mendable(
                 f"{nodes[0].qualified_type} falls back to the CPU",
                 blamed.fixed.refusals[unit],
                 nodes,
@@ -79,7 +79,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
     for node, refusal in ctx.placement.helped_by_cpu.items():
         if refusal.cause not in REPORTED_ELSEWHERE:
             message = f"{node.qualified_type} needs a step on the CPU"
-            yield diagnostic(message, refusal, [node], "change the type or rank at that node")
+            yield mendable(message, refusal, [node], "change the type or rank at that node")
 
 
 RULE = Rule(INFO, check)

@@ -66,6 +66,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
             affected=[victim],
             key="log" if logs else "division",
             severity="warning" if probable else "note",
+            rewrites=("lift-floor",),
         )
 
 

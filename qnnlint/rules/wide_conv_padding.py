@@ -51,6 +51,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
                 f"pad by [{padding}, {padding + 1}] and Slice the last element off the result\n"
                 f"or use a length that is no multiple of {_PIECES}, or at least {_PIECES * padding}",
                 [node],
+                rewrites=("pad-unevenly",),
             )
 
 

@@ -1,4 +1,4 @@
-"""Verification and rolling back. A recipe is swapped for a faulty one, since the real ones pass."""
+"""Verification and rolling back. A rewrite is swapped for a faulty one, since the real ones pass."""
 
 import json
 
@@ -10,8 +10,8 @@ from qnnlint.config.settings import Settings
 from qnnlint.fix import fix_file
 from qnnlint.report.fix_lines import fix_lines
 from qnnlint.rewrites import legalise
-from qnnlint.rewrites.edit import Remedy
-from qnnlint.rewrites.recipe import Recipe
+from qnnlint.rewrites.edit import FixKind
+from qnnlint.rewrites.rewrite import Rewrite
 from qnnlint.target import make_target
 from tests.helpers import ISLAND, findings_of, lint_text, parse, run_cli, save
 from tools.fix_rate import run_forked
@@ -32,26 +32,26 @@ def ids(result, kind):
     return [entry["id"] for entry in result.fixes[kind]]
 
 
-def only_recipe(monkeypatch, build, *, keep_others=False):
-    faulty = (Recipe(Remedy("faulty", "a faulty fix"), ("Softsign",), build), True)
+def only_rewrite(monkeypatch, build, *, keep_others=False):
+    faulty = (Rewrite(FixKind("faulty", "a faulty fix"), ("Softsign",), build), True)
     monkeypatch.setattr(legalise, "ATTEMPTS", (faulty, *legalise.ATTEMPTS) if keep_others else (faulty,))
 
 
 def test_a_fix_that_changes_the_results_is_rolled_back_and_reported(workdir, monkeypatch):
-    only_recipe(monkeypatch, lambda s, node: s.Div(node.input(0), s.Add(s.Abs(node.input(0)), 1.01)))
+    only_rewrite(monkeypatch, lambda s, node: s.Div(node.input(0), s.Add(s.Abs(node.input(0)), 1.01)))
     result = fix(workdir, SOFTSIGN)
     assert ids(result, "applied") == []
     assert "changes the results: output y" in result.fixes["rolled_back"][0]["reason"]
     assert (workdir / "fixed.onnx").read_bytes() == (workdir / "model.onnx").read_bytes()
 
 
-def test_another_recipe_is_tried_after_a_roll_back(workdir, monkeypatch):
-    only_recipe(monkeypatch, lambda s, node: s.Tanh(node.input(0)), keep_others=True)
+def test_another_rewrite_is_tried_after_a_roll_back(workdir, monkeypatch):
+    only_rewrite(monkeypatch, lambda s, node: s.Tanh(node.input(0)), keep_others=True)
     assert ids(fix(workdir, SOFTSIGN), "applied") == ["lower-softsign"]
 
 
 def test_only_the_faulty_one_of_two_edits_is_rolled_back(workdir, monkeypatch):
-    only_recipe(monkeypatch, lambda s, node: s.Div(node.input(0), s.Add(node.input(0), 1)))  # right for x >= 0
+    only_rewrite(monkeypatch, lambda s, node: s.Div(node.input(0), s.Add(node.input(0), 1)))  # right for x >= 0
     model = (
         "g (float[64] x) => (float[64] y, float[64] z) { a = Relu(x)  [good] y = Softsign(a)  [bad] z = Softsign(x) }"
     )
@@ -73,7 +73,7 @@ def test_a_fix_that_is_right_on_the_cpu_and_wrong_on_htp_is_rolled_back(workdir,
         x = s.Sub(s.Add(node.input(0), 300), s.Add(s.Mul(node.input(0), 1e-9), 300))
         return s.Div(s.Mul(x, 4), s.Mul(s.Add(s.Abs(x), 1), 4))
 
-    only_recipe(monkeypatch, cancelling)
+    only_rewrite(monkeypatch, cancelling)
     arguments = (
         save(SOFTSIGN),
         "--fix",

@@ -26,6 +26,7 @@ _CLASHING_INPUT = Refusal(
     "the two the same name",
     "set the provider option offload_graph_io_quantization=0, or let every reader use the quantised input",
     effect="run-fails",
+    rewrites=("quantise-inside",),
 )
 _INNER_ATTENTION_OUTPUT = Refusal(
     "attention-output-inside",

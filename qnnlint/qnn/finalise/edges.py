@@ -82,4 +82,5 @@ def _transposed(partition: Partition, transpose: Node, result: Tensor) -> Refusa
         f"{subject}, and the provider hands back 32-bit data in its place",
         f"Cast the result to {narrow}, or Reshape it to fewer axes",
         effect="fails" if source in partition.inputs or source in partition.outputs else "run-fails",
+        rewrites=("plain-arg-max", "end-in-reshape"),
     )

@@ -82,5 +82,5 @@ def _is_plain_at_first(node: Node) -> bool:
 
 def _failure(partition: Partition, plain: Node, fast: Node) -> Failure:
     reason = f"{partition.target.chip.part} cannot finalise a float32 {fast.op_type} that comes after a {plain.op_type}"
-    refusal = Refusal("float32-kernels", reason, "quantise the model", effect="fails")
+    refusal = Refusal("float32-kernels", reason, "quantise the model", effect="fails", rewrites=("change-precision",))
     return Failure(refusal, partition.blame(fast) + plain.origins)

@@ -14,6 +14,7 @@ _NO_BIAS = Refusal(
     "Add(x, beta) follows",
     "swap the operands to Mul(gamma, x), or follow it with an Add of zeros in gamma's shape",
     effect="fails",
+    rewrites=("gain-first",),
 )
 
 

@@ -13,6 +13,7 @@ _LOST_QUANTISATION = Refusal(
     "runtime makes that of a MatMul and Add on anything but a matrix",
     "quantise the layer's input and weight too, or quantise its result to 16 bits",
     effect="fails",
+    rewrites=("subtract-bias",),
 )
 
 

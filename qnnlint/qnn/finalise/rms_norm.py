@@ -14,6 +14,7 @@ _GAMMA_FIRST = Refusal(
     "not the cause",
     "swap the operands to Mul(x, gamma): in PyTorch, `hidden_states * self.weight`",
     effect="fails",
+    rewrites=("gain-last",),
 )
 
 

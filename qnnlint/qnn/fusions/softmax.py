@@ -10,6 +10,7 @@ _INNER_AXIS = Refusal(
     "the last",
     "give the scalar the shape [1], or Div by its reciprocal, so that the two are not fused",
     effect="fails",
+    rewrites=("shape-scalar",),
 )
 
 

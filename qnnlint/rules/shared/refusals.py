@@ -1,6 +1,7 @@
 """From placement's refusals to diagnostics."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from qnnlint.model.graph import Node
 from qnnlint.ort.verdict import (
@@ -30,8 +31,18 @@ def diagnostic(message: str, refusal: Refusal, nodes: Sequence[Node], fallback_h
         evidence=refusal.evidence,
         is_fallback=refusal.effect == "cpu",
         cause=refusal.defect or refusal.cause,
-        rewrites=refusal.rewrites,
     )
+
+
+def mendable(message: str, refusal: Refusal, nodes: Sequence[Node], fallback_help: str) -> Diagnostic:
+    """A diagnostic that `--fix` answers with the refusal's own rewrites, or else by searching for a replacement."""
+    said = diagnostic(message, refusal, nodes, fallback_help)
+    said.refused, said.rewrites = True, [*refusal.rewrites]
+    if refusal.effect != "run-fails":
+        said.rewrites.append("remove-unused-nodes")
+    if refusal.blames_node:
+        said.rewrites.append("legalise")
+    return said
 
 
 def failures(ctx: Context, outcomes: dict[Effect, str]) -> Iterator[Diagnostic]:
@@ -39,4 +50,5 @@ def failures(ctx: Context, outcomes: dict[Effect, str]) -> Iterator[Diagnostic]:
     for refusal, nodes in ctx.placement.failures:
         if refusal.effect in outcomes and refusal.cause not in (*REPORTED_ELSEWHERE, OBSERVED):
             where = f" at {nodes[0].qualified_type}" if nodes else ""
-            yield diagnostic(outcomes[refusal.effect] + where, refusal, nodes, "replace the node with an accepted form")
+            said = mendable(outcomes[refusal.effect] + where, refusal, nodes, "replace the node with an accepted form")
+            yield replace(said, fails=True)

@@ -10,9 +10,9 @@ import numpy as np
 
 from qnnlint.model.dtypes import FLOATS
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.builder import Builder, around, dims, evaluate, integers, operand, result, size, value
 from qnnlint.rewrites.edit import require
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.sketch import Sketch, around, dims, evaluate, integers, operand, result, size, value
+from qnnlint.rewrites.rewrite import rewrite
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
@@ -54,7 +54,7 @@ def windows(node: Node, kernel: tuple[int, ...]) -> list[Window]:
     return found
 
 
-def _apply_matrix(s: Sketch, x: Tensor, axis: int, matrix: Tensor) -> Tensor:
+def _apply_matrix(s: Builder, x: Tensor, axis: int, matrix: Tensor) -> Tensor:
     """Map one axis through a matrix of `[new length, old length]`."""
     shape = list(dims(x))
     outer, length, inner = around(dims(x), axis)
@@ -64,7 +64,7 @@ def _apply_matrix(s: Sketch, x: Tensor, axis: int, matrix: Tensor) -> Tensor:
     return s.reshape(s.MatMul(matrix, s.reshape(x, (outer, length, inner))), shape)
 
 
-def _pool_axis(s: Sketch, x: Tensor, axis: int, window: Window, node: Node) -> Tensor:
+def _pool_axis(s: Builder, x: Tensor, axis: int, window: Window, node: Node) -> Tensor:
     shape = list(dims(x))
     outer, length, inner = around(dims(x), axis)
     shape[axis] = window.stops
@@ -83,14 +83,14 @@ def _pool_axis(s: Sketch, x: Tensor, axis: int, window: Window, node: Node) -> T
     return s.reshape(s.reduce("ReduceSum", s.Mul(gathered, share[None, :, :, None]), [2]), shape)
 
 
-def _power(s: Sketch, x: Tensor, exponent: float) -> Tensor:
+def _power(s: Builder, x: Tensor, exponent: float) -> Tensor:
     return (
         x if exponent == 1 else s.Mul(x, x) if exponent == 2 else s.Sqrt(x) if exponent == 0.5 else s.Pow(x, exponent)
     )
 
 
-@recipe("pool one axis at a time, with Gather and a reduction", "MaxPool", "AveragePool", "LpPool")
-def lower_pool(s: Sketch, node: Node) -> Tensor:
+@rewrite("pool one axis at a time, with Gather and a reduction", "MaxPool", "AveragePool", "LpPool")
+def lower_pool(s: Builder, node: Node) -> Tensor:
     x = operand(node)
     exponent = node.attributes.get("p", 2) if node.op_type == "LpPool" else 1
     x = _power(s, s.Abs(x), exponent) if node.op_type == "LpPool" else x
@@ -100,8 +100,8 @@ def lower_pool(s: Sketch, node: Node) -> Tensor:
     return _power(s, x, 1 / exponent)
 
 
-@recipe("find MaxPool's indices with ArgMax over each window", "MaxPool")
-def lower_max_pool_indices(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("find MaxPool's indices with ArgMax over each window", "MaxPool")
+def lower_max_pool_indices(s: Builder, node: Node) -> list[Tensor]:
     x = operand(node)
     planes, plane = math.prod(dims(x)[:2]), dims(x)[2:]
     slides = windows(node, node.attributes["kernel_shape"])
@@ -124,8 +124,8 @@ def lower_max_pool_indices(s: Sketch, node: Node) -> list[Tensor]:
     return [s.reduce("ReduceMax", rows, [2]), s.Add(within, np.arange(planes)[:, None] * math.prod(plane))]
 
 
-@recipe("write a global pool as a reduction", "GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool")
-def lower_global_pool(s: Sketch, node: Node) -> Tensor:
+@rewrite("write a global pool as a reduction", "GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool")
+def lower_global_pool(s: Builder, node: Node) -> Tensor:
     x = s.reshape(operand(node), around(dims(node.input(0)), 1))
     if node.op_type != "GlobalLpPool":
         return s.reduce("ReduceMax" if node.op_type == "GlobalMaxPool" else "ReduceMean", x, [2])
@@ -157,8 +157,8 @@ def _resampling(node: Node, length: int, count: int, scale: float | None) -> Arr
     return resize(np.arange(length, dtype=float)) if mode == "nearest" else np.stack([*map(resize, np.eye(length))], 1)
 
 
-@recipe("resize one axis at a time, with Gather or MatMul", "Resize", "Upsample")
-def lower_resize(s: Sketch, node: Node) -> Tensor:
+@rewrite("resize one axis at a time, with Gather or MatMul", "Resize", "Upsample")
+def lower_resize(s: Builder, node: Node) -> Tensor:
     x = operand(node)
     require(node.attributes.get("coordinate_transformation_mode") not in ("tf_crop_and_resize", "tf_half_pixel_for_nn"))
     nearest = node.attributes.get("mode", "nearest") == "nearest"

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qnnlint.model.dtypes import DTYPE_BITS, FLOATS, INTEGERS
-from qnnlint.model.graph import Node, Tensor
+from qnnlint.model.graph import Graph, Node, Tensor
+from qnnlint.ops.traits import MOVES
+from qnnlint.rewrites.builder import Builder, around, dims, evaluate, operand, result, size, value, weights
 from qnnlint.rewrites.carriers import COMMON_RANK, MAX_RANK, carrier_shape
 from qnnlint.rewrites.edit import present, require
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.sketch import Sketch, around, dims, evaluate, operand, result, size, value, weights
+from qnnlint.rewrites.problem import Problem
+from qnnlint.rewrites.rewrite import rewrite
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
@@ -55,7 +57,7 @@ def _spread(node: Node, parameter: Array) -> Array:
     return parameter.reshape([-1] + [1] * (len(shape) - axis - 1))
 
 
-def _parameters(s: Sketch, node: Node, dtype: str) -> list[Tensor]:
+def _parameters(s: Builder, node: Node, dtype: str) -> list[Tensor]:
     """The scale and zero point as floats that broadcast over the data."""
     found = []
     for x in (operand(node, 1), node.input(2) or s.constant(0, dtype)):
@@ -69,7 +71,7 @@ def _parameters(s: Sketch, node: Node, dtype: str) -> list[Tensor]:
     return found
 
 
-def dequantised(s: Sketch, node: Node) -> Tensor:
+def dequantised(s: Builder, node: Node) -> Tensor:
     table, scale, zero = operand(node), operand(node, 1), node.input(2)
     require(all(x.constant for x in node.reads()))
 
@@ -80,19 +82,19 @@ def dequantised(s: Sketch, node: Node) -> Tensor:
     return s.later(result(node).dtype, dims(table), compute)
 
 
-def _unsigned(s: Sketch, x: Tensor) -> Tensor:
+def _unsigned(s: Builder, x: Tensor) -> Tensor:
     """A signed constant, moved up by half its type's range."""
     require(x.constant)
     shift = -_limits(x.dtype)[0]
     return s.later(_UNSIGNED[x.dtype], dims(x), lambda: weights(x).astype(np.int32) + shift)
 
 
-def _unsigned_zero(s: Sketch, node: Node, dtype: str) -> Tensor:
+def _unsigned_zero(s: Builder, node: Node, dtype: str) -> Tensor:
     return _unsigned(s, node.input(2) or s.constant(np.zeros(dims(node.input(1))), dtype))
 
 
-@recipe("store signed weights, such as a LayerNorm's gamma, as unsigned")
-def unsigned_weights(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("store signed weights, such as a LayerNorm's gamma, as unsigned")
+def unsigned_weights(s: Builder, node: Node) -> list[Tensor]:
     operands = list(node.inputs)
     for position, x in enumerate(node.inputs):
         source = s.site.dequantiser(x)
@@ -104,8 +106,8 @@ def unsigned_weights(s: Sketch, node: Node) -> list[Tensor]:
     return s.same(node, operands)
 
 
-@recipe("quantise signed activations as unsigned, on the same grid", *DQ)
-def unsigned_activations(s: Sketch, node: Node) -> Tensor:
+@rewrite("quantise signed activations as unsigned, on the same grid", *DQ)
+def unsigned_activations(s: Builder, node: Node) -> Tensor:
     quantiser, dtype = present(s.site.producer(node.input(0))), operand(node).dtype
     require(quantiser.qualified_type in Q and dtype in _UNSIGNED and "output_dtype" not in quantiser.attributes)
     encoded = (*quantiser.inputs[:2], _unsigned_zero(s, quantiser, dtype))
@@ -113,8 +115,8 @@ def unsigned_activations(s: Sketch, node: Node) -> Tensor:
     return s.same(node, (codes, node.input(1), _unsigned_zero(s, node, dtype)))[0]
 
 
-@recipe("put an op on raw quantised values, such as a Gather from a table, between DQ and Q", *_MOVERS.split())
-def wrap_in_qdq(s: Sketch, node: Node) -> Tensor:
+@rewrite("put an op on raw quantised values, such as a Gather from a table, between DQ and Q", *_MOVERS.split())
+def wrap_in_qdq(s: Builder, node: Node) -> Tensor:
     x, output = operand(node), result(node)
     require(x.dtype in (*_UNSIGNED, *_UNSIGNED.values()))
     source = s.site.producer(x)
@@ -130,8 +132,8 @@ def wrap_in_qdq(s: Sketch, node: Node) -> Tensor:
     return s.QuantizeLinear(moved, scale, zero)
 
 
-@recipe("look a quantised element-wise function up in a table", *ELEMENTWISE)
-def tabulate(s: Sketch, node: Node) -> Tensor:
+@rewrite("look a quantised element-wise function up in a table", *ELEMENTWISE)
+def tabulate(s: Builder, node: Node) -> Tensor:
     source, sink = present(s.site.dequantiser(node.input(0))), present(s.site.quantiser(node.output()))
     if operand(source).dtype == "int8":
         unsigned_activations.build(s, source)
@@ -151,13 +153,13 @@ def tabulate(s: Sketch, node: Node) -> Tensor:
     return s.Gather(table, s.cast(codes, "int32"))
 
 
-@recipe("dequantise the weights ahead of time", *DQ)
-def dequantise_weights(s: Sketch, node: Node) -> Tensor:
+@rewrite("dequantise the weights ahead of time", *DQ)
+def dequantise_weights(s: Builder, node: Node) -> Tensor:
     return dequantised(s, node)
 
 
-@recipe("run a refused quantised op in float, between its DQ and Q")
-def run_in_float(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("run a refused quantised op in float, between its DQ and Q")
+def run_in_float(s: Builder, node: Node) -> list[Tensor]:
     require(not node.is_qdq)
     operands = list(node.inputs)
     for position, x in enumerate(node.inputs):
@@ -169,22 +171,34 @@ def run_in_float(s: Sketch, node: Node) -> list[Tensor]:
     return s.same(node, operands)
 
 
-@recipe("quantise on the NPU an input that is also read as float there", *Q)
-def quantise_inside(s: Sketch, node: Node) -> list[Tensor]:
+def _input_quantisers(problem: Problem, graph: Graph) -> list[Node]:
+    """Those of the inputs that the nodes read, even behind ops that only move them: the runtime brings them forward."""
+    found = []
+    for source in dict.fromkeys(x for node in problem.nodes for x in node.reads() if graph.is_input(x)):
+        readers = list(graph.consumers(source))
+        for reader in readers:
+            if reader.op_type in MOVES:
+                readers += [after for x in reader.writes() for after in graph.consumers(x) if after.input(0) is x]
+        found += [reader for reader in readers if reader.op_type == "QuantizeLinear"]
+    return found
+
+
+@rewrite("quantise on the NPU an input that is also read as float there", *Q, at=_input_quantisers)
+def quantise_inside(s: Builder, node: Node) -> list[Tensor]:
     require(operand(node).dtype in FLOATS)
     # The Max changes no code. The provider leaves to the CPU only a Q that reads an input directly.
     return s.same(node, (s.Max(operand(node), _LOWEST_FP16), *node.inputs[1:]))
 
 
-@recipe("quantise in a rank that HTP takes", *Q, *DQ)
-def fold_quantiser(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("quantise in a rank that HTP takes", *Q, *DQ)
+def fold_quantiser(s: Builder, node: Node) -> list[Tensor]:
     x = operand(node)
     require(size(operand(node, 1)) == 1 and not 0 < len(dims(x)) <= COMMON_RANK)
     view = carrier_shape(dims(x)) if len(dims(x)) > MAX_RANK else around(dims(x) or (1,), -1)[:2]
     return s.same(node, (s.reshape(x, view), *node.inputs[1:]), (result(node).dtype, view))
 
 
-def _codes(s: Sketch, quantiser: Node) -> Tensor:
+def _codes(s: Builder, quantiser: Node) -> Tensor:
     """What a Q node computes, as floats. fp16 holds only 8-bit codes exactly."""
     x, dtype = operand(quantiser), result(quantiser).dtype
     require(quantiser.qualified_type in Q and DTYPE_BITS[dtype] <= 8)
@@ -192,8 +206,8 @@ def _codes(s: Sketch, quantiser: Node) -> Tensor:
     return s.clip(s.Add(s.Round(s.Div(x, scale)), zero), *_limits(dtype))
 
 
-@recipe("write a refused Q or DQ as arithmetic", *Q, *DQ)
-def lower_quantiser(s: Sketch, node: Node) -> Tensor:
+@rewrite("write a refused Q or DQ as arithmetic", *Q, *DQ)
+def lower_quantiser(s: Builder, node: Node) -> Tensor:
     if node.qualified_type in Q:
         return s.cast(_codes(s, node), "int32")
     source, dtype = s.site.producer(node.input(0)), result(node).dtype
@@ -204,8 +218,8 @@ def lower_quantiser(s: Sketch, node: Node) -> Tensor:
     return s.Mul(s.Sub(s.cast(codes, dtype), zero), scale)
 
 
-@recipe("remove the Q and DQ of an activation, which stays float", *DQ, safe=False)
-def strip_qdq(s: Sketch, node: Node) -> Tensor:
+@rewrite("remove the Q and DQ of an activation, which stays float", *DQ, safe=False)
+def strip_qdq(s: Builder, node: Node) -> Tensor:
     quantiser = present(s.site.producer(node.input(0)))
     require(quantiser.qualified_type in Q)
     x = operand(quantiser)
@@ -218,8 +232,8 @@ def strip_qdq(s: Sketch, node: Node) -> Tensor:
     return s.clip(x, float(low), float(high))
 
 
-@recipe("unpack MatMulNBits' weights into a float MatMul", "com.microsoft::MatMulNBits")
-def unpack_mat_mul(s: Sketch, node: Node) -> Tensor:
+@rewrite("unpack MatMulNBits' weights into a float MatMul", "com.microsoft::MatMulNBits")
+def unpack_mat_mul(s: Builder, node: Node) -> Tensor:
     x, packed, scales, zeros = operand(node), operand(node, 1), operand(node, 2), node.input(3)
     depth, width, block = (node.attributes[name] for name in ("K", "N", "block_size"))
     bits, blocks = node.attributes.get("bits", 4), -(-depth // block)

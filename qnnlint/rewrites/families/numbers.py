@@ -10,12 +10,13 @@ import numpy as np
 import onnx
 
 from qnnlint.model.dtypes import FLOATS
-from qnnlint.model.graph import Node, Tensor
+from qnnlint.model.graph import Graph, Node, Tensor
+from qnnlint.rewrites.builder import Builder, dims, operand, result, size, value
 from qnnlint.rewrites.edit import present, require
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.recipes.norms import shrink
-from qnnlint.rewrites.recipes.reductions import reduced_axes
-from qnnlint.rewrites.sketch import Sketch, dims, operand, result, size, value
+from qnnlint.rewrites.families.norms import shrink
+from qnnlint.rewrites.families.reductions import reduced_axes
+from qnnlint.rewrites.problem import Problem
+from qnnlint.rewrites.rewrite import rewrite
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
@@ -34,8 +35,13 @@ def _split(node: Node) -> tuple[Tensor, Tensor | None]:
     return running, next(iter(others), None)
 
 
-@recipe("scale the norm's input down by its peak, so that no square overflows", "Sqrt", "Pow", "ReduceL2")
-def prescale_norm(s: Sketch, node: Node) -> Tensor:
+def _root(problem: Problem, graph: Graph) -> list[Node]:
+    """The problem is found at a norm's square, and its root is the last node that suffers."""
+    return [*problem.nodes, *problem.affected][-1:]
+
+
+@rewrite("scale the norm's input down by its peak, so that no square overflows", "Sqrt", "Pow", "ReduceL2", at=_root)
+def prescale_norm(s: Builder, node: Node) -> Tensor:
     """Replaces the norm's root. A fixed factor would serve one size of input, and lose the squares of others."""
     line = [node]
     while line[0].op_type not in _REDUCTIONS:
@@ -58,18 +64,18 @@ def prescale_norm(s: Sketch, node: Node) -> Tensor:
     return s.Div(y, peak) if node.op_type == "Pow" and value(node.input(1)).item() < 0 else s.Mul(y, peak)
 
 
-@recipe("multiply by the norm's gain last, as Mul(x, gain)", "Mul")
-def gain_last(s: Sketch, node: Node) -> Tensor:
+@rewrite("multiply by the norm's gain last, as Mul(x, gain)", "Mul")
+def gain_last(s: Builder, node: Node) -> Tensor:
     gain, x = node.reads()
     require(size(gain) < size(x) or (gain.constant and not x.constant))
     return s.Mul(x, gain)
 
 
-@recipe(
+@rewrite(
     "run the op on a matrix of rows, at which shape HTP is right",
     *("Mul", "RMSNormalization", "SimplifiedLayerNormalization", "Softplus"),
 )
-def run_on_rows(s: Sketch, node: Node) -> list[Tensor]:
+def run_on_rows(s: Builder, node: Node) -> list[Tensor]:
     """For a norm that is spelt out, the node is the Mul by its gain, and all of the spelling is copied."""
     line = [node]
     while node.op_type == "Mul" and line[0].op_type != "Pow":
@@ -97,44 +103,44 @@ def _without_axis(node: Node) -> onnx.NodeProto:
     return onnx.helper.make_node(node.op_type, [], [], **kept)
 
 
-@recipe("multiply as Mul(gain, x), which HTP does not mistake for a GroupNorm with a bias", "Mul")
-def gain_first(s: Sketch, node: Node) -> Tensor:
+@rewrite("multiply as Mul(gain, x), which HTP does not mistake for a GroupNorm with a bias", "Mul")
+def gain_first(s: Builder, node: Node) -> Tensor:
     x, gain = node.reads()
     require(gain.constant and not x.constant)
     return s.Mul(gain, x)
 
 
-@recipe("subtract the negated bias, so that the runtime makes no Gemm of the layer", "Add")
-def subtract_bias(s: Sketch, node: Node) -> Tensor:
+@rewrite("subtract the negated bias, so that the runtime makes no Gemm of the layer", "Add")
+def subtract_bias(s: Builder, node: Node) -> Tensor:
     x, bias = _split(node)
     require(present(bias).constant)
     return s.Sub(x, s.Neg(bias))
 
 
-@recipe("give the scalar factor one axis, so that the provider does not fold it into the Softmax", "Mul")
-def shape_scalar(s: Sketch, node: Node) -> Tensor:
+@rewrite("give the scalar factor one axis, so that the provider does not fold it into the Softmax", "Mul")
+def shape_scalar(s: Builder, node: Node) -> Tensor:
     x, factor = sorted(node.reads(), key=lambda each: each.constant)
     require(factor.constant and not dims(factor))
     return s.Mul(x, s.reshape(factor, (1,)))
 
 
-@recipe("keep two Casts apart, which HTP would merge into one that rounds", "Cast")
-def separate_casts(s: Sketch, node: Node) -> Tensor:
+@rewrite("keep two Casts apart, which HTP would merge into one that rounds", "Cast")
+def separate_casts(s: Builder, node: Node) -> Tensor:
     source = s.site.producer(node.input(0))
     first = source if source is not None and source.op_type == "Cast" and operand(node).dtype == "int32" else node
     require(operand(first).dtype in FLOATS and result(first).dtype == "int32")
     return s.Max(s.cast(operand(first), "int32"), 1 - 2**31)
 
 
-@recipe("give the norm's gain one element for each channel", "Mul")
-def spread_gain(s: Sketch, node: Node) -> Tensor:
+@rewrite("give the norm's gain one element for each channel", "Mul")
+def spread_gain(s: Builder, node: Node) -> Tensor:
     x, gain = node.reads()
     if size(gain) == 1:
         return s.Mul(x, np.full(dims(x)[-1], value(gain).item()))
     return s.Mul(s.Mul(x, np.ones(dims(x)[-1])), gain)
 
 
-def _with_constants(s: Sketch, node: Node, mend: Callable[[Array], Array]) -> list[Tensor]:
+def _with_constants(s: Builder, node: Node, mend: Callable[[Array], Array]) -> list[Tensor]:
     """The node with its float constants mended. Other readers of those constants keep the old values."""
     operands = list(node.inputs)
     for position, x in enumerate(node.inputs):
@@ -145,15 +151,15 @@ def _with_constants(s: Sketch, node: Node, mend: Callable[[Array], Array]) -> li
     return s.same(node, operands)
 
 
-@recipe(f"clamp the attention mask to {MASK_FLOOR:g}, ahead of quantisation", safe=False)
-def clamp_mask(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite(f"clamp the attention mask to {MASK_FLOOR:g}, ahead of quantisation", safe=False)
+def clamp_mask(s: Builder, node: Node) -> list[Tensor]:
     if node.op_type == "ConstantOfShape":
         return [s.expand(s.constant([MASK_FLOOR], result(node).dtype), dims(result(node)))]
     return _with_constants(s, node, lambda old: np.where(old < -_HUGE, MASK_FLOOR, old))
 
 
-@recipe("lift the floor to one that fp16 can hold", "Add", "Clip", "Max", safe=False)
-def lift_floor(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("lift the floor to one that fp16 can hold", "Add", "Clip", "Max", safe=False)
+def lift_floor(s: Builder, node: Node) -> list[Tensor]:
     divides = any(reader.op_type not in ("Log", "Sqrt") for reader in s.site.consumers(node.output()))
     floor = LOWEST_DIVISOR if divides else LOWEST_FLOOR
     if "min" in node.attributes:
@@ -161,14 +167,14 @@ def lift_floor(s: Sketch, node: Node) -> list[Tensor]:
     return _with_constants(s, node, lambda old: np.where((old > 0) & (old < floor), floor, old))
 
 
-@recipe("clip the input to where HTP computes the function rightly", "Exp", "Softplus", "Atan")
-def clip_operand(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("clip the input to where HTP computes the function rightly", "Exp", "Softplus", "Atan")
+def clip_operand(s: Builder, node: Node) -> list[Tensor]:
     x = operand(node)
     return s.like(node, s.clip(x, -30_000, 30_000) if node.op_type == "Atan" else s.Max(x, -80))
 
 
-@recipe("multiply by the reciprocal of a large constant divisor", "Div")
-def multiply_by_reciprocal(s: Sketch, node: Node) -> Tensor:
+@rewrite("multiply by the reciprocal of a large constant divisor", "Div")
+def multiply_by_reciprocal(s: Builder, node: Node) -> Tensor:
     x, divisor = operand(node), value(present(node.input(1))).astype(np.float64)
     require(x.dtype in FLOATS and divisor.all())
     # In two steps, since the whole reciprocal would be a subnormal in fp16, with few digits.

@@ -1,6 +1,6 @@
 """Joins edits that meet at a tensor that HTP cannot hold, and moves a model's interface off such tensors.
 
-Each edit converts such a tensor on its way in and converts back on its way out. Those conversions are its seams.
+Each edit converts such a tensor on its way in and converts back on its way out. Those conversions are its adapters.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from qnnlint.fix.names import Names
 from qnnlint.model.dtypes import DTYPE_CODES
 from qnnlint.model.graph import Tensor
 
-SEAM = "qnnlint.seam"
+ADAPTER = "qnnlint.adapter"
 
 
 def ir_type(dtype: str) -> ir.DataType:
@@ -31,7 +31,7 @@ def _convert(names: Names, source: ir.Value, dtype: ir.DataType, shape: ir.Shape
         output = ir.Value(name=names.value(f"{stem}_output"), type=ir.TensorType(new_type), shape=shape.copy())
         operand = nodes[-1].outputs[0] if nodes else source
         nodes.append(ir.node(op_type, [operand, *extra], attributes, outputs=[output], name=names.node(stem)))
-        nodes[-1].meta[SEAM] = True
+        nodes[-1].meta[ADAPTER] = True
 
     if source.shape != shape:
         add("Reshape", [names.initializer(f"{source.name}/shape", np.array(shape.numpy(), np.int64))], {}, source.dtype)
@@ -41,7 +41,7 @@ def _convert(names: Names, source: ir.Value, dtype: ir.DataType, shape: ir.Shape
 
 
 def narrow_interface(graph: ir.Graph, changes: Iterable[tuple[Tensor, Tensor]]) -> None:
-    """Give inputs and outputs new forms under their old names, with seams between them and the graph."""
+    """Give inputs and outputs new forms under their old names, with adapters between them and the graph."""
     names = Names(graph)
     forms = {old.name: (old, new) for old, new in changes}
     for value in graph.inputs:
@@ -65,17 +65,19 @@ def narrow_interface(graph: ir.Graph, changes: Iterable[tuple[Tensor, Tensor]]) 
             output.metadata_props.update(value.metadata_props)
 
 
-def cancel_seams(graph: ir.Graph) -> None:
-    """Replace each chain of seams by the direct conversion, which is often none."""
+def cancel_adapters(graph: ir.Graph) -> None:
+    """Replace each chain of adapters by the direct conversion, which is often none."""
     names = Names(graph)
     for node in list(graph):
         output = node.outputs[0]
-        ends_chain = output.is_graph_output() or any(not user.meta.get(SEAM) for user in output.consumers())
-        if not node.meta.get(SEAM) or not ends_chain:
+        ends_chain = output.is_graph_output() or any(not user.meta.get(ADAPTER) for user in output.consumers())
+        if not node.meta.get(ADAPTER) or not ends_chain:
             continue
         source, length = output, 0
-        while (seam := source.producer()) is not None and seam.meta.get(SEAM) and seam.inputs[0] is not None:
-            source, length = seam.inputs[0], length + 1
+        while (
+            (adapter := source.producer()) is not None and adapter.meta.get(ADAPTER) and adapter.inputs[0] is not None
+        ):
+            source, length = adapter.inputs[0], length + 1
         if length == 1 or output.dtype is None or output.shape is None:
             continue
         nodes = _convert(names, source, output.dtype, output.shape)

@@ -5,17 +5,17 @@ import math
 import numpy as np
 
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.builder import Builder, dims, operand, result, size, weights
 from qnnlint.rewrites.edit import require
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.recipes.indexing import spaced
-from qnnlint.rewrites.recipes.windows import Window, windows
-from qnnlint.rewrites.sketch import Sketch, dims, operand, result, size, weights
+from qnnlint.rewrites.families.indexing import spaced
+from qnnlint.rewrites.families.windows import Window, windows
+from qnnlint.rewrites.rewrite import rewrite
 
 _MOST_PATCH_ELEMENTS = 1 << 20
 
 
-@recipe("fill a dilated kernel with zeros", "Conv", "ConvTranspose")
-def undilate_kernel(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("fill a dilated kernel with zeros", "Conv", "ConvTranspose")
+def undilate_kernel(s: Builder, node: Node) -> list[Tensor]:
     kernel, dilations = operand(node, 1), node.attributes.get("dilations", ())
     require(kernel.constant and any(dilation > 1 for dilation in dilations))
     spans = [(width - 1) * dilation + 1 for width, dilation in zip(dims(kernel)[2:], dilations, strict=True)]
@@ -30,8 +30,8 @@ def undilate_kernel(s: Sketch, node: Node) -> list[Tensor]:
     return s.like(node, operand(node), wide, *node.inputs[2:], dilations=None, kernel_shape=None)
 
 
-@recipe("write ConvTranspose as a Conv over spaced-out input", "ConvTranspose")
-def lower_conv_transpose(s: Sketch, node: Node) -> Tensor:
+@rewrite("write ConvTranspose as a Conv over spaced-out input", "ConvTranspose")
+def lower_conv_transpose(s: Builder, node: Node) -> Tensor:
     x, kernel = operand(node), operand(node, 1)
     (inward, outward, *widths), groups = dims(kernel), node.attributes.get("group", 1)
     rank, mode = len(widths), node.attributes.get("auto_pad", "NOTSET")
@@ -51,7 +51,7 @@ def lower_conv_transpose(s: Sketch, node: Node) -> Tensor:
     return s.Conv(x, flipped, *node.reads()[2:], dilations=list(dilations), group=groups)
 
 
-def _patches(s: Sketch, x: Tensor, slides: list[Window]) -> Tensor:
+def _patches(s: Builder, x: Tensor, slides: list[Window]) -> Tensor:
     """Every window's elements, as `[batch, channels, taps * positions]`."""
     plane = dims(x)[2:]
     sources, inside = np.zeros((), np.int64), np.ones((), bool)
@@ -63,8 +63,8 @@ def _patches(s: Sketch, x: Tensor, slides: list[Window]) -> Tensor:
     return spaced(s, s.reshape(x, (*dims(x)[:2], math.prod(plane))), 2, np.where(inside, sources, -1))
 
 
-@recipe("write Conv as a MatMul over gathered patches", "Conv")
-def lower_conv(s: Sketch, node: Node) -> Tensor:
+@rewrite("write Conv as a MatMul over gathered patches", "Conv")
+def lower_conv(s: Builder, node: Node) -> Tensor:
     x, kernel = operand(node), operand(node, 1)
     groups, (batch, channels, *plane) = node.attributes.get("group", 1), dims(result(node))
     depth, count = size(kernel) // channels, math.prod(plane)
@@ -76,16 +76,16 @@ def lower_conv(s: Sketch, node: Node) -> Tensor:
     return y if node.input(2) is None else s.Add(y, s.reshape(operand(node, 2), (channels, 1)))
 
 
-@recipe("pad the input ahead of the Conv", "Conv")
-def pad_outside(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("pad the input ahead of the Conv", "Conv")
+def pad_outside(s: Builder, node: Node) -> list[Tensor]:
     x = operand(node)
     for axis, window in enumerate(windows(node, dims(node.input(1))[2:]), start=2):
         x = spaced(s, x, axis, np.arange(-window.before, window.length + window.after))
     return s.like(node, x, *node.inputs[1:], pads=None, auto_pad=None)
 
 
-@recipe("pad one more column and slice it off, which HTP computes rightly", "Conv")
-def pad_unevenly(s: Sketch, node: Node) -> Tensor:
+@rewrite("pad one more column and slice it off, which HTP computes rightly", "Conv")
+def pad_unevenly(s: Builder, node: Node) -> Tensor:
     slides = windows(node, dims(node.input(1))[2:])
     pads = [window.before for window in slides] + [window.after for window in slides]
     pads[-1] += 1

@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.builder import Builder, dims, operand, size
 from qnnlint.rewrites.edit import require
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.sketch import Sketch, dims, operand, size
+from qnnlint.rewrites.rewrite import rewrite
 
 _HIDDEN = -1e4  # a masked score: far below any other, and within fp16
 
 
-def _heads(s: Sketch, x: Tensor, count: int | None) -> Tensor:
+def _heads(s: Builder, x: Tensor, count: int | None) -> Tensor:
     """`[batch, heads, length, width]`, which an operand of rank 4 is already."""
     if len(dims(x)) == 4 or count is None:
         return x
@@ -20,7 +20,7 @@ def _heads(s: Sketch, x: Tensor, count: int | None) -> Tensor:
     return s.transpose(s.reshape(x, (batch, length, count, width // count)), (0, 2, 1, 3))
 
 
-def _attend(s: Sketch, qkv: list[Tensor], scale: float | None, biases: list[Tensor], cap: float = 0) -> Tensor:
+def _attend(s: Builder, qkv: list[Tensor], scale: float | None, biases: list[Tensor], cap: float = 0) -> Tensor:
     query, key, values = qkv
     heads, shared = dims(query)[1], dims(key)[1]
     key, values = (s.take(x, 1, np.arange(heads) * shared // heads) for x in (key, values))
@@ -31,12 +31,12 @@ def _attend(s: Sketch, qkv: list[Tensor], scale: float | None, biases: list[Tens
     return s.MatMul(s.Softmax(scores, axis=3), values)
 
 
-def _causal(s: Sketch, queries: int, keys: int, past: int = 0) -> Tensor:
+def _causal(s: Builder, queries: int, keys: int, past: int = 0) -> Tensor:
     return s.later("bool", (queries, keys), lambda: np.tri(queries, keys, past))
 
 
-@recipe("write Attention with MatMul and Softmax", "Attention")
-def lower_attention(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("write Attention with MatMul and Softmax", "Attention")
+def lower_attention(s: Builder, node: Node) -> list[Tensor]:
     require(not any(node.inputs[6:]))
     counts = [node.attributes.get(f"{kind}_num_heads") for kind in ("q", "kv", "kv")]
     qkv = [_heads(s, operand(node, position), count) for position, count in enumerate(counts)]
@@ -50,10 +50,10 @@ def lower_attention(s: Sketch, node: Node) -> list[Tensor]:
     return [y if len(dims(node.input(0))) == 4 else s.transpose(y, (0, 2, 1, 3)), *qkv[1:]]
 
 
-@recipe(
+@rewrite(
     "write fused attention with MatMul and Softmax", "com.microsoft::Attention", "com.microsoft::MultiHeadAttention"
 )
-def unfuse_attention(s: Sketch, node: Node) -> Tensor:
+def unfuse_attention(s: Builder, node: Node) -> Tensor:
     packed = node.op_type == "Attention"
     require(not node.attributes.get("do_rotary") and not any(node.inputs[6:]) and not (packed and node.input(4)))
     if packed:
@@ -78,8 +78,8 @@ def unfuse_attention(s: Sketch, node: Node) -> Tensor:
     return s.transpose(_attend(s, qkv, node.attributes.get("scale"), biases), (0, 2, 1, 3))
 
 
-@recipe("write RotaryEmbedding with Gather, Mul and Add", "RotaryEmbedding")
-def lower_rotary_embedding(s: Sketch, node: Node) -> Tensor:
+@rewrite("write RotaryEmbedding with Gather, Mul and Add", "RotaryEmbedding")
+def lower_rotary_embedding(s: Builder, node: Node) -> Tensor:
     x = _heads(s, operand(node), node.attributes.get("num_heads"))
     batch, _, length, width = dims(x)
     half = (node.attributes.get("rotary_embedding_dim") or width) // 2

@@ -15,12 +15,12 @@ import numpy as np
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.ops.quantisation import INTEGER_LIMITS, Encoding, encoding_of
 from qnnlint.ops.traits import COMPARISONS, MOVES, WEIGHTED_SUMS
-from qnnlint.rewrites.edit import Remedy, present, require
-from qnnlint.rewrites.grids import Grid, pending, spanning_values
-from qnnlint.rewrites.recipe import Recipe
-from qnnlint.rewrites.recipes.integer_chips import LEAST_LOG, OWN_ENCODINGS, parameters, rescaled, round_trip
-from qnnlint.rewrites.recipes.quantised import dequantised
-from qnnlint.rewrites.sketch import Sketch, dims, operand, result, size, value, weights
+from qnnlint.rewrites.builder import Builder, dims, operand, result, size, value, weights
+from qnnlint.rewrites.edit import FixKind, present, require
+from qnnlint.rewrites.families.integer_chips import LEAST_LOG, OWN_ENCODINGS, parameters, rescaled, round_trip
+from qnnlint.rewrites.families.quantised import dequantised
+from qnnlint.rewrites.pending import PendingEncoding, pending, spanning_values
+from qnnlint.rewrites.rewrite import Rewrite
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
@@ -36,7 +36,7 @@ _BETTER_LOWERED = ("BatchNormalization", "Clip", "Dropout", "Identity", "Where")
 _MOST_BIAS_CODE = 2**30
 
 
-def _quantise(s: Sketch, node: Node, *, dtype: str, second: str) -> list[Tensor]:
+def _quantise(s: Builder, node: Node, *, dtype: str, second: str) -> list[Tensor]:
     """`second` is the type of the second operand, which in a layer is the weight."""
     require(not node.is_qdq and node.op_type not in _BETTER_LOWERED)
     require(any(x.dtype == "float32" for x in node.reads() + node.writes()))
@@ -59,28 +59,28 @@ def _quantise(s: Sketch, node: Node, *, dtype: str, second: str) -> list[Tensor]
     return [_result(s, node, operands[0], *pair, dtype) for pair in zip(results, node.writes(), strict=True)]
 
 
-def _dequantiser(s: Sketch, x: Tensor | None) -> Node:
+def _dequantiser(s: Builder, x: Tensor | None) -> Node:
     return present(next((node for node in s.nodes if x in node.outputs), None) or s.site.dequantiser(x))
 
 
-def _scale(s: Sketch, x: Tensor | None) -> Tensor:
+def _scale(s: Builder, x: Tensor | None) -> Tensor:
     return operand(_dequantiser(s, x), 1)
 
 
-def _activation(s: Sketch, x: Tensor, dtype: str) -> Tensor:
+def _activation(s: Builder, x: Tensor, dtype: str) -> Tensor:
     source = s.site.dequantiser(x)
     known = source and encoding_of(source)
     if known and known.dtype == dtype:
         return x
-    if known and known.bits == 8:  # the same grid, with finer steps if there are more bits
+    if known and known.bits == 8:  # the same range, with finer steps if there are more bits
         finer = 256 if dtype == "uint16" else 1
         zero = (known.zero_point - INTEGER_LIMITS[known.dtype][0]) * finer
         return round_trip(s, x, *parameters(s, Encoding(dtype, known.scale / finer, zero)))
-    grid = Grid(dtype)
-    return round_trip(s, x, grid.scale, grid.zero)
+    planned = PendingEncoding(dtype)
+    return round_trip(s, x, planned.scale, planned.zero)
 
 
-def _result(s: Sketch, node: Node, data: Tensor | None, made: Tensor, output: Tensor, dtype: str) -> Tensor:
+def _result(s: Builder, node: Node, data: Tensor | None, made: Tensor, output: Tensor, dtype: str) -> Tensor:
     if output.dtype != "float32":
         return made
     readers = s.site.consumers(output)
@@ -95,17 +95,17 @@ def _result(s: Sketch, node: Node, data: Tensor | None, made: Tensor, output: Te
         made = rescaled(s, made)
     if len(sinks) == len(readers) == 1 and not s.site.graph.is_output(output):
         return made
-    grid = Grid(dtype, LEAST_LOG if node.op_type == "Log" else 0.0)
-    return round_trip(s, made, grid.scale, grid.zero)
+    planned = PendingEncoding(dtype, LEAST_LOG if node.op_type == "Log" else 0.0)
+    return round_trip(s, made, planned.scale, planned.zero)
 
 
-def _elements(s: Sketch, x: Tensor) -> Elements:
+def _elements(s: Builder, x: Tensor) -> Elements:
     source = s.site.dequantiser(x)
     return partial(weights, x if source is None else dequantised(s, source))
 
 
 def _stored(
-    s: Sketch, x: Tensor, elements: Elements, dtype: str, scale: Tensor, zero: Number = int, axis: int | None = None
+    s: Builder, x: Tensor, elements: Elements, dtype: str, scale: Tensor, zero: Number = int, axis: int | None = None
 ) -> Tensor:
     """A constant like `x` as integers behind a DQ."""
     view = [-1 if each == axis else 1 for each in range(len(dims(x)))]
@@ -118,13 +118,13 @@ def _stored(
     return s.convert("DequantizeLinear", pending(dtype, dims(x), codes, 0), scale, zeros, axis)
 
 
-def _constant(s: Sketch, x: Tensor, elements: Elements, dtype: str, least: Number) -> Tensor:
+def _constant(s: Builder, x: Tensor, elements: Elements, dtype: str, least: Number) -> Tensor:
     """`least` gives the smallest scale that will do."""
     scale = pending("float32", (), lambda: max(spanning_values(elements(), dtype).scale, least()), 0.01)
     return _stored(s, x, elements, dtype, scale, lambda: spanning_values(elements(), dtype).zero_point)
 
 
-def _beside(s: Sketch, node: Node, x: Tensor, data: Tensor | None, dtype: str) -> Tensor:
+def _beside(s: Builder, node: Node, x: Tensor, data: Tensor | None, dtype: str) -> Tensor:
     """A constant operand. HTP fails, or is wrong, where it has to align scales that lie very far apart."""
     elements = _elements(s, x)
     if data is None or node.op_type not in _ALIGN_SCALES:
@@ -152,7 +152,7 @@ def _channel_axis(node: Node) -> int:
     return 1 if node.op_type == "ConvTranspose" else len(dims(node.input(1))) - 1
 
 
-def _weight_and_bias(s: Sketch, node: Node, data_scale: Tensor, dtype: str) -> list[Tensor]:
+def _weight_and_bias(s: Builder, node: Node, data_scale: Tensor, dtype: str) -> list[Tensor]:
     """int8 weights get a scale for each channel. Those that are quantised already stay as they are."""
     weight, bias = operand(node, 1), node.input(2)
     require(bias is None or (bias.constant and len(dims(bias)) == 1))
@@ -182,9 +182,10 @@ def _weight_and_bias(s: Sketch, node: Node, data_scale: Tensor, dtype: str) -> l
     return [stored, _stored(s, bias, _elements(s, bias), "int32", scale, axis=0 if size(scale) > 1 else None)]
 
 
-_TO_16_BITS = Remedy("quantise", "quantise float ops to 16 bits, with 8-bit weights", safe=False)
-_TO_8_BITS = Remedy("quantise", "quantise to 8 bits the float ops that the chip refuses at 16", safe=False)
+_TO_16_BITS = FixKind("quantise", "quantise float ops to 16 bits, with 8-bit weights", safe=False)
+_TO_8_BITS = FixKind("quantise", "quantise to 8 bits the float ops that the chip refuses at 16", safe=False)
 FINELY = tuple(
-    Recipe(_TO_16_BITS, (), partial(_quantise, dtype="uint16", second=second)) for second in ("int8", "uint16", "uint8")
+    Rewrite(_TO_16_BITS, (), partial(_quantise, dtype="uint16", second=second))
+    for second in ("int8", "uint16", "uint8")
 )
-COARSELY = Recipe(_TO_8_BITS, (), partial(_quantise, dtype="uint8", second="uint8"))
+COARSELY = Rewrite(_TO_8_BITS, (), partial(_quantise, dtype="uint8", second="uint8"))

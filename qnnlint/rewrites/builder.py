@@ -49,7 +49,7 @@ def value(tensor: Tensor | None) -> Array:
 
 
 def weights(tensor: Tensor) -> Array:
-    """The elements of a constant of any size. Only for use inside `Sketch.later`."""
+    """The elements of a constant of any size. Only for use inside `Builder.later`."""
     return present(tensor.value(most=size(tensor)))
 
 
@@ -101,8 +101,8 @@ class Computed:
             yield array.ravel()
 
 
-class Sketch:
-    """`sketch.Add(x, 1)` adds a node. Plain numbers take the type of the last tensor among the operands."""
+class Builder:
+    """`builder.Add(x, 1)` adds a node. Plain numbers take the type of the last tensor among the operands."""
 
     def __init__(self, site: Site) -> None:
         self.site = site
@@ -266,14 +266,14 @@ class Sketch:
         return x if factor == 1 else self.Mul(x, factor)
 
     def finish(self, node: Node, results: Sequence[Tensor | None]) -> list[Node]:
-        """The sketch as a replacement for `node`: `results` are converted to its outputs' forms and become them."""
+        """The builder as a replacement for `node`: `results` are converted to its outputs' forms and become them."""
         renamed: dict[Tensor | None, Tensor] = {}
         for position, output in enumerate(node.outputs):
             made = results[position] if position < len(results) else None
             if output is None or not self.site.is_read(output):
                 continue
             made = present(made)
-            sized = output.static_shape is not None  # if not, the sketch knows more than the model did
+            sized = output.static_shape is not None  # if not, the builder knows more than the model did
             if sized and made.dtype == "int64" and len(dims(output)) > COMMON_RANK and dims(made) != dims(output):
                 made = self.cast(made, "int32")  # HTP crashes on an int64 Reshape to rank 5
             made = self.cast(self.reshape(made, dims(output)) if sized else made, output.dtype or made.dtype)

@@ -11,12 +11,12 @@ from qnnlint.model.dtypes import DTYPE_BITS, FLOATS
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.ops.quantisation import FIXED_ENCODINGS, Encoding, encoding_of
 from qnnlint.ops.traits import MOVES
+from qnnlint.rewrites.builder import Builder, dims, evaluate, operand, result, size, value
 from qnnlint.rewrites.edit import present, require
-from qnnlint.rewrites.grids import spanning_values
-from qnnlint.rewrites.recipe import Recipe, recipe
-from qnnlint.rewrites.recipes import activations
-from qnnlint.rewrites.recipes.quantised import ELEMENTWISE
-from qnnlint.rewrites.sketch import Sketch, dims, evaluate, operand, result, size, value
+from qnnlint.rewrites.families import activations
+from qnnlint.rewrites.families.quantised import ELEMENTWISE
+from qnnlint.rewrites.pending import spanning_values
+from qnnlint.rewrites.rewrite import Rewrite, rewrite
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
@@ -28,15 +28,15 @@ LEAST_LOG = 4.0  # HTP's 16-bit Log is wrong with an output that does not reach 
 OWN_ENCODINGS = {op_type: fixed for (op_type, dtype), fixed in FIXED_ENCODINGS.items() if dtype == "uint16"}
 
 
-def parameters(s: Sketch, encoding: Encoding) -> tuple[Tensor, Tensor]:
+def parameters(s: Builder, encoding: Encoding) -> tuple[Tensor, Tensor]:
     return s.constant(encoding.scale, "float32"), s.constant(encoding.zero_point, encoding.dtype)
 
 
-def round_trip(s: Sketch, x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+def round_trip(s: Builder, x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
     return s.convert("DequantizeLinear", s.convert("QuantizeLinear", x, scale, zero), scale, zero)
 
 
-def rescaled(s: Sketch, x: Tensor, dtype: str = "uint16") -> Tensor:
+def rescaled(s: Builder, x: Tensor, dtype: str = "uint16") -> Tensor:
     """A quantised `x` less zero.
 
     The runtime would merge a bare DQ and Q with the pair before them. HTP drops an Add of zero, and gets some Muls by
@@ -46,8 +46,8 @@ def rescaled(s: Sketch, x: Tensor, dtype: str = "uint16") -> Tensor:
     return s.Sub(x, s.convert("DequantizeLinear", s.constant([0], dtype), *parameters(s, encoding)))
 
 
-@recipe("give the op the encoding that HTP writes, and rescale after it", "Add", *OWN_ENCODINGS, *MOVES)
-def rescale_after(s: Sketch, node: Node) -> Tensor:
+@rewrite("give the op the encoding that HTP writes, and rescale after it", "Add", *OWN_ENCODINGS, *MOVES)
+def rescale_after(s: Builder, node: Node) -> Tensor:
     x, *constants = sorted(node.reads(), key=lambda each: each.constant)
     read = present(encoding_of(present(s.site.dequantiser(x))))
     require(read.dtype == result(present(s.site.quantiser(node.output()))).dtype)
@@ -59,8 +59,8 @@ def rescale_after(s: Sketch, node: Node) -> Tensor:
     return rescaled(s, round_trip(s, s.same(node, node.inputs)[0], *parameters(s, written)), read.dtype)
 
 
-@recipe("write Where as a blend of both values, ahead of quantisation", "Where")
-def blend(s: Sketch, node: Node) -> Tensor:
+@rewrite("write Where as a blend of both values, ahead of quantisation", "Where")
+def blend(s: Builder, node: Node) -> Tensor:
     """HTP's 16-bit Where fails to run between some neighbours. Quantised values hold no NaN that could leak."""
     condition, chosen, other = node.reads()
     require(chosen.dtype == "float32")
@@ -74,19 +74,19 @@ def _sturdy(step: Node, site: Site) -> Sequence[Node]:
     return edit.replacement if edit else (step,)
 
 
-def _quantised(s: Sketch, values: Array) -> Tensor:
+def _quantised(s: Builder, values: Array) -> Tensor:
     encoding = spanning_values(values)
     codes = np.clip(np.rint(values / encoding.scale) + encoding.zero_point, 0, _TOP_CODE)
     return s.convert("DequantizeLinear", s.constant(codes, "uint16"), *parameters(s, encoding))
 
 
-@recipe("write the function with other ops, each quantised to 16 bits", *ELEMENTWISE, safe=False)
-def quantise_lowering(s: Sketch, node: Node) -> Tensor:
+@rewrite("write the function with other ops, each quantised to 16 bits", *ELEMENTWISE, safe=False)
+def quantise_lowering(s: Builder, node: Node) -> Tensor:
     """No calibration is needed: the input's own encoding says which values can come."""
     source = present(s.site.dequantiser(node.input(0)))
     require(result(present(s.site.quantiser(node.output()))).dtype == "uint16")
     require(operand(source).dtype == "uint16" and size(operand(source, 1)) == 1)
-    lowerings = (item.edit(node, s.site) for item in vars(activations).values() if isinstance(item, Recipe))
+    lowerings = (item.edit(node, s.site) for item in vars(activations).values() if isinstance(item, Rewrite))
     lowered = present(next(filter(None, lowerings), None)).replacement
     steps = [each for step in lowered for each in _sturdy(step, s.site.with_nodes(lowered))]
     codes = np.linspace(0, _TOP_CODE, _SAMPLES) - (0 if source.input(2) is None else value(source.input(2)).item())

@@ -6,17 +6,17 @@ import onnx
 
 from qnnlint.model.dtypes import DTYPE_BITS, DTYPE_CODES, FLOATS
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.builder import Builder, operand, result
 from qnnlint.rewrites.carriers import CARRIER_TYPES
 from qnnlint.rewrites.edit import require
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.recipes.arithmetic import wrap
-from qnnlint.rewrites.sketch import Sketch, operand, result
+from qnnlint.rewrites.families.arithmetic import wrap
+from qnnlint.rewrites.rewrite import rewrite
 
 _NARROW_INTEGERS = ("bool", "int8", "uint8", "int16", "uint16")
 _MAY_OVERFLOW = ("Abs", "Add", "Sub", "Mul", "Div", "Neg", "Pow", "CumSum", "ScatterND", "ScatterElements", "Einsum")
 
 
-def _retyped(s: Sketch, node: Node, types: Mapping[str, str]) -> list[Tensor]:
+def _retyped(s: Builder, node: Node, types: Mapping[str, str]) -> list[Tensor]:
     """The op with each operand cast as `types` says, unless its schema fixes that operand's type."""
     require(not node.domain and not node.is_qdq and onnx.defs.has(node.op_type, s.opset))
     formal = list(onnx.defs.get_schema(node.op_type, s.opset).inputs)
@@ -33,7 +33,7 @@ def _retyped(s: Sketch, node: Node, types: Mapping[str, str]) -> list[Tensor]:
     return results
 
 
-def _cast(s: Sketch, x: Tensor, dtype: str) -> Tensor:
+def _cast(s: Builder, x: Tensor, dtype: str) -> Tensor:
     """A cast in the steps that HTP has: int32 and float32 are the hubs."""
     if dtype == "bool":
         hub = (
@@ -55,70 +55,70 @@ def _is_lossy(node: Node) -> bool:
     return any(x.dtype in ("float64", "uint32", "uint64") for x in node.reads()[:1] + node.writes())
 
 
-@recipe("cast by way of int32", "Cast", "CastLike")
-def cast_in_steps(s: Sketch, node: Node) -> Tensor:
+@rewrite("cast by way of int32", "Cast", "CastLike")
+def cast_in_steps(s: Builder, node: Node) -> Tensor:
     require(not _is_lossy(node) and DTYPE_BITS[result(node).dtype] >= 8 and "float8" not in result(node).dtype)
     return _cast(s, operand(node), result(node).dtype)
 
 
-@recipe("cast by way of int32 or float32, which hold less", "Cast", "CastLike", safe=False)
-def cast_in_narrow_steps(s: Sketch, node: Node) -> Tensor:
+@rewrite("cast by way of int32 or float32, which hold less", "Cast", "CastLike", safe=False)
+def cast_in_narrow_steps(s: Builder, node: Node) -> Tensor:
     require(_is_lossy(node) and result(node).dtype in DTYPE_CODES)
     return _cast(s, operand(node), result(node).dtype)
 
 
-@recipe("compute a bool, 8-bit or 16-bit op in int32")
-def widen_to_int32(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("compute a bool, 8-bit or 16-bit op in int32")
+def widen_to_int32(s: Builder, node: Node) -> list[Tensor]:
     require(not node.op_type.startswith("Cast"))
     return _retyped(s, node, dict.fromkeys(_NARROW_INTEGERS, "int32"))
 
 
-@recipe("compute a bool or 8-bit op in float, which holds those values exactly")
-def widen_to_float(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("compute a bool or 8-bit op in float, which holds those values exactly")
+def widen_to_float(s: Builder, node: Node) -> list[Tensor]:
     require(not node.op_type.startswith("Cast") and node.op_type not in _MAY_OVERFLOW)
     return _retyped(s, node, dict.fromkeys(("bool", "int8", "uint8"), "float32"))
 
 
-@recipe("compute an int64 op in int32, as HTP does with every int64 op")
-def narrow_int64(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("compute an int64 op in int32, as HTP does with every int64 op")
+def narrow_int64(s: Builder, node: Node) -> list[Tensor]:
     require(not node.op_type.startswith("Cast"))
     return _retyped(s, node, {"int64": "int32"})
 
 
-@recipe("compute a float16 or bfloat16 op in float32")
-def widen_to_float32(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("compute a float16 or bfloat16 op in float32")
+def widen_to_float32(s: Builder, node: Node) -> list[Tensor]:
     require(not node.op_type.startswith("Cast"))
     return _retyped(s, node, {"float16": "float32", "bfloat16": "float32"})
 
 
-@recipe("compute in float32 instead of float64", safe=False)
-def narrow_float64(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("compute in float32 instead of float64", safe=False)
+def narrow_float64(s: Builder, node: Node) -> list[Tensor]:
     require(not node.op_type.startswith("Cast"))
     return _retyped(s, node, {"float64": "float32"})
 
 
-@recipe("compute the model in float16, for which this chip has more kernels than for float32", safe=False)
-def narrow_float32(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("compute the model in float16, for which this chip has more kernels than for float32", safe=False)
+def narrow_float32(s: Builder, node: Node) -> list[Tensor]:
     require(not node.op_type.startswith("Cast"))
     return _retyped(s, node, {"float32": "float16"})
 
 
-@recipe("take, compute and give float32 instead of float16, ahead of quantisation", safe=False)
-def leave_float16(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("take, compute and give float32 instead of float16, ahead of quantisation", safe=False)
+def leave_float16(s: Builder, node: Node) -> list[Tensor]:
     if not node.op_type.startswith("Cast"):
         return _retyped(s, node, {"float16": "float32"})
     x, dtype = operand(node), result(node).dtype
     return [s.cast(s.cast(x, "float32") if x.dtype == "float16" else x, "float32" if dtype == "float16" else dtype)]
 
 
-@recipe("compute an unsigned op in int32, which holds only values below 2^31", safe=False)
-def narrow_unsigned(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("compute an unsigned op in int32, which holds only values below 2^31", safe=False)
+def narrow_unsigned(s: Builder, node: Node) -> list[Tensor]:
     require(not node.op_type.startswith("Cast"))
     return _retyped(s, node, {"uint32": "int32", "uint64": "int32"})
 
 
-@recipe("compute an integer op in float, which HTP holds exactly only up to 2,048", safe=False)
-def integers_as_float(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("compute an integer op in float, which HTP holds exactly only up to 2,048", safe=False)
+def integers_as_float(s: Builder, node: Node) -> list[Tensor]:
     require(not node.op_type.startswith("Cast"))
     results = _retyped(s, node, dict.fromkeys(("int32", "int64"), "float32"))
     # A power that HTP leaves just short of a whole number must not be truncated.

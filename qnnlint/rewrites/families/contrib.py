@@ -3,15 +3,15 @@
 import math
 
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.recipes.norms import standardise
-from qnnlint.rewrites.sketch import Sketch, dims, operand
+from qnnlint.rewrites.builder import Builder, dims, operand
+from qnnlint.rewrites.families.norms import standardise
+from qnnlint.rewrites.rewrite import rewrite
 
 MICROSOFT = "com.microsoft::"
 _ACTIVATION_PARAMETERS = {"LeakyRelu": ("alpha",), "HardSigmoid": ("alpha", "beta")}
 
 
-def _plus(s: Sketch, x: Tensor, other: Tensor | None) -> Tensor:
+def _plus(s: Builder, x: Tensor, other: Tensor | None) -> Tensor:
     return x if other is None else s.Add(x, other)
 
 
@@ -19,8 +19,8 @@ def _without_activation(node: Node) -> dict[str, object]:
     return {name: item for name, item in node.attributes.items() if not name.startswith("activation")}
 
 
-@recipe("split FusedConv into Conv and its activation", MICROSOFT + "FusedConv")
-def unfuse_conv(s: Sketch, node: Node) -> Tensor:
+@rewrite("split FusedConv into Conv and its activation", MICROSOFT + "FusedConv")
+def unfuse_conv(s: Builder, node: Node) -> Tensor:
     y = _plus(s, s.Conv(*filter(None, node.inputs[:3]), **_without_activation(node)), node.input(3))
     activation, parameters = node.attributes.get("activation"), node.attributes.get("activation_params", ())
     if activation == "Clip":
@@ -29,16 +29,16 @@ def unfuse_conv(s: Sketch, node: Node) -> Tensor:
     return s.op(activation, y, **dict(zip(names, parameters, strict=False))) if activation else y
 
 
-@recipe("split FusedGemm into Gemm and its activation", MICROSOFT + "FusedGemm")
-def unfuse_gemm(s: Sketch, node: Node) -> Tensor:
+@rewrite("split FusedGemm into Gemm and its activation", MICROSOFT + "FusedGemm")
+def unfuse_gemm(s: Builder, node: Node) -> Tensor:
     y = s.Gemm(*node.reads(), **_without_activation(node))
     prefix = "activation_"
     parameters = {name.removeprefix(prefix): item for name, item in node.attributes.items() if name.startswith(prefix)}
     return s.op(node.attributes["activation"], y, **parameters) if node.attributes.get("activation") else y
 
 
-@recipe("split FusedMatMul into Transpose, MatMul and Mul", MICROSOFT + "FusedMatMul", MICROSOFT + "TransposeMatMul")
-def unfuse_mat_mul(s: Sketch, node: Node) -> Tensor:
+@rewrite("split FusedMatMul into Transpose, MatMul and Mul", MICROSOFT + "FusedMatMul", MICROSOFT + "TransposeMatMul")
+def unfuse_mat_mul(s: Builder, node: Node) -> Tensor:
     operands = []
     for x, side in zip(node.reads(), "AB", strict=True):
         order = list(range(len(dims(x))))
@@ -50,7 +50,7 @@ def unfuse_mat_mul(s: Sketch, node: Node) -> Tensor:
     return s.MatMul(operands[0], s.scale(operands[1], node.attributes.get("alpha", 1.0)))
 
 
-def gelu(s: Sketch, x: Tensor, *, approximate: bool) -> Tensor:
+def gelu(s: Builder, x: Tensor, *, approximate: bool) -> Tensor:
     if s.opset >= 20 and not approximate:
         return s.Gelu(x)
     if approximate:
@@ -62,28 +62,28 @@ def gelu(s: Sketch, x: Tensor, *, approximate: bool) -> Tensor:
     return s.Mul(s.Mul(x, s.Add(curve, 1)), 0.5)
 
 
-@recipe(
+@rewrite(
     "write a fused Gelu with standard ops",
     *(MICROSOFT + name for name in ("BiasGelu", "FastGelu", "Gelu", "QuickGelu")),
 )
-def unfuse_gelu(s: Sketch, node: Node) -> Tensor:
+def unfuse_gelu(s: Builder, node: Node) -> Tensor:
     x = _plus(s, operand(node), node.input(1))
     if node.op_type == "QuickGelu":
         return s.Mul(x, s.Sigmoid(s.scale(x, node.attributes.get("alpha", 1.702))))
     return gelu(s, x, approximate=node.op_type == "FastGelu")
 
 
-def _layer_norm(s: Sketch, x: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float) -> Tensor:
+def _layer_norm(s: Builder, x: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float) -> Tensor:
     if s.opset >= 17:
         return s.LayerNormalization(*filter(None, (x, gamma, beta)), epsilon=epsilon)
     return _plus(s, s.Mul(standardise(s, x, epsilon), gamma), beta)
 
 
-@recipe(
+@rewrite(
     "split a skip normalisation into Add and the normalisation",
     *(MICROSOFT + name for name in ("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")),
 )
-def unfuse_skip_norm(s: Sketch, node: Node) -> list[Tensor | None]:
+def unfuse_skip_norm(s: Builder, node: Node) -> list[Tensor | None]:
     simplified, epsilon = "Simplified" in node.op_type, node.attributes.get("epsilon", 1e-12)
     total = _plus(s, s.Add(operand(node), operand(node, 1)), node.input(3 if simplified else 4))
     if simplified:
@@ -91,8 +91,8 @@ def unfuse_skip_norm(s: Sketch, node: Node) -> list[Tensor | None]:
     return [_layer_norm(s, total, operand(node, 2), node.input(3), epsilon), None, None, total]
 
 
-@recipe("split EmbedLayerNormalization into Gather, Add and LayerNormalization", MICROSOFT + "EmbedLayerNormalization")
-def unfuse_embedding(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("split EmbedLayerNormalization into Gather, Add and LayerNormalization", MICROSOFT + "EmbedLayerNormalization")
+def unfuse_embedding(s: Builder, node: Node) -> list[Tensor]:
     ids, mask = operand(node), node.input(7)
     batch, length = dims(ids)
     table = operand(node, 3)

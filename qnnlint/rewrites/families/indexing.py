@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.builder import Builder, around, dims, integers, operand, result, size, value
 from qnnlint.rewrites.edit import require
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.recipes.reductions import positions
-from qnnlint.rewrites.sketch import Sketch, around, dims, integers, operand, result, size, value
+from qnnlint.rewrites.families.reductions import positions
+from qnnlint.rewrites.rewrite import rewrite
 
 _MOST_PICKS = 1 << 18  # elements that may be moved one by one
 
 
-def spaced(s: Sketch, x: Tensor, axis: int, sources: Any) -> Tensor:
+def spaced(s: Builder, x: Tensor, axis: int, sources: Any) -> Tensor:
     """Pick along an axis, with zeros wherever the index lies outside it."""
     shape = list(dims(x))
     outer, length, inner = view = around(dims(x), axis)
@@ -27,13 +27,13 @@ def spaced(s: Sketch, x: Tensor, axis: int, sources: Any) -> Tensor:
     return s.reshape(s.take(x, 1, np.where(outside, length, picks)), shape)
 
 
-def _from_start(s: Sketch, indices: Tensor, lengths: object) -> Tensor:
+def _from_start(s: Builder, indices: Tensor, lengths: object) -> Tensor:
     """Indices as int32, the negative ones counted from the start."""
     indices = s.cast(indices, "int32")
     return s.Add(indices, s.Mul(s.cast(s.Less(indices, 0), "int32"), lengths))
 
 
-def _flat_rows(s: Sketch, indices: Tensor, lengths: tuple[int, ...]) -> Tensor:
+def _flat_rows(s: Builder, indices: Tensor, lengths: tuple[int, ...]) -> Tensor:
     """Tuples of indices, along the last axis, as a flat list of row numbers."""
     strides = np.array([math.prod(lengths[axis + 1 :]) for axis in range(len(lengths))])
     count = size(indices) // len(lengths)
@@ -41,8 +41,8 @@ def _flat_rows(s: Sketch, indices: Tensor, lengths: tuple[int, ...]) -> Tensor:
     return s.reshape(s.reduce("ReduceSum", s.Mul(tuples, strides), [1]), (count,))
 
 
-@recipe("replace a Gather or GatherND of fixed indices by a Reshape or Slice", "Gather", "GatherND")
-def gather_as_slice(s: Sketch, node: Node) -> Tensor:
+@rewrite("replace a Gather or GatherND of fixed indices by a Reshape or Slice", "Gather", "GatherND")
+def gather_as_slice(s: Builder, node: Node) -> Tensor:
     x, indices = operand(node), value(node.input(1))
     if node.op_type == "Gather":
         view = around(dims(x), node.attributes.get("axis", 0))
@@ -57,8 +57,8 @@ def gather_as_slice(s: Sketch, node: Node) -> Tensor:
     return x if len(rows) == view[1] else s.take(s.reshape(x, view), 1, rows)
 
 
-@recipe("write GatherND as a Gather of rows", "GatherND")
-def lower_gather_nd(s: Sketch, node: Node) -> Tensor:
+@rewrite("write GatherND as a Gather of rows", "GatherND")
+def lower_gather_nd(s: Builder, node: Node) -> Tensor:
     x, indices = node.reads()
     skipped = node.attributes.get("batch_dims", 0)
     batches, lengths = math.prod(dims(x)[:skipped]), dims(x)[skipped : skipped + dims(indices)[-1]]
@@ -69,7 +69,7 @@ def lower_gather_nd(s: Sketch, node: Node) -> Tensor:
     return s.Gather(s.reshape(x, (batches * per_batch, size(x) // batches // per_batch)), rows)
 
 
-def _flat_elements(s: Sketch, node: Node) -> Tensor:
+def _flat_elements(s: Builder, node: Node) -> Tensor:
     """The indices of a GatherElements or ScatterElements as positions in the flattened data."""
     shape, indices = dims(node.input(0)), operand(node, 1)
     axis = node.attributes.get("axis", 0) % len(shape)
@@ -84,14 +84,14 @@ def _flat_elements(s: Sketch, node: Node) -> Tensor:
     return s.Add(s.scale(along, around(shape, axis)[2]), s.later("int32", (size(indices),), origins))
 
 
-@recipe("write GatherElements as a Gather on the flattened data", "GatherElements")
-def lower_gather_elements(s: Sketch, node: Node) -> Tensor:
+@rewrite("write GatherElements as a Gather on the flattened data", "GatherElements")
+def lower_gather_elements(s: Builder, node: Node) -> Tensor:
     x = operand(node)
     return s.Gather(s.reshape(x, (size(x),)), _flat_elements(s, node))
 
 
-@recipe("write a scatter as a masked reduction", "ScatterElements", "Scatter", "ScatterND")
-def lower_scatter(s: Sketch, node: Node) -> Tensor:
+@rewrite("write a scatter as a masked reduction", "ScatterElements", "Scatter", "ScatterND")
+def lower_scatter(s: Builder, node: Node) -> Tensor:
     x, indices, updates = node.reads()
     if node.op_type == "ScatterND":
         lengths = dims(x)[: dims(indices)[-1]]
@@ -116,8 +116,8 @@ def lower_scatter(s: Sketch, node: Node) -> Tensor:
     return s.Mul(x, s.reduce("ReduceProd", s.Where(hits, updates, 1), [0]))
 
 
-@recipe("write Trilu as Where with a mask", "Trilu")
-def lower_trilu(s: Sketch, node: Node) -> Tensor:
+@rewrite("write Trilu as Where with a mask", "Trilu")
+def lower_trilu(s: Builder, node: Node) -> Tensor:
     x = operand(node)
     rows, columns = dims(x)[-2:]
     offsets = s.later("int32", (rows, columns), lambda: np.arange(columns) - np.arange(rows)[:, None])
@@ -126,16 +126,16 @@ def lower_trilu(s: Sketch, node: Node) -> Tensor:
     return s.And(keep, x) if x.dtype == "bool" else s.Where(keep, x, 0)
 
 
-@recipe("write OneHot with Equal and Where", "OneHot")
-def lower_one_hot(s: Sketch, node: Node) -> Tensor:
+@rewrite("write OneHot with Equal and Where", "OneHot")
+def lower_one_hot(s: Builder, node: Node) -> Tensor:
     outer, depth, inner = around(dims(result(node)), node.attributes.get("axis", -1))
     indices = _from_start(s, s.reshape(operand(node), (outer, 1, inner)), depth)
     off, on = (s.slice(operand(node, 2), 0, position, position + 1) for position in (0, 1))
     return s.Where(s.Equal(indices, positions(s, depth)), on, off)
 
 
-@recipe("pad one axis at a time, with Concat or Gather", "Pad")
-def lower_pad(s: Sketch, node: Node) -> Tensor:
+@rewrite("pad one axis at a time, with Concat or Gather", "Pad")
+def lower_pad(s: Builder, node: Node) -> Tensor:
     x, mode = operand(node), node.attributes.get("mode", "constant")
     shape = list(dims(x))
     pads, axes = integers(node, "pads", 1) or [], integers(node, "axes", 3) or range(len(shape))
@@ -155,8 +155,8 @@ def lower_pad(s: Sketch, node: Node) -> Tensor:
     return x
 
 
-@recipe("slice one axis at a time, in a lower rank", "Slice")
-def lower_slice(s: Sketch, node: Node) -> Tensor:
+@rewrite("slice one axis at a time, in a lower rank", "Slice")
+def lower_slice(s: Builder, node: Node) -> Tensor:
     x = operand(node)
     shape = list(dims(x))
     starts, ends = integers(node, "starts", 1) or [], integers(node, "ends", 2) or []
@@ -169,8 +169,8 @@ def lower_slice(s: Sketch, node: Node) -> Tensor:
     return x
 
 
-@recipe("write Split as Slices", "Split")
-def lower_split(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("write Split as Slices", "Split")
+def lower_split(s: Builder, node: Node) -> list[Tensor]:
     axis = node.attributes.get("axis", 0)
     x = s.reshape(operand(node), around(dims(node.input(0)), axis))
     lengths = [dims(output)[axis] for output in node.outputs]
@@ -180,8 +180,8 @@ def lower_split(s: Sketch, node: Node) -> list[Tensor]:
     ]
 
 
-@recipe("repeat one axis at a time, in a lower rank", "Tile", "Expand")
-def lower_tile(s: Sketch, node: Node) -> Tensor:
+@rewrite("repeat one axis at a time, in a lower rank", "Tile", "Expand")
+def lower_tile(s: Builder, node: Node) -> Tensor:
     x, wanted = operand(node), dims(result(node))
     shape = [1] * (len(wanted) - len(dims(x))) + list(dims(x))
     for axis, length in enumerate(wanted):
@@ -192,8 +192,8 @@ def lower_tile(s: Sketch, node: Node) -> Tensor:
     return x
 
 
-@recipe("write DepthToSpace or SpaceToDepth as a Transpose", "DepthToSpace", "SpaceToDepth")
-def lower_depth_to_space(s: Sketch, node: Node) -> Tensor:
+@rewrite("write DepthToSpace or SpaceToDepth as a Transpose", "DepthToSpace", "SpaceToDepth")
+def lower_depth_to_space(s: Builder, node: Node) -> Tensor:
     x, block = operand(node), node.attributes["blocksize"]
     batch, channels, height, width = dims(x)
     if node.op_type == "SpaceToDepth":
@@ -206,8 +206,8 @@ def lower_depth_to_space(s: Sketch, node: Node) -> Tensor:
     return s.transpose(s.reshape(x, view), order)
 
 
-@recipe("write ReverseSequence as a Gather", "ReverseSequence")
-def lower_reverse_sequence(s: Sketch, node: Node) -> Tensor:
+@rewrite("write ReverseSequence as a Gather", "ReverseSequence")
+def lower_reverse_sequence(s: Builder, node: Node) -> Tensor:
     x, time_first = operand(node), node.attributes.get("time_axis", 0) == 0
     first, second = dims(x)[:2]
     require(first * second <= _MOST_PICKS)
@@ -219,16 +219,16 @@ def lower_reverse_sequence(s: Sketch, node: Node) -> Tensor:
     return s.Gather(s.reshape(x, (first * second, size(x) // first // second)), s.reshape(rows, (first * second,)))
 
 
-@recipe("write Compress with a fixed condition as a Gather", "Compress")
-def lower_compress(s: Sketch, node: Node) -> Tensor:
+@rewrite("write Compress with a fixed condition as a Gather", "Compress")
+def lower_compress(s: Builder, node: Node) -> Tensor:
     x, picks = operand(node), np.flatnonzero(value(node.input(1)))
     if "axis" in node.attributes:
         return s.take(x, node.attributes["axis"] % len(dims(x)), picks)
     return s.take(s.reshape(x, (size(x),)), 0, picks)
 
 
-@recipe("write CenterCropPad as Slice and Concat", "CenterCropPad")
-def lower_centre_crop_pad(s: Sketch, node: Node) -> Tensor:
+@rewrite("write CenterCropPad as Slice and Concat", "CenterCropPad")
+def lower_centre_crop_pad(s: Builder, node: Node) -> Tensor:
     x = operand(node)
     for axis, wanted in zip(node.attributes.get("axes") or range(len(dims(x))), value(node.input(1)), strict=True):
         start = int((dims(x)[axis] - wanted) / 2)
@@ -236,8 +236,8 @@ def lower_centre_crop_pad(s: Sketch, node: Node) -> Tensor:
     return x
 
 
-@recipe("replace a result that follows from shapes alone by a constant", "Shape", "Size", "EyeLike")
-def fold_shape_op(s: Sketch, node: Node) -> Tensor:
+@rewrite("replace a result that follows from shapes alone by a constant", "Shape", "Size", "EyeLike")
+def fold_shape_op(s: Builder, node: Node) -> Tensor:
     shape, output = dims(node.input(0)), result(node)
     if node.op_type == "EyeLike":
         return s.later(output.dtype, shape, lambda: np.eye(shape[0], shape[1], k=node.attributes.get("k", 0)))

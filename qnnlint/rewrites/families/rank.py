@@ -4,11 +4,11 @@ import math
 from itertools import groupby
 
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.builder import Builder, around, dims, operand, result, size, value
 from qnnlint.rewrites.carriers import COMMON_RANK, MAX_RANK, carrier_shape
 from qnnlint.rewrites.edit import require
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.recipes.reductions import softmax_view
-from qnnlint.rewrites.sketch import Sketch, around, dims, operand, result, size, value
+from qnnlint.rewrites.families.reductions import softmax_view
+from qnnlint.rewrites.rewrite import rewrite
 
 _UNARY = """Abs Atan Cast Ceil Clip Cos Elu Exp Floor Gelu HardSigmoid HardSwish IsNaN LeakyRelu Log Neg Not Reciprocal
     Relu Round Selu Sigmoid Sign Sin Softplus Sqrt Swish Tanh ThresholdedRelu"""
@@ -19,20 +19,20 @@ def _flat(shape: tuple[int, ...]) -> tuple[int, int]:
     return (math.prod(shape[:-1]), shape[-1] if shape else 1)
 
 
-@recipe("run an element-wise op in a rank that HTP takes", *_UNARY.split())
-def fold_unary(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("run an element-wise op in a rank that HTP takes", *_UNARY.split())
+def fold_unary(s: Builder, node: Node) -> list[Tensor]:
     x = operand(node)
     require(not 0 < len(dims(x)) <= COMMON_RANK)
     return s.like(node, s.reshape(x, _flat(dims(x))), *node.inputs[1:])
 
 
-@recipe("end in a Reshape, so that no 64-bit Transpose is the NPU's last step", "Cast", "Abs", "Identity")
-def end_in_reshape(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("end in a Reshape, so that no 64-bit Transpose is the NPU's last step", "Cast", "Abs", "Identity")
+def end_in_reshape(s: Builder, node: Node) -> list[Tensor]:
     return s.like(node, s.reshape(operand(node), (size(operand(node)),)))
 
 
-@recipe("merge the axes that broadcast alike", *_BROADCASTING.split())
-def fold_broadcast(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("merge the axes that broadcast alike", *_BROADCASTING.split())
+def fold_broadcast(s: Builder, node: Node) -> list[Tensor]:
     shape, operands = dims(result(node)), node.reads()
     require(any(not 0 < len(dims(x)) <= COMMON_RANK for x in operands))
     aligned = [(1,) * (len(shape) - len(dims(x))) + dims(x) for x in operands]
@@ -44,14 +44,14 @@ def fold_broadcast(s: Sketch, node: Node) -> list[Tensor]:
     return s.like(node, *map(s.reshape, operands, views))
 
 
-@recipe("merge the axes before and after the one that the op works on", "Softmax", "LogSoftmax")
-def fold_softmax(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("merge the axes before and after the one that the op works on", "Softmax", "LogSoftmax")
+def fold_softmax(s: Builder, node: Node) -> list[Tensor]:
     outer, length, inner = view = softmax_view(node)
     return s.like(node, s.reshape(operand(node), view if inner > 1 else (outer, length)), axis=1)
 
 
-@recipe("merge the axes before and after the one that is joined or gathered", "Concat", "Gather")
-def fold_around_axis(s: Sketch, node: Node) -> Tensor:
+@rewrite("merge the axes before and after the one that is joined or gathered", "Concat", "Gather")
+def fold_around_axis(s: Builder, node: Node) -> Tensor:
     axis = node.attributes.get("axis", 0)
     if node.op_type == "Concat":
         return s.concat([s.reshape(x, around(dims(x), axis)) for x in node.reads()], 1)
@@ -59,14 +59,14 @@ def fold_around_axis(s: Sketch, node: Node) -> Tensor:
     return s.Gather(s.reshape(x, around(dims(x), axis)), s.reshape(indices, (size(indices),)), axis=1)
 
 
-@recipe("merge the axes before and after the one that is summed", "CumSum")
-def fold_cum_sum(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("merge the axes before and after the one that is summed", "CumSum")
+def fold_cum_sum(s: Builder, node: Node) -> list[Tensor]:
     x, axis = operand(node), value(node.input(1))
     return s.like(node, s.reshape(x, around(dims(x), int(axis.item()))), s.constant(1))
 
 
-@recipe("transpose in a rank that HTP takes", "Transpose")
-def fold_transpose(s: Sketch, node: Node) -> Tensor:
+@rewrite("transpose in a rank that HTP takes", "Transpose")
+def fold_transpose(s: Builder, node: Node) -> Tensor:
     x = operand(node)
     shape = dims(x)
     require(len(shape) > COMMON_RANK)
@@ -91,6 +91,6 @@ def fold_transpose(s: Sketch, node: Node) -> Tensor:
     return x
 
 
-@recipe("reshape without passing through a rank above 5", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
-def fold_reshape(s: Sketch, node: Node) -> Tensor:
+@rewrite("reshape without passing through a rank above 5", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
+def fold_reshape(s: Builder, node: Node) -> Tensor:
     return s.reshape(operand(node), carrier_shape(dims(result(node))))

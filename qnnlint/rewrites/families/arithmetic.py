@@ -4,19 +4,19 @@ import numpy as np
 
 from qnnlint.model.dtypes import DTYPE_BITS, FLOATS, INTEGERS
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.builder import Builder, dims, operand, result, size, value
 from qnnlint.rewrites.edit import require
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.sketch import Sketch, dims, operand, result, size, value
+from qnnlint.rewrites.rewrite import rewrite
 
 _MOST_MULTIPLICATIONS = 16
 
 
-def remainder(s: Sketch, x: Tensor, divisor: Tensor | int) -> Tensor:
+def remainder(s: Builder, x: Tensor, divisor: Tensor | int) -> Tensor:
     """The integer remainder, with the sign of `x`."""
     return s.Sub(x, s.Mul(s.Div(x, divisor), divisor))
 
 
-def wrap(s: Sketch, x: Tensor, dtype: str) -> Tensor:
+def wrap(s: Builder, x: Tensor, dtype: str) -> Tensor:
     """Bring an int32 into the range of a narrower type as overflow does. HTP's Cast would saturate."""
     if DTYPE_BITS[dtype] >= 32:
         return x
@@ -25,19 +25,19 @@ def wrap(s: Sketch, x: Tensor, dtype: str) -> Tensor:
     return s.Add(rest, s.Where(s.Less(rest, 0), s.constant(period + lowest, x.dtype), lowest))
 
 
-@recipe("write an integer Neg as a subtraction", "Neg")
-def lower_neg(s: Sketch, node: Node) -> Tensor:
+@rewrite("write an integer Neg as a subtraction", "Neg")
+def lower_neg(s: Builder, node: Node) -> Tensor:
     return s.Sub(0, operand(node))
 
 
-@recipe("write an integer Sign with Max and Min", "Sign")
-def lower_sign(s: Sketch, node: Node) -> Tensor:
+@rewrite("write an integer Sign with Max and Min", "Sign")
+def lower_sign(s: Builder, node: Node) -> Tensor:
     require(operand(node).dtype in ("int32", "int64"))
     return s.Min(s.Max(operand(node), -1), 1)
 
 
-@recipe("write Pow with a whole exponent as multiplications", "Pow")
-def lower_pow(s: Sketch, node: Node) -> Tensor:
+@rewrite("write Pow with a whole exponent as multiplications", "Pow")
+def lower_pow(s: Builder, node: Node) -> Tensor:
     x = operand(node)
     exponents = value(node.input(1)).ravel()
     require((exponents == exponents[0]).all() and exponents[0] in range(1, _MOST_MULTIPLICATIONS))
@@ -47,15 +47,15 @@ def lower_pow(s: Sketch, node: Node) -> Tensor:
     return s.expand(power, dims(result(node)))
 
 
-@recipe("give Pow's exponent the type of its base", "Pow")
-def cast_exponent(s: Sketch, node: Node) -> Tensor:
+@rewrite("give Pow's exponent the type of its base", "Pow")
+def cast_exponent(s: Builder, node: Node) -> Tensor:
     x, exponent = operand(node), operand(node, 1)
     require(x.dtype in FLOATS and exponent.dtype != x.dtype)
     return s.Pow(x, s.cast(exponent, x.dtype))
 
 
-@recipe("write Mod with Div, Mul and Sub", "Mod")
-def lower_mod(s: Sketch, node: Node) -> Tensor:
+@rewrite("write Mod with Div, Mul and Sub", "Mod")
+def lower_mod(s: Builder, node: Node) -> Tensor:
     x, y = operand(node), operand(node, 1)
     if x.dtype in FLOATS:
         require(node.attributes.get("fmod"))
@@ -69,8 +69,8 @@ def lower_mod(s: Sketch, node: Node) -> Tensor:
     return s.Where(opposed, s.Add(rest, y), rest)
 
 
-@recipe("write BitwiseNot as a subtraction", "BitwiseNot")
-def lower_bitwise_not(s: Sketch, node: Node) -> Tensor:
+@rewrite("write BitwiseNot as a subtraction", "BitwiseNot")
+def lower_bitwise_not(s: Builder, node: Node) -> Tensor:
     x = operand(node)
     if x.dtype in ("uint8", "uint16"):
         return s.Sub(np.iinfo(x.dtype).max, s.cast(x, "int32"))
@@ -78,7 +78,7 @@ def lower_bitwise_not(s: Sketch, node: Node) -> Tensor:
     return s.Sub(-1, x if x.dtype == "int64" else s.cast(x, "int32"))
 
 
-def _bits(s: Sketch, x: Tensor, count: int) -> Tensor:
+def _bits(s: Builder, x: Tensor, count: int) -> Tensor:
     """The lowest bits of a flat int32 as `[elements, count]`; the last is the sign, in two's complement."""
     negative = s.cast(s.Less(x, 0), "int32")
     # Complementing a negative number leaves one that division can take apart.
@@ -87,8 +87,8 @@ def _bits(s: Sketch, x: Tensor, count: int) -> Tensor:
     return s.Concat(s.Add(s.Mul(remainder(s, shifted, 2), flip), negative), negative, axis=1)
 
 
-@recipe("compute a bitwise op bit by bit", "BitwiseAnd", "BitwiseOr", "BitwiseXor")
-def lower_bitwise(s: Sketch, node: Node) -> Tensor:
+@rewrite("compute a bitwise op bit by bit", "BitwiseAnd", "BitwiseOr", "BitwiseXor")
+def lower_bitwise(s: Builder, node: Node) -> Tensor:
     output = result(node)
     count = min(DTYPE_BITS[output.dtype] + output.dtype.startswith("u"), 32)
     flat = [s.reshape(s.expand(s.cast(x, "int32"), dims(output)), (size(output), 1)) for x in node.reads()]
@@ -103,8 +103,8 @@ def lower_bitwise(s: Sketch, node: Node) -> Tensor:
     return s.Sub(s.Mul(s.reduce("ReduceSum", s.Mul(complement, 1 << np.arange(count - 1)), [1]), flip), negative)
 
 
-@recipe("write BitShift as a multiplication or division", "BitShift")
-def lower_bit_shift(s: Sketch, node: Node) -> Tensor:
+@rewrite("write BitShift as a multiplication or division", "BitShift")
+def lower_bit_shift(s: Builder, node: Node) -> Tensor:
     x = operand(node)
     require(x.dtype in INTEGERS and x.dtype.startswith("u"))
     factor = s.Gather(s.constant(1 << np.arange(31), "int32"), s.cast(operand(node, 1), "int32"))

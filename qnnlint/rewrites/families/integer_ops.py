@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.builder import Builder, operand, result, size
 from qnnlint.rewrites.edit import present, require
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.sketch import Sketch, operand, result, size
+from qnnlint.rewrites.rewrite import rewrite
 
 INTEGER_LAYERS = ("ConvInteger", "MatMulInteger")
 
 
-def _from_codes(s: Sketch, node: Node, position: int, axis: int = 1) -> Tensor:
+def _from_codes(s: Builder, node: Node, position: int, axis: int = 1) -> Tensor:
     codes, scale, zero = operand(node, position), operand(node, position + 1), node.input(position + 2)
     per_axis = {"axis": axis} if size(scale) > 1 else {}
     return s.DequantizeLinear(*filter(None, (codes, scale, zero)), **per_axis)
 
 
-def _bias(s: Sketch, node: Node, position: int, factor: float = 1) -> Tensor:
+def _bias(s: Builder, node: Node, position: int, factor: float = 1) -> Tensor:
     scale = s.scale(s.Mul(operand(node, 1), operand(node, 4)), factor)
     return s.DequantizeLinear(operand(node, position), scale, **({"axis": 0} if size(scale) > 1 else {}))
 
 
-def _gemm(s: Sketch, node: Node) -> Tensor:
+def _gemm(s: Builder, node: Node) -> Tensor:
     operands = [_from_codes(s, node, 0), _from_codes(s, node, 3, 0 if node.attributes.get("transB") else 1)]
     if node.input(6) is not None:
         operands.append(_bias(s, node, 6, node.attributes.get("alpha", 1)))
@@ -32,12 +32,12 @@ def _gemm(s: Sketch, node: Node) -> Tensor:
 _QLINEAR = {"Add": 2, "Mul": 2, "Sigmoid": 1, "LeakyRelu": 1, "Softmax": 1, "AveragePool": 1, "GlobalAveragePool": 1}
 
 
-@recipe(
+@rewrite(
     "write a QLinear op as DQ, the float op and Q",
     *("QLinearConv", "QLinearMatMul", *(f"com.microsoft::QLinear{name}" for name in _QLINEAR)),
     *("com.microsoft::QLinearConcat", "com.microsoft::QLinearWhere", "com.microsoft::QGemm"),
 )
-def lower_qlinear(s: Sketch, node: Node) -> Tensor:
+def lower_qlinear(s: Builder, node: Node) -> Tensor:
     op_type = node.op_type.removeprefix("QLinear")
     if op_type == "QGemm":
         return _gemm(s, node)
@@ -59,8 +59,8 @@ def lower_qlinear(s: Sketch, node: Node) -> Tensor:
     return s.QuantizeLinear(s.op(op_type, *operands, **attributes), operand(node, 3 * count), zero)
 
 
-@recipe("run a dynamically quantised layer in float", "Mul", safe=False)
-def undo_dynamic_quantisation(s: Sketch, node: Node) -> Tensor:
+@rewrite("run a dynamically quantised layer in float", "Mul", safe=False)
+def undo_dynamic_quantisation(s: Builder, node: Node) -> Tensor:
     """Replaces the Mul that ends quantize_dynamic's pattern: DynamicQuantizeLinear, the layer, Cast, Mul."""
     cast, scales = (present(s.site.producer(x)) for x in node.reads())
     layer = present(s.site.producer(cast.input(0)))

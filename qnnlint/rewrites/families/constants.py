@@ -6,32 +6,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.builder import Builder, dims, evaluate, numpy_type, result, size, value, weights
 from qnnlint.rewrites.edit import require
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.sketch import Sketch, dims, evaluate, numpy_type, result, size, value, weights
+from qnnlint.rewrites.rewrite import rewrite
 
 
-@recipe("compute ahead of time what depends only on constants")
-def fold_constant(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("compute ahead of time what depends only on constants")
+def fold_constant(s: Builder, node: Node) -> list[Tensor]:
     require(node.inputs and not node.is_qdq and all(x.constant for x in node.reads() + node.writes()))
     return s.like(node, *node.inputs)
 
 
-@recipe("replace an empty result by a constant")
-def fold_empty_result(s: Sketch, node: Node) -> list[Tensor | None]:
+@rewrite("replace an empty result by a constant")
+def fold_empty_result(s: Builder, node: Node) -> list[Tensor | None]:
     require(all(size(output) == 0 for output in node.writes()))
     return [output and s.constant(np.zeros(dims(output)), output.dtype) for output in node.outputs]
 
 
-@recipe("leave empty operands out of a Concat", "Concat")
-def drop_empty_operands(s: Sketch, node: Node) -> Tensor:
+@rewrite("leave empty operands out of a Concat", "Concat")
+def drop_empty_operands(s: Builder, node: Node) -> Tensor:
     parts = [x for x in node.reads() if size(x)]
     require(len(parts) < len(node.inputs))
     return s.concat(parts, node.attributes["axis"])
 
 
-@recipe("replace what is computed from empty tensors by a constant")
-def fold_empty_operands(s: Sketch, node: Node) -> Tensor:
+@rewrite("replace what is computed from empty tensors by a constant")
+def fold_empty_operands(s: Builder, node: Node) -> Tensor:
     require(not node.domain and not node.subgraphs and not node.op_type.startswith("Random"))
     require(any(size(x) == 0 for x in node.reads()) and all(x.constant or size(x) == 0 for x in node.reads()))
 
@@ -45,8 +45,8 @@ def fold_empty_operands(s: Sketch, node: Node) -> Tensor:
     return s.later(result(node).dtype, dims(result(node)), compute)
 
 
-@recipe("write in a shape that is fixed, but that the runtime does not work out")
-def declare_shape(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("write in a shape that is fixed, but that the runtime does not work out")
+def declare_shape(s: Builder, node: Node) -> list[Tensor]:
     def literal(x: Tensor | None) -> Tensor | None:
         return s.constant(value(x), x.dtype) if x and x.constant and not x.stored and x.dtype == "int64" else x
 

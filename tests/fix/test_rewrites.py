@@ -1,5 +1,6 @@
 """Every fix, on the real simulator. Cases that can share a model do, since starting the simulator is what costs."""
 
+import ast
 from functools import cache
 
 import numpy as np
@@ -10,10 +11,7 @@ from qnnlint.config.settings import Settings
 from qnnlint.fix import fix_file
 from qnnlint.fix.verify import fitted
 from qnnlint.model.load import load_graph
-from qnnlint.rewrites import FIXABLE_RULES, catalogue, fallbacks
-from qnnlint.rewrites.attempts import ATTEMPTS, ATTEMPTS_WITHOUT_FLOAT
-from qnnlint.rewrites.recipes.types import narrow_float32
-from qnnlint.rules.registry import registry
+from qnnlint.rewrites import catalogue
 from qnnlint.runtime_check.inputs import generate_inputs
 from qnnlint.runtime_check.numbers import compare
 from qnnlint.target import make_target
@@ -96,19 +94,16 @@ def test_the_fixed_model_runs_wholly_and_rightly_on_htp(mended, number):
             np.testing.assert_allclose(got.reshape(want.shape), want, atol=CASES[number].fix == "lower-qlinear")
 
 
-def test_every_recipe_has_a_case_and_is_in_the_manual():
-    cures = (recipe for group in (*catalogue.CURES.values(), *fallbacks.IN_CONTEXT.values()) for recipe in group)
-    recipes = {
-        recipe.remedy.id
-        for recipe in (*cures, narrow_float32, *(recipe for recipe, _ in ATTEMPTS + ATTEMPTS_WITHOUT_FLOAT))
-    }
-    assert recipes - {case.fix for case in CASES} == set()
-    manual = (ROOT / "docs" / "fixes.md").read_text(encoding="utf-8")
-    assert [name for name in sorted(recipes) if f"`{name}`" not in manual] == []
+def named_ids():
+    """Every string in a `rewrites=` argument in the package."""
+    for path in (ROOT / "qnnlint").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.keyword) and node.arg == "rewrites":
+                yield from (each.value for each in getattr(node.value, "elts", ()) if isinstance(each, ast.Constant))
 
 
-def test_the_fixable_rules_exist_and_cover_the_catalogue():
-    assert {*catalogue.CURES, *catalogue.REFUSAL_RULES} <= FIXABLE_RULES <= registry().rules.keys()
+def test_every_rewrite_that_is_named_exists():
+    assert {"gain-last", "legalise"} <= set(named_ids()) <= catalogue.BY_ID.keys()
 
 
 @pytest.mark.parametrize(

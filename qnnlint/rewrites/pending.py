@@ -10,7 +10,7 @@ import numpy as np
 
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.ops.quantisation import INTEGER_LIMITS, Encoding
-from qnnlint.rewrites.sketch import Computed, numpy_type
+from qnnlint.rewrites.builder import Computed, numpy_type
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
@@ -35,7 +35,7 @@ def spanning_values(values: Array, dtype: str = "uint16") -> Encoding:
     return spanning(float(finite.min(initial=0)), float(finite.max(initial=0)), dtype)
 
 
-class Grid:
+class PendingEncoding:
     """The encoding of one new activation."""
 
     def __init__(self, dtype: str, least_bound: float = 0.0) -> None:
@@ -48,18 +48,22 @@ class Grid:
 class Pending(Computed):
     """A constant that holds a stand-in until a fix is applied, so that a lint reads no weights to plan one."""
 
-    def __init__(self, compute: Callable[[], Array], stand_in: Array, grid: Grid | None) -> None:
+    def __init__(self, compute: Callable[[], Array], stand_in: Array, planned: PendingEncoding | None) -> None:
         super().__init__(lambda: compute() if self.wanted else stand_in)
         self.wanted = False
-        self.grid = grid
+        self.planned = planned
 
 
 def pending(
-    dtype: str, shape: Sequence[int], compute: Callable[[], Any], stand_in: float, grid: Grid | None = None
+    dtype: str,
+    shape: Sequence[int],
+    compute: Callable[[], Any],
+    stand_in: float,
+    planned: PendingEncoding | None = None,
 ) -> Tensor:
     kind = numpy_type(dtype)
     filler = np.broadcast_to(np.asarray(stand_in, kind), shape)
-    source = Pending(lambda: np.asarray(compute()).astype(kind).reshape(shape), filler, grid)
+    source = Pending(lambda: np.asarray(compute()).astype(kind).reshape(shape), filler, planned)
     return Tensor("", dtype, tuple(shape), stored=True, source=source)
 
 
@@ -68,7 +72,7 @@ def pending_in(edits: Iterable[Edit]) -> list[Pending]:
     return [x.source for x in operands if isinstance(x.source, Pending)]
 
 
-def grid_of(node: Node) -> Grid | None:
+def pending_encoding_of(node: Node) -> PendingEncoding | None:
     """Of a Q node whose encoding is to be calibrated."""
     scale = node.input(1) if node.op_type == "QuantizeLinear" else None
-    return scale.source.grid if scale is not None and isinstance(scale.source, Pending) else None
+    return scale.source.planned if scale is not None and isinstance(scale.source, Pending) else None

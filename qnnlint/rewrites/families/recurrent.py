@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.builder import Builder, dims, operand
 from qnnlint.rewrites.edit import require
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.sketch import Sketch, dims, operand
+from qnnlint.rewrites.rewrite import rewrite
 
 _MOST_STEPS = 128
 _DEFAULT_ACTIVATIONS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
@@ -17,13 +17,13 @@ _PLAIN_ACTIVATIONS = {"Relu", "Sigmoid", "Softplus", "Softsign", "Tanh"}
 Cell = Callable[[Tensor, list[Tensor]], list[Tensor]]
 
 
-def _part(s: Sketch, node: Node, position: int, direction: int) -> Tensor | None:
+def _part(s: Builder, node: Node, position: int, direction: int) -> Tensor | None:
     """One direction's share of an operand."""
     x = node.input(position)
     return x and s.reshape(s.slice(x, 0, direction, direction + 1), dims(x)[1:])
 
 
-def _cell(s: Sketch, node: Node, direction: int) -> Cell:
+def _cell(s: Builder, node: Node, direction: int) -> Cell:
     width, kinds = dims(node.input(2))[2], _DEFAULT_ACTIVATIONS[node.op_type]
     names = node.attributes.get("activations", kinds * 2)[direction * len(kinds) :]
     require(_PLAIN_ACTIVATIONS.issuperset(names) and not node.attributes.get("input_forget") and not node.input(7))
@@ -59,7 +59,7 @@ def _cell(s: Sketch, node: Node, direction: int) -> Cell:
     return step
 
 
-def _run(s: Sketch, node: Node, direction: int, *, backwards: bool) -> list[Tensor]:
+def _run(s: Builder, node: Node, direction: int, *, backwards: bool) -> list[Tensor]:
     """One direction's outputs as `[steps, 1, batch, width]`, then its last states as `[1, batch, width]`."""
     x, lengths = operand(node), node.input(4)
     (steps, batch, depth), width = dims(x), dims(node.input(2))[2]
@@ -79,8 +79,8 @@ def _run(s: Sketch, node: Node, direction: int, *, backwards: bool) -> list[Tens
     return [joined, *(s.reshape(last, (1, batch, width)) for last in state)]
 
 
-@recipe("unroll a recurrent layer over its steps", "RNN", "GRU", "LSTM")
-def unroll_recurrence(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("unroll a recurrent layer over its steps", "RNN", "GRU", "LSTM")
+def unroll_recurrence(s: Builder, node: Node) -> list[Tensor]:
     require(not node.attributes.get("layout") and dims(node.input(0))[0] <= _MOST_STEPS)
     ways = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
     backwards = ways[node.attributes.get("direction", "forward")]

@@ -6,9 +6,9 @@ import numpy as np
 
 from qnnlint.model.dtypes import FLOATS
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.builder import Builder, around, dims, integers, operand, result, size, value
 from qnnlint.rewrites.edit import present, require
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.sketch import Sketch, around, dims, integers, operand, result, size, value
+from qnnlint.rewrites.rewrite import rewrite
 
 PLAIN_REDUCTIONS = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
 _MOST_PICKS = 16
@@ -31,16 +31,16 @@ def softmax_view(node: Node) -> tuple[int, ...]:
     return (outer, length * inner, 1)
 
 
-def positions(s: Sketch, length: int, dtype: str = "int32") -> Tensor:
+def positions(s: Builder, length: int, dtype: str = "int32") -> Tensor:
     """0, 1, 2... along the middle of three axes."""
     return s.later(dtype, (1, length, 1), lambda: np.arange(length))
 
 
-@recipe(
+@rewrite(
     "write the reduction with ReduceSum",
     *("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean"),
 )
-def lower_reduction(s: Sketch, node: Node) -> Tensor:
+def lower_reduction(s: Builder, node: Node) -> Tensor:
     x, axes = operand(node), reduced_axes(node)
     if node.op_type == "ReduceMean":
         require(x.dtype not in FLOATS)  # a float sum may overflow where the mean does not
@@ -58,8 +58,8 @@ def lower_reduction(s: Sketch, node: Node) -> Tensor:
     return s.Add(s.Log(s.reduce("ReduceSum", s.Exp(s.Sub(x, peak)), axes)), peak)
 
 
-@recipe("write ReduceProd as a tree of multiplications", "ReduceProd")
-def lower_reduce_prod(s: Sketch, node: Node) -> Tensor:
+@rewrite("write ReduceProd as a tree of multiplications", "ReduceProd")
+def lower_reduce_prod(s: Builder, node: Node) -> Tensor:
     x = operand(node)
     shape = list(dims(x))
     for axis in reduced_axes(node):
@@ -76,8 +76,8 @@ def lower_reduce_prod(s: Sketch, node: Node) -> Tensor:
     return x
 
 
-@recipe("reduce one axis at a time, in a lower rank", *PLAIN_REDUCTIONS)
-def fold_reduction(s: Sketch, node: Node) -> Tensor:
+@rewrite("reduce one axis at a time, in a lower rank", *PLAIN_REDUCTIONS)
+def fold_reduction(s: Builder, node: Node) -> Tensor:
     x, axes = operand(node), reduced_axes(node)
     require(node.op_type != "ReduceMean" or x.dtype in FLOATS)
     shape = list(dims(x))
@@ -90,10 +90,10 @@ def fold_reduction(s: Sketch, node: Node) -> Tensor:
     return x
 
 
-@recipe(
+@rewrite(
     "reduce the coordinates under a mask, such as to a bounding box, without NonZero", *PLAIN_REDUCTIONS, safe=False
 )
-def reduce_under_mask(s: Sketch, node: Node) -> Tensor:
+def reduce_under_mask(s: Builder, node: Node) -> Tensor:
     """Unsafe because an empty mask gives other extremes than the type's own, which HTP could not hold."""
     source, turned = present(s.site.producer(node.input(0))), False
     while source.op_type in ("Cast", "Identity", "Transpose") or source.is_qdq:
@@ -114,8 +114,8 @@ def reduce_under_mask(s: Sketch, node: Node) -> Tensor:
     return s.Div(s.cast(total, result(node).dtype), s.cast(count, result(node).dtype))
 
 
-@recipe("write ArgMax or ArgMin without keepdims and select_last_index", "ArgMax", "ArgMin")
-def plain_arg_max(s: Sketch, node: Node) -> Tensor:
+@rewrite("write ArgMax or ArgMin without keepdims and select_last_index", "ArgMax", "ArgMin")
+def plain_arg_max(s: Builder, node: Node) -> Tensor:
     x = operand(node)
     axis = node.attributes.get("axis", 0) % len(dims(x))
     if not 1 < len(dims(x)) <= 4:
@@ -127,22 +127,22 @@ def plain_arg_max(s: Sketch, node: Node) -> Tensor:
     return s.Sub(last, s.cast(backwards, "int32"))
 
 
-@recipe("write Hardmax with ArgMax and Equal", "Hardmax")
-def lower_hardmax(s: Sketch, node: Node) -> Tensor:
+@rewrite("write Hardmax with ArgMax and Equal", "Hardmax")
+def lower_hardmax(s: Builder, node: Node) -> Tensor:
     outer, length, inner = view = softmax_view(node)
     best = s.cast(s.ArgMax(s.reshape(operand(node), view), axis=1, keepdims=0), "int32")
     return s.Equal(s.reshape(best, (outer, 1, inner)), positions(s, length))
 
 
-@recipe("write LogSoftmax with Exp, ReduceSum and Log", "LogSoftmax")
-def lower_log_softmax(s: Sketch, node: Node) -> Tensor:
+@rewrite("write LogSoftmax with Exp, ReduceSum and Log", "LogSoftmax")
+def lower_log_softmax(s: Builder, node: Node) -> Tensor:
     x = s.reshape(operand(node), softmax_view(node))
     shifted = s.Sub(x, s.reduce("ReduceMax", x, [1]))
     return shifted if dims(x)[1] == 1 else s.Sub(shifted, s.Log(s.reduce("ReduceSum", s.Exp(shifted), [1])))
 
 
-@recipe("write CumSum as a masked sum", "CumSum")
-def lower_cum_sum(s: Sketch, node: Node) -> Tensor:
+@rewrite("write CumSum as a masked sum", "CumSum")
+def lower_cum_sum(s: Builder, node: Node) -> Tensor:
     x = operand(node)
     outer, length, inner = around(dims(x), int(value(node.input(1)).item()))
     require(length <= _LONGEST_SQUARE)
@@ -154,8 +154,8 @@ def lower_cum_sum(s: Sketch, node: Node) -> Tensor:
     return s.reduce("ReduceSum", terms, [2])
 
 
-@recipe("take the largest, sorted, along the last axis", "TopK")
-def plain_top_k(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("take the largest, sorted, along the last axis", "TopK")
+def plain_top_k(s: Builder, node: Node) -> list[Tensor]:
     x = operand(node)
     outer, length, inner = around(dims(x), node.attributes.get("axis", -1))
     smallest = not node.attributes.get("largest", 1)
@@ -167,8 +167,8 @@ def plain_top_k(s: Sketch, node: Node) -> list[Tensor]:
     return [s.transpose(s.reshape(part, (outer, inner, dims(part)[1])), (0, 2, 1)) for part in found]
 
 
-@recipe("take a few of the largest one by one, with ReduceMax and ArgMax", "TopK")
-def lower_top_k(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("take a few of the largest one by one, with ReduceMax and ArgMax", "TopK")
+def lower_top_k(s: Builder, node: Node) -> list[Tensor]:
     x, axis = operand(node), node.attributes.get("axis", -1)
     rounds, largest = dims(result(node))[axis], node.attributes.get("largest", 1)
     require(x.dtype in FLOATS and 0 < rounds <= _MOST_PICKS)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from qnnlint.model.graph import Graph, Node, Tensor
+from qnnlint.rewrites.builder import Builder, dims, operand, value, weights
 from qnnlint.rewrites.edit import require
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.sketch import Sketch, dims, operand, value, weights
+from qnnlint.rewrites.rewrite import rewrite
 
 _MOST_NODES = 2000
 
 
-def _inline(s: Sketch, body: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
+def _inline(s: Builder, body: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
     """A copy of a subgraph's nodes, and what stands for its outputs."""
     known: dict[Tensor | None, Tensor] = dict(zip(body.inputs, arguments, strict=True))
 
@@ -39,8 +39,8 @@ def _may_raise(node: Node) -> bool:
     return (picks or divides) and not operand(node, 1).constant
 
 
-@recipe("compute both branches of an If, and choose with Where", "If")
-def flatten_if(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("compute both branches of an If, and choose with Where", "If")
+def flatten_if(s: Builder, node: Node) -> list[Tensor]:
     condition, branches = operand(node), (node.attributes["then_branch"], node.attributes["else_branch"])
     if condition.constant:
         return _inline(s, branches[0 if value(condition).item() else 1], ())
@@ -49,8 +49,8 @@ def flatten_if(s: Sketch, node: Node) -> list[Tensor]:
     return [s.Where(s.reshape(condition, (1,)), *pair) for pair in pairs]
 
 
-@recipe("unroll a Loop with a fixed number of turns", "Loop")
-def unroll_loop(s: Sketch, node: Node) -> list[Tensor]:
+@rewrite("unroll a Loop with a fixed number of turns", "Loop")
+def unroll_loop(s: Builder, node: Node) -> list[Tensor]:
     turns, body = int(value(node.input(0)).item()), node.attributes["body"]
     require(0 < turns <= _MOST_NODES)
     going, state = node.input(1) or s.constant(True, "bool"), [operand(node, at) for at in range(2, len(node.inputs))]

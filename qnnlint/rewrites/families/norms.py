@@ -5,14 +5,14 @@ from functools import partial
 import numpy as np
 
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.rewrites.builder import Builder, around, dims, operand, size
 from qnnlint.rewrites.edit import require
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.sketch import Sketch, around, dims, operand, size
+from qnnlint.rewrites.rewrite import rewrite
 
 _FIRST_OPSET_WITH_LAYER_NORM = 17
 
 
-def standardise(s: Sketch, rows: Tensor, epsilon: float, *, centre: bool = True) -> Tensor:
+def standardise(s: Builder, rows: Tensor, epsilon: float, *, centre: bool = True) -> Tensor:
     """Normalise along the last axis. HTP's own op is used where the opset has it, since it cannot overflow."""
     length = dims(rows)[-1]
     if centre and s.opset >= _FIRST_OPSET_WITH_LAYER_NORM:
@@ -23,7 +23,7 @@ def standardise(s: Sketch, rows: Tensor, epsilon: float, *, centre: bool = True)
     return fused_rms_norm(s, rows, epsilon)
 
 
-def fused_rms_norm(s: Sketch, rows: Tensor, epsilon: float) -> Tensor:
+def fused_rms_norm(s: Builder, rows: Tensor, epsilon: float) -> Tensor:
     """The one spelling that HTP fuses into its RmsNorm, which is right at any size. It needs a gain per channel."""
     require(dims(rows)[-1] > 1)
     root = s.Sqrt(s.Add(s.reduce("ReduceMean", s.Pow(rows, 2), [-1]), epsilon))
@@ -32,18 +32,18 @@ def fused_rms_norm(s: Sketch, rows: Tensor, epsilon: float) -> Tensor:
     )
 
 
-def shrink(s: Sketch, x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
+def shrink(s: Builder, x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
     """`x` brought within ±1, so that no square leaves fp16's range, and what it was divided by."""
     peak = s.Max(s.reduce("ReduceMax", s.Abs(x), axes), 1)
     return s.clip(s.Div(x, peak), -1, 1), peak
 
 
-def _per_channel(s: Sketch, vector: Tensor, like: Tensor) -> Tensor:
+def _per_channel(s: Builder, vector: Tensor, like: Tensor) -> Tensor:
     return s.reshape(s.cast(vector, like.dtype), (1, size(vector), 1))
 
 
-@recipe("write BatchNormalization as Mul and Add", "BatchNormalization")
-def lower_batch_norm(s: Sketch, node: Node) -> Tensor:
+@rewrite("write BatchNormalization as Mul and Add", "BatchNormalization")
+def lower_batch_norm(s: Builder, node: Node) -> Tensor:
     require(not node.attributes.get("training_mode"))
     x = operand(node)
     scale, bias, mean, variance = (_per_channel(s, operand(node, position), x) for position in range(1, 5))
@@ -52,8 +52,8 @@ def lower_batch_norm(s: Sketch, node: Node) -> Tensor:
     return s.Add(s.Mul(s.Sub(x, mean), factor), bias)
 
 
-@recipe("normalise rows, then scale and shift each channel", "InstanceNormalization", "GroupNormalization")
-def lower_group_norm(s: Sketch, node: Node) -> Tensor:
+@rewrite("normalise rows, then scale and shift each channel", "InstanceNormalization", "GroupNormalization")
+def lower_group_norm(s: Builder, node: Node) -> Tensor:
     x, scale, bias = node.reads()
     batch, channels = dims(x)[:2]
     groups = node.attributes.get("num_groups", channels)
@@ -64,11 +64,11 @@ def lower_group_norm(s: Sketch, node: Node) -> Tensor:
     return s.Add(s.Mul(normal, _per_channel(s, scale, x)), _per_channel(s, bias, x))
 
 
-@recipe(
+@rewrite(
     "normalise along one last axis, then scale and shift",
     *("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"),
 )
-def lower_layer_norm(s: Sketch, node: Node) -> list[Tensor]:
+def lower_layer_norm(s: Builder, node: Node) -> list[Tensor]:
     x, epsilon = operand(node), node.attributes.get("epsilon", 1e-5)
     outer, length, inner = around(dims(x), node.attributes.get("axis", -1))
     rows, centre = s.reshape(x, (outer, length * inner)), node.op_type == "LayerNormalization"
@@ -81,16 +81,16 @@ def lower_layer_norm(s: Sketch, node: Node) -> list[Tensor]:
     return [y, mean, inverse] if centre else [y, inverse]
 
 
-@recipe("write MeanVarianceNormalization with ReduceMean", "MeanVarianceNormalization")
-def lower_mean_variance_norm(s: Sketch, node: Node) -> Tensor:
+@rewrite("write MeanVarianceNormalization with ReduceMean", "MeanVarianceNormalization")
+def lower_mean_variance_norm(s: Builder, node: Node) -> Tensor:
     x, axes = operand(node), list(node.attributes.get("axes", (0, 2, 3)))
     deviation, _ = shrink(s, s.Sub(x, s.reduce("ReduceMean", x, axes)), axes)
     spread = s.Sqrt(s.reduce("ReduceMean", s.Mul(deviation, deviation), axes))
     return s.Div(deviation, s.Where(s.Greater(spread, 0), spread, 1))
 
 
-@recipe("write LpNormalization with ReduceSum", "LpNormalization")
-def lower_lp_norm(s: Sketch, node: Node) -> Tensor:
+@rewrite("write LpNormalization with ReduceSum", "LpNormalization")
+def lower_lp_norm(s: Builder, node: Node) -> Tensor:
     x = operand(node)
     x = s.reshape(x, around(dims(x), node.attributes.get("axis", -1)))
     if node.attributes.get("p", 2) == 1:

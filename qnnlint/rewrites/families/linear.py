@@ -9,15 +9,15 @@ import numpy as np
 from qnnlint.model.dtypes import INTEGERS
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.model.limits import MAX_VALUE_ELEMENTS
+from qnnlint.rewrites.builder import Builder, dims, operand, result, size
 from qnnlint.rewrites.edit import require
-from qnnlint.rewrites.recipe import recipe
-from qnnlint.rewrites.sketch import Sketch, dims, operand, result, size
+from qnnlint.rewrites.rewrite import rewrite
 
 _MOST_TERMS = 1 << 22  # products that are held at once when a MatMul is spelt out
 
 
-@recipe("write Gemm as MatMul, with alpha and beta folded into its operands", "Gemm")
-def lower_gemm(s: Sketch, node: Node) -> Tensor:
+@rewrite("write Gemm as MatMul, with alpha and beta folded into its operands", "Gemm")
+def lower_gemm(s: Builder, node: Node) -> Tensor:
     a, b = (
         s.transpose(operand(node, position), (1, 0)) if node.attributes.get(flag) else operand(node, position)
         for position, flag in enumerate(("transA", "transB"))
@@ -35,8 +35,8 @@ def lower_gemm(s: Sketch, node: Node) -> Tensor:
     return s.Sub(product, s.Mul(bias, -beta))
 
 
-@recipe("write an integer MatMul as Mul and ReduceSum", "MatMul")
-def lower_integer_mat_mul(s: Sketch, node: Node) -> Tensor:
+@rewrite("write an integer MatMul as Mul and ReduceSum", "MatMul")
+def lower_integer_mat_mul(s: Builder, node: Node) -> Tensor:
     a, b = node.reads()
     require(a.dtype in INTEGERS and size(result(node)) * dims(a)[-1] <= _MOST_TERMS)
     left = dims(a) if len(dims(a)) > 1 else (1, *dims(a))
@@ -45,8 +45,8 @@ def lower_integer_mat_mul(s: Sketch, node: Node) -> Tensor:
     return s.reduce("ReduceSum", terms, [-2])
 
 
-@recipe("merge the batch axes of a MatMul", "MatMul")
-def fold_mat_mul(s: Sketch, node: Node) -> Tensor:
+@rewrite("merge the batch axes of a MatMul", "MatMul")
+def fold_mat_mul(s: Builder, node: Node) -> Tensor:
     a, b = node.reads()
     left = dims(a) if len(dims(a)) > 1 else (1, *dims(a))
     right = dims(b) if len(dims(b)) > 1 else (*dims(b), 1)
@@ -73,14 +73,14 @@ def _subscripts(node: Node) -> tuple[list[str], str]:
     return terms, output.replace("...", spare)
 
 
-def _arrange(s: Sketch, x: Tensor, term: str, groups: Sequence[str]) -> Tensor:
+def _arrange(s: Builder, x: Tensor, term: str, groups: Sequence[str]) -> Tensor:
     """Order the axes as the groups list them, and merge each group into one axis."""
     sizes = dict(zip(term, dims(x), strict=True))
     x = s.transpose(x, [term.index(letter) for letter in "".join(groups)])
     return s.reshape(x, [math.prod(sizes[letter] for letter in group) for group in groups])
 
 
-def _simplify_term(s: Sketch, x: Tensor, term: str, wanted: str) -> tuple[Tensor, str]:
+def _simplify_term(s: Builder, x: Tensor, term: str, wanted: str) -> tuple[Tensor, str]:
     """Drop axes of size 1, take diagonals, and sum over the letters that nothing else has."""
     kept = [(letter, length) for letter, length in zip(term, dims(x), strict=True) if length != 1]
     sizes = dict(kept)
@@ -96,8 +96,8 @@ def _simplify_term(s: Sketch, x: Tensor, term: str, wanted: str) -> tuple[Tensor
     return s.reshape(x, [sizes[letter] for letter in term]), term
 
 
-@recipe("write Einsum with Transpose, MatMul and ReduceSum", "Einsum")
-def lower_einsum(s: Sketch, node: Node) -> Tensor:
+@rewrite("write Einsum with Transpose, MatMul and ReduceSum", "Einsum")
+def lower_einsum(s: Builder, node: Node) -> Tensor:
     terms, output = _subscripts(node)
     x, term = operand(node), terms[0]
     for position in range(1, len(terms)):

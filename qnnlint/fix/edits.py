@@ -8,15 +8,15 @@ from typing import Any
 import onnx_ir as ir
 from onnxscript.rewriter import pattern
 
-from qnnlint.fix.calibration import GRID
+from qnnlint.fix.adapters import ADAPTER, ir_type
+from qnnlint.fix.calibration import PENDING
 from qnnlint.fix.names import Names
-from qnnlint.fix.seams import SEAM, ir_type
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.rewrites.carriers import is_seam
+from qnnlint.rewrites.builder import weights
+from qnnlint.rewrites.carriers import is_adapter
 from qnnlint.rewrites.edit import Edit
-from qnnlint.rewrites.grids import grid_of
 from qnnlint.rewrites.half_precision import is_conversion
-from qnnlint.rewrites.sketch import weights
+from qnnlint.rewrites.pending import pending_encoding_of
 
 
 def apply_edits(model: ir.Model, edits: Iterable[Edit]) -> None:
@@ -64,7 +64,7 @@ class _Replacer:
         for node in edit.replacement:
             inputs = [None if tensor is None else self._value(tensor, made, stem) for tensor in node.inputs]
             name = old.name if node is heir else self._names.node(f"{stem}/{node.op_type}")
-            values = self._emit(op, node, inputs, name, stem, seam=is_seam(node) or is_conversion(node, edit))
+            values = self._emit(op, node, inputs, name, stem, adapter=is_adapter(node) or is_conversion(node, edit))
             made.update(zip(node.outputs, values, strict=True))  # type: ignore[arg-type]
         results = []
         for tensor in edit.node.outputs[: len(old.outputs)]:
@@ -75,7 +75,7 @@ class _Replacer:
         return results
 
     def _emit(
-        self, op: Any, node: Node, inputs: list[ir.Value | None], name: str | None, stem: str, *, seam: bool
+        self, op: Any, node: Node, inputs: list[ir.Value | None], name: str | None, stem: str, *, adapter: bool
     ) -> list[ir.Value]:
         assert node.proto is not None
         attributes = {proto.name: ir.serde.deserialize_attribute(proto) for proto in node.proto.attribute}
@@ -86,8 +86,8 @@ class _Replacer:
             _describe(value, tensor)
         made = values[0].producer()
         assert made is not None
-        made.name, made.meta[SEAM] = name, seam
-        made.meta[GRID] = grid_of(node)
+        made.name, made.meta[ADAPTER] = name, adapter
+        made.meta[PENDING] = pending_encoding_of(node)
         if node.op_type == "Identity":
             self._identities.append(made)
         return values

@@ -11,16 +11,13 @@ import onnx
 from qnnlint.config.settings import Settings
 from qnnlint.engine import analyse
 from qnnlint.ort.verdict import IO_OFFLOAD
-from qnnlint.rewrites.catalogue import REFUSAL_RULES
+from qnnlint.rewrites.problem import Problem
 from qnnlint.rules.registry import registry
 from qnnlint.target import Target
 from qnnlint.wording import count
 
-# These follow from the placement, which is compared directly.
-_PLACEMENT_RULES = (*REFUSAL_RULES, "dynamic-shape")
 
-
-class Standing:
+class Score:
     def __init__(self, path: Path, target: Target, settings: Settings) -> None:
         self.path = path
         self.context, self.diagnostics = analyse(path, target, settings)
@@ -30,15 +27,16 @@ class Standing:
         self.partitions = max(len(placement.partitions), 1)
         self.causes: Counter[str] = Counter()
         self.serious: Counter[tuple[str, str]] = Counter()
-        self.incurable: Counter[tuple[str, str]] = Counter()
+        self.unfixable: Counter[tuple[str, str]] = Counter()
         for rule, diagnostic in self.diagnostics:
             self.causes[rule] += len(diagnostic.nodes) or 1
             severity = diagnostic.severity or registry().rules[rule].info.severity
-            if severity != "note" and rule not in _PLACEMENT_RULES:
+            # Refusals and fallbacks follow from the placement, which is compared directly.
+            if severity != "note" and not (diagnostic.refused or diagnostic.is_fallback):
                 self.serious[severity, rule] += 1
-                self.incurable[severity, rule] += diagnostic.fix is None
+                self.unfixable[severity, rule] += diagnostic.fix is None
 
-    def worse_than(self, old: Standing, *, strictly: bool = True) -> str:
+    def worse_than(self, old: Score, *, strictly: bool = True) -> str:
         """How, in words; empty when it is not. A session that now starts outweighs a fallback or a warning.
 
         Unless `strictly`, what a later round may put right is let pass: partitions, and findings that have a fix.
@@ -48,7 +46,7 @@ class Standing:
             refusals = [failure.refusal for failure in self.context.placement.failures]
             return f"the session would fail: {min(refusals, key=known.__contains__).reason}"
         mended = self.failures < old.failures
-        for severity, rule in (self.serious if strictly else self.incurable) - old.serious:
+        for severity, rule in (self.serious if strictly else self.unfixable) - old.serious:
             if severity == "error" or not mended:
                 return f"it brings a new {rule} {severity}"
         if self.cpu_nodes > old.cpu_nodes and not mended:
@@ -58,13 +56,13 @@ class Standing:
         return ""
 
     def _failures_have_fixes(self) -> bool:
-        fixes = [said.fix for rule, said in self.diagnostics if rule in ("session-failure", "run-failure")]
+        fixes = [said.fix for _, said in self.diagnostics if said.fails]
         return bool(fixes) and all(fixes)
 
-    def better_than(self, old: Standing, rules: Iterable[str]) -> bool:
+    def better_than(self, old: Score, problems: Iterable[Problem]) -> bool:
         if self.failures < old.failures or (self.cpu_nodes, self.partitions) < (old.cpu_nodes, old.partitions):
             return True
-        return any(self.causes[rule] < old.causes[rule] for rule in rules if rule not in REFUSAL_RULES)
+        return any(self.causes[each.reporter] < old.causes[each.reporter] for each in problems if not each.refused)
 
 
 def checker_complaints(path: Path) -> list[str]:

@@ -1,9 +1,8 @@
-"""Every recipe for a refused node, in the order in which they are tried."""
+"""Every rewrite for a refused node, in the order in which they are tried."""
 
 from types import ModuleType
 
-from qnnlint.rewrites.recipe import Recipe
-from qnnlint.rewrites.recipes import (
+from qnnlint.rewrites.families import (
     activations,
     arithmetic,
     attention,
@@ -24,6 +23,7 @@ from qnnlint.rewrites.recipes import (
     types,
     windows,
 )
+from qnnlint.rewrites.rewrite import Rewrite
 
 # A plain Reshape, Slice or Transpose is better than the op in any other form.
 _FIRST = (indexing.gather_as_slice, indexing.lower_depth_to_space)
@@ -41,9 +41,9 @@ _FOR_OTHER_RULES = (
 )
 
 
-def _defined_in(*families: ModuleType) -> list[Recipe]:
-    found = (item for family in families for item in vars(family).values() if isinstance(item, Recipe))
-    return [recipe for recipe in found if recipe not in (*_FIRST, *_LAST, *_FOR_OTHER_RULES)]
+def _defined_in(*families: ModuleType) -> list[Rewrite]:
+    found = (item for family in families for item in vars(family).values() if isinstance(item, Rewrite))
+    return [rewrite for rewrite in found if rewrite not in (*_FIRST, *_LAST, *_FOR_OTHER_RULES)]
 
 
 # These keep the op, in another rank, type or encoding.
@@ -53,15 +53,15 @@ _LOWERING = _defined_in(
     *(convolution, contrib, attention, recurrent, control_flow),
 )
 
-# Each recipe, with whether what it makes may need further recipes. The least change comes first.
+# Each rewrite, with whether what it makes may need further rewrites. The least change comes first.
 _LEAST = (
-    *((recipe, True) for recipe in (*_defined_in(constants), *_FIRST)),
-    *((recipe, False) for recipe in _KEEPING),
+    *((rewrite, True) for rewrite in (*_defined_in(constants), *_FIRST)),
+    *((rewrite, False) for rewrite in _KEEPING),
 )
-ATTEMPTS = (*_LEAST, *((recipe, True) for recipe in (*_LOWERING, *_KEEPING, *_LAST)))
+ATTEMPTS = (*_LEAST, *((rewrite, True) for rewrite in (*_LOWERING, *_KEEPING, *_LAST)))
 ATTEMPTS_WITHOUT_FLOAT = (
     *_LEAST,
-    *((recipe, False) for recipe in (integer_chips.quantise_lowering, *calibrated.FINELY)),
-    *((recipe, True) for recipe in (integer_chips.blend, *_LOWERING, *_KEEPING)),
+    *((rewrite, False) for rewrite in (integer_chips.quantise_lowering, *calibrated.FINELY)),
+    *((rewrite, True) for rewrite in (integer_chips.blend, *_LOWERING, *_KEEPING)),
     (calibrated.COARSELY, False),
 )

@@ -1,0 +1,32 @@
+"""Puts a diagnostic to the rewrites, to learn what `--fix` would do about it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from qnnlint.finding import Fix
+from qnnlint.rewrites.catalogue import sample_change
+from qnnlint.rewrites.problem import PlacedModel, Problem
+from qnnlint.rules.rule import Context, Diagnostic
+
+
+def placed_model(ctx: Context) -> PlacedModel:
+    return PlacedModel(ctx.graph, ctx.target, ctx.placement)
+
+
+def problem_of(rule_id: str, said: Diagnostic) -> Problem:
+    return Problem(rule_id, said.nodes, said.affected, said.rewrites, said.refused, said.fails)
+
+
+def offer(rule_id: str, said: Diagnostic, ctx: Context) -> Fix | None:
+    """The fix for a diagnostic, if there is one. Those that differ only in their place share one answer."""
+    offers = ctx.shared(_no_offers_yet)
+    alike = (rule_id, said.key, said.message, *said.rewrites, *(node.op_type for node in said.nodes[:1]))
+    if alike not in offers:
+        change = sample_change(problem_of(rule_id, said), ctx.shared(placed_model))
+        offers[alike] = change and Fix("safe" if change.safe else "unsafe", change.description)
+    return offers[alike]
+
+
+def _no_offers_yet(ctx: Context) -> dict[Hashable, Fix | None]:
+    return {}

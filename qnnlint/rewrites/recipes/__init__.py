@@ -1,1 +1,0 @@
-"""The recipes, by family of op."""

@@ -11,35 +11,130 @@ from qnnlint.version import __version__
 if TYPE_CHECKING:
     from qnnlint.engine.api import lint
     from qnnlint.errors import QnnlintError, UsageError
-    from qnnlint.finding import Example, Finding, Fix, PlacementSummary, Result, RuleInfo, Source
+    from qnnlint.finding import (
+        Cost,
+        Example,
+        Finding,
+        Fix,
+        NodeVerdict,
+        PlacementSummary,
+        Problem,
+        Result,
+        RuleInfo,
+        Source,
+        StaleEntry,
+        TensorCrossing,
+    )
     from qnnlint.model.graph import Graph, Node, Tensor
+    from qnnlint.ort.verdict import Failure, Refusal
+    from qnnlint.placement.placement import Crossing, Placement
+    from qnnlint.qnn.unit import Operand, Unit
     from qnnlint.rules.rule import Context, Diagnostic, Rule
     from qnnlint.runtime_check.settings import RuntimeSettings
+    from qnnlint.schemas.comparison import ChangedFinding, ComparisonReport, MovedNode, PlacementFigures
+    from qnnlint.schemas.fixes import (
+        AppliedFix,
+        FixCalibration,
+        FixDifference,
+        FixedPlacement,
+        FixEntry,
+        FixReport,
+        FixVerification,
+        InterfaceChange,
+        RolledBackFix,
+    )
+    from qnnlint.schemas.runtime import (
+        CheckedOutput,
+        CulpritNodes,
+        FirstWrongNode,
+        Misprediction,
+        ObservedCpuNode,
+        ObservedPlacement,
+        OutputDifference,
+        ProfiledOp,
+        RunProfile,
+        RuntimeReport,
+        RunTimings,
+        SavedFile,
+    )
     from qnnlint.target import Target
+    from qnnlint.target.chips import Chip
 
 __all__ = [
+    "AppliedFix",
+    "ChangedFinding",
+    "CheckedOutput",
+    "Chip",
+    "ComparisonReport",
     "Context",
+    "Cost",
+    "Crossing",
+    "CulpritNodes",
     "Diagnostic",
     "Example",
+    "Failure",
     "Finding",
+    "FirstWrongNode",
     "Fix",
+    "FixCalibration",
+    "FixDifference",
+    "FixEntry",
+    "FixReport",
+    "FixVerification",
+    "FixedPlacement",
     "Graph",
+    "InterfaceChange",
+    "Misprediction",
+    "MovedNode",
     "Node",
+    "NodeVerdict",
+    "ObservedCpuNode",
+    "ObservedPlacement",
+    "Operand",
+    "OutputDifference",
+    "Placement",
+    "PlacementFigures",
     "PlacementSummary",
+    "Problem",
+    "ProfiledOp",
     "QnnlintError",
+    "Refusal",
     "Result",
+    "RolledBackFix",
     "Rule",
     "RuleInfo",
+    "RunProfile",
+    "RunTimings",
+    "RuntimeReport",
     "RuntimeSettings",
+    "SavedFile",
     "Source",
+    "StaleEntry",
     "Target",
     "Tensor",
+    "TensorCrossing",
+    "Unit",
     "UsageError",
     "__version__",
     "lint",
 ]
 
-_HOMES = ("errors", "finding", "model.graph", "rules.rule", "runtime_check.settings", "engine.api")
+# Searched in turn for an exported name, the most used first.
+_HOMES = (
+    "errors",
+    "finding",
+    "model.graph",
+    "rules.rule",
+    "runtime_check.settings",
+    "engine.api",
+    "target.chips",
+    "placement.placement",
+    "ort.verdict",
+    "qnn.unit",
+    "schemas.runtime",
+    "schemas.fixes",
+    "schemas.comparison",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,19 +1,27 @@
-"""What a lint returns. These types mirror the JSON report."""
+"""What a lint returns.
+
+The JSON report holds each field of a `Result`, at any depth, unless it is marked `NOT_IN_JSON`. The report's schema is
+generated from these types and their docstrings.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from qnnlint.evidence import Evidence
 from qnnlint.target import GPU, HTP, Target
 
 if TYPE_CHECKING:
     from qnnlint.placement.placement import Placement, Session
+    from qnnlint.schemas.comparison import ComparisonReport
+    from qnnlint.schemas.fixes import FixReport
+    from qnnlint.schemas.runtime import RuntimeReport
 
 Severity = Literal["error", "warning", "note"]
 SEVERITY_ORDER: dict[str, int] = {"error": 0, "warning": 1, "note": 2}
+NOT_IN_JSON = {"json": False}
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,8 @@ class RuleInfo:
 
 @dataclass(frozen=True)
 class Fix:
+    """What `--fix` can do about a finding."""
+
     safety: Literal["safe", "unsafe"]
     description: str
 
@@ -62,7 +72,7 @@ class Source:
 
     path: str
     line: int
-    text: str = ""
+    text: str = field(default="", metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True)
@@ -75,28 +85,36 @@ class Cost:
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that a rule has to say about a model."""
+
     rule: str
     severity: Severity
     evidence: Evidence
     message: str
     help: str
-    nodes: tuple[str, ...]  # the cause first, then every node that it affects
+    nodes: tuple[str, ...]
+    """The node at fault first, then every node that it affects."""
     tensors: tuple[str, ...]
     fingerprint: str
+    """Stays the same when the model is retrained or exported again."""
     module: str | None = None
     source: Source | None = None
     fix: Fix | None = None
     details: tuple[str, ...] = ()
-    occurrences: int = 1  # how many places `module` stands for, when it holds a `*`
-    line: int | None = None  # in a model in a text format
+    occurrences: int = 1
+    """How many places `module` stands for, when it holds a `*`."""
+    line: int | None = None
+    """The line, in a model in a text format."""
     cost: Cost | None = None
     # What baselines match on. Not public.
-    key: str = field(default="", repr=False, compare=False)
-    places: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    key: str = field(default="", repr=False, compare=False, metadata=NOT_IN_JSON)
+    places: tuple[str, ...] = field(default=(), repr=False, compare=False, metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True)
 class NodeVerdict:
+    """A node that stays on the CPU, or whose place is unknown, and why."""
+
     name: str
     op_type: str
     reason: str
@@ -104,17 +122,23 @@ class NodeVerdict:
 
 @dataclass(frozen=True)
 class TensorCrossing:
+    """A tensor that is copied between the CPU and a partition on every run."""
+
     name: str
-    bytes: int | None  # None when its shape is dynamic
-    to: str  # `cpu` or `qnn`
+    bytes: int | None
+    """Null when its shape is dynamic."""
+    to: Literal["cpu", "qnn"]
 
 
 @dataclass(frozen=True)
 class PlacementSummary:
+    """Where the model's own nodes run. When the session fails, how they would have been placed."""
+
     session: Session
     partitions: int
     qnn_nodes: int
     compute_share: float
+    """The share of the estimated compute that runs on the target, from 0 to 1."""
     cpu_nodes: tuple[NodeVerdict, ...]
     unknown_nodes: tuple[NodeVerdict, ...]
     crossings: tuple[TensorCrossing, ...] = ()
@@ -144,13 +168,20 @@ class Result:
     target: Target
     errors: tuple[Problem, ...] = ()
     placement: PlacementSummary | None = None
+    """Null when the file could not be read."""
     findings: tuple[Finding, ...] = ()
-    runtime: Mapping[str, Any] | None = None
-    ignored: int = 0  # findings hidden by the configuration
+    runtime: RuntimeReport | None = None
+    """With --runtime-check."""
+    ignored: int = 0
+    """Findings hidden by the configuration."""
     baselined: int = 0
+    """Findings hidden by the baseline."""
     stale_baseline: tuple[StaleEntry, ...] = ()
-    comparison: Mapping[str, Any] | None = None  # with --compare
-    fixes: Mapping[str, Any] | None = None  # with --fix
-    repository_path: str = ""  # the path as fingerprints, SARIF and baselines know it
+    comparison: ComparisonReport | None = None
+    """With --compare."""
+    fixes: FixReport | None = None
+    """With --fix."""
+    # The path as fingerprints, SARIF and baselines know it.
+    repository_path: str = field(default="", metadata=NOT_IN_JSON)
     # The full placement, kept only for reports that draw the graph. Not public.
-    detail: Placement | None = field(default=None, repr=False, compare=False)
+    detail: Placement | None = field(default=None, repr=False, compare=False, metadata=NOT_IN_JSON)

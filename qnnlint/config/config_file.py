@@ -11,7 +11,7 @@ from typing import NamedTuple
 from qnnlint.config import values
 from qnnlint.config.choices import Choices
 from qnnlint.config.document import Entry, read_document
-from qnnlint.config.keys import ChoiceReader, each, keyed
+from qnnlint.config.keys import KEYS, ChoiceReader, each, keyed
 from qnnlint.errors import UsageError
 
 CONFIG_VERSION = 1
@@ -70,11 +70,11 @@ def _config(document: Entry, known_rules: Collection[str]) -> Config:
     folder = document.path.parent
     _check_version(document)
     reader = ChoiceReader(folder, known_rules)
-    entries = dict(keyed(document, (*reader.parsers, "version", "overrides", "exclude", "$schema")))
+    entries = dict(keyed(document, (*KEYS, "version", "overrides", "exclude", "$schema")))
     nothing = document._replace(value=None)
     return Config(
         folder,
-        reader.read((key, entry) for key, entry in entries.items() if key in reader.parsers),
+        reader.read((key, entry) for key, entry in entries.items() if key in KEYS),
         tuple(_override(item, reader) for item in entries.get("overrides", nothing).items()),
         each(entries.get("exclude", nothing), _glob),
     )
@@ -89,7 +89,7 @@ def _check_version(document: Entry) -> None:
 
 
 def _override(entry: Entry, reader: ChoiceReader) -> Override:
-    entries = dict(keyed(entry, (*reader.parsers, "paths")))
+    entries = dict(keyed(entry, (*KEYS, "paths")))
     if "paths" not in entries:
         raise entry.error("an override needs `paths`")
     return Override(each(entries.pop("paths"), _glob), reader.read(entries.items()))

@@ -1,18 +1,19 @@
 """The keys of a configuration file, and what each becomes."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from qnnlint.config import values
 from qnnlint.config.choices import Choices
 from qnnlint.config.document import Entry
-from qnnlint.config.settings import Ignore
+from qnnlint.config.settings import FAIL_ON, Ignore
 from qnnlint.target import find_chip
 from qnnlint.target.target import runtime_version, target_name
 from qnnlint.wording import did_you_mean
 
 T = TypeVar("T")
+Schema = Mapping[str, Any]
 
 # The flags' own spellings, and other natural ones.
 _SYNONYMS = {
@@ -77,55 +78,137 @@ def _ranges(entry: Entry) -> dict[str, tuple[float, float]]:
     return _pairs(entry, lambda _, value: _range(value)) if isinstance(entry.value, dict) else {"*": _range(entry)}
 
 
+class Key(NamedTuple):
+    """A key that may stand at the top level and in an override alike. The JSON Schema is generated from these."""
+
+    description: str
+    schema: Schema  # of its value, in the canonical spelling
+    read: Callable[["ChoiceReader", Entry], dict[str, Any]]  # gives fields of `Choices`
+
+
+def _one_or_more(item: Schema) -> Schema:
+    return {"anyOf": [item, {"type": "array", "items": item}]}
+
+
+def _mapping_to(value: Schema) -> Schema:
+    return {"type": "object", "additionalProperties": value}
+
+
+_TEXT = {"type": "string"}
+TEXTS = _one_or_more(_TEXT)
+_SWITCH = {"type": "boolean"}
+_WHOLE_NUMBER = {"type": "integer", "minimum": 0}
+_SHARE = {"anyOf": [{"type": "number", "minimum": 0, "maximum": 1}, {"type": "string", "pattern": "%$"}]}
+_OPTIONS = _mapping_to(_one_or_more({"type": ["string", "number", "boolean"]}))
+_RANGE = {"anyOf": [_TEXT, {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}]}
+_IGNORE_PARTS = {
+    "rule": TEXTS,
+    "node": {**TEXTS, "description": "Node names; * and ? are wildcards."},
+    "op-type": TEXTS,
+}
+_IGNORE = {
+    "type": "object",
+    "additionalProperties": False,
+    "required": ["reason"],
+    "anyOf": [{"required": [part]} for part in _IGNORE_PARTS],
+    "properties": {**_IGNORE_PARTS, "reason": _TEXT},
+}
+
+KEYS = {
+    "target": Key(
+        "The backend.",
+        _one_or_more({"enum": ["qnn-htp", "qnn-npu", "qnn-gpu"]}),
+        lambda _, e: {"targets": each(e, target_name)},
+    ),
+    "soc": Key(
+        "A soc_model number, part name or product name; see --list-socs.",
+        _one_or_more({"type": ["string", "integer"]}),
+        lambda _, e: {"socs": each(e, lambda name: str(find_chip(name).number))},
+    ),
+    "runtime-version": Key(
+        "The onnxruntime-qnn release on the target.",
+        {"type": ["string", "number"]},
+        lambda _, e: {"runtime_version": runtime_version(e.text())},
+    ),
+    "options-from": Key("A genai_config.json to read options from.", _TEXT, lambda r, e: {"options_from": r.path(e)}),
+    "ep-options": Key(
+        "Provider options, as the application gives them.", _OPTIONS, lambda _, e: {"ep_options": _options(e)}
+    ),
+    "session-options": Key("Session options.", _OPTIONS, lambda _, e: {"session_options": _options(e)}),
+    "run-options": Key("Run options.", _OPTIONS, lambda _, e: {"run_options": _options(e)}),
+    "memhandle": Key(
+        "Sets enable_htp_shared_memory_allocator=1.", _SWITCH, lambda _, e: {"memhandle": values.boolean(e.text())}
+    ),
+    "dims": Key(
+        "Lint as if these dimensions were fixed.",
+        _mapping_to(_WHOLE_NUMBER),
+        lambda _, e: {"dims": _pairs(e, lambda name, size: values.dim_size(name, size.text()))},
+    ),
+    "select": Key("Run only these rules, or all.", TEXTS, lambda r, e: {"select": r.rules(e)}),
+    "extend-select": Key("Run these opt-in rules as well.", TEXTS, lambda r, e: {"extend_select": r.rules(e)}),
+    "ignore": Key(
+        "Rule ids, or entries with a reason.", _one_or_more({"anyOf": [_TEXT, _IGNORE]}), lambda r, e: r.ignores(e)
+    ),
+    "fail-on": Key(
+        "The least severity that exits 1.", {"enum": list(FAIL_ON)}, lambda _, e: {"fail_on": values.fail_on(e.text())}
+    ),
+    "input-ranges": Key(
+        "[low, high] for every input, or by input name.",
+        {"anyOf": [_RANGE, _mapping_to(_RANGE)]},
+        lambda _, e: {"input_ranges": _ranges(e)},
+    ),
+    "scan-weights": Key(
+        "Stream large weights too, for NaN, Inf and range.",
+        _SWITCH,
+        lambda _, e: {"scan_weights": values.boolean(e.text())},
+    ),
+    "baseline": Key("A file made by --write-baseline.", _TEXT, lambda r, e: {"baseline": r.path(e)}),
+    "max-partitions": Key(
+        "Fail on more partitions than this.",
+        _WHOLE_NUMBER,
+        lambda _, e: {"max_partitions": values.whole_number(e.text(), "max-partitions")},
+    ),
+    "min-compute-share": Key(
+        "Fail on less compute on the target than this.",
+        _SHARE,
+        lambda _, e: {"min_compute_share": values.share(e.text())},
+    ),
+}
+
+
 class ChoiceReader:
-    """Reads the keys that may stand at the top level and in an override alike."""
+    """Reads the `KEYS` of one file."""
 
     def __init__(self, folder: Path, known_rules: Collection[str]) -> None:
+        self.folder = folder
         self.known_rules = known_rules
-        self.parsers: dict[str, Callable[[Entry], dict[str, Any]]] = {
-            "target": lambda e: {"targets": each(e, target_name)},
-            "soc": lambda e: {"socs": each(e, lambda name: str(find_chip(name).number))},
-            "runtime-version": lambda e: {"runtime_version": runtime_version(e.text())},
-            "options-from": lambda e: {"options_from": folder / e.text().replace("\\", "/")},
-            "ep-options": lambda e: {"ep_options": _options(e)},
-            "session-options": lambda e: {"session_options": _options(e)},
-            "run-options": lambda e: {"run_options": _options(e)},
-            "memhandle": lambda e: {"memhandle": values.boolean(e.text())},
-            "dims": lambda e: {"dims": _pairs(e, lambda name, size: values.dim_size(name, size.text()))},
-            "select": lambda e: {"select": self._rules(e)},
-            "extend-select": lambda e: {"extend_select": self._rules(e)},
-            "ignore": self._ignores,
-            "fail-on": lambda e: {"fail_on": values.fail_on(e.text())},
-            "input-ranges": lambda e: {"input_ranges": _ranges(e)},
-            "scan-weights": lambda e: {"scan_weights": values.boolean(e.text())},
-            "baseline": lambda e: {"baseline": folder / e.text().replace("\\", "/")},
-            "max-partitions": lambda e: {"max_partitions": values.whole_number(e.text(), "max-partitions")},
-            "min-compute-share": lambda e: {"min_compute_share": values.share(e.text())},
-        }
 
     def read(self, entries: Iterable[tuple[str, Entry]]) -> Choices:
         chosen: dict[str, Any] = {}
         for key, entry in entries:
             with entry.blamed():
-                chosen.update(self.parsers[key](entry))
+                chosen.update(KEYS[key].read(self, entry))
         return Choices(**chosen)
 
-    def _rules(self, entry: Entry) -> tuple[str, ...]:
+    def path(self, entry: Entry) -> Path:
+        return self.folder / entry.text().replace("\\", "/")
+
+    def rules(self, entry: Entry) -> tuple[str, ...]:
         lists = each(entry, lambda text: values.rule_ids([text], self.known_rules))
         return tuple(rule for rules in lists for rule in rules)
 
-    def _ignores(self, entry: Entry) -> dict[str, Any]:
+    def ignores(self, entry: Entry) -> dict[str, Any]:
         items = entry.items()
         return {
-            "skip": self._rules(entry._replace(value=[item for item in items if not isinstance(item.value, dict)])),
+            "skip": self.rules(entry._replace(value=[item for item in items if not isinstance(item.value, dict)])),
             "ignores": tuple(self._ignore(item) for item in items if isinstance(item.value, dict)),
         }
 
     def _ignore(self, entry: Entry) -> Ignore:
-        parts = dict(keyed(entry, ("rule", "node", "op-type", "reason")))
+        parts = dict(keyed(entry, (*_IGNORE_PARTS, "reason")))
         nothing = entry._replace(value=None)
         ignore = Ignore(
-            self._rules(parts.get("rule", nothing)),
+            self.rules(parts.get("rule", nothing)),
             each(parts.get("node", nothing), str),
             each(parts.get("op-type", nothing), str.strip),
             " ".join(each(parts.get("reason", nothing), str.strip)),

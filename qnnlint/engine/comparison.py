@@ -1,14 +1,14 @@
 """What a change to a model did. Nodes are matched by place, since exporters renumber them."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from qnnlint.baseline import Accepted
 from qnnlint.finding import Finding, Result
 from qnnlint.model.graph import Node
+from qnnlint.schemas.comparison import ChangedFinding, ComparisonReport, MovedNode, PlacementFigures
 
 
-def comparison(old: Result, old_cpu: Mapping[str, Node], new: Result, new_cpu: Mapping[str, Node]) -> dict[str, Any]:
+def comparison(old: Result, old_cpu: Mapping[str, Node], new: Result, new_cpu: Mapping[str, Node]) -> ComparisonReport:
     """The report's `comparison` object."""
     before, after = Accepted.of(old.findings), Accepted.of(new.findings)
     return {
@@ -22,10 +22,9 @@ def comparison(old: Result, old_cpu: Mapping[str, Node], new: Result, new_cpu: M
     }
 
 
-def _figures(result: Result) -> dict[str, Any] | None:
+def _figures(result: Result) -> PlacementFigures:
     placement = result.placement
-    if placement is None:
-        return None
+    assert placement is not None, "only models that could be read are compared"
     return {
         "session": placement.session,
         "partitions": placement.partitions,
@@ -34,9 +33,14 @@ def _figures(result: Result) -> dict[str, Any] | None:
     }
 
 
-def _node(node: Node) -> dict[str, str]:
+def _node(node: Node) -> MovedNode:
     return {"name": node.name, "op_type": node.op_type}
 
 
-def _finding(finding: Finding) -> dict[str, str]:
-    return {name: getattr(finding, name) for name in ("rule", "severity", "message", "fingerprint")}
+def _finding(finding: Finding) -> ChangedFinding:
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "message": finding.message,
+        "fingerprint": finding.fingerprint,
+    }

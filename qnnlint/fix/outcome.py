@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from qnnlint.config.settings import Settings
 from qnnlint.engine import lint_model
@@ -26,6 +26,7 @@ from qnnlint.model.model_file import open_model
 from qnnlint.model.suffixes import TEXT_SUFFIXES
 from qnnlint.rewrites.edit import Change, Request
 from qnnlint.rewrites.pending import pending_in
+from qnnlint.schemas.fixes import FixReport
 from qnnlint.target import Target
 from qnnlint.text_file import os_reason
 
@@ -59,7 +60,8 @@ def fix_file(
     except OSError as error:
         return replace(before, errors=(*before.errors, Problem(f"cannot write {output}: {os_reason(error)}")))
     after = lint_model(output, target, settings, progress)
-    return replace(after, fixes={**fixes, "before": _placement(before.placement), "after": _placement(after.placement)})
+    fixes |= {"before": _placement(before.placement), "after": _placement(after.placement)}
+    return replace(after, fixes=cast("FixReport", fixes))
 
 
 def _fix(

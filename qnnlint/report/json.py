@@ -2,10 +2,14 @@
 
 import json
 import math
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import fields
+from functools import cache
 from typing import Any
 
-from qnnlint.finding import Finding, PlacementSummary, Result
+from typing_extensions import TypedDict
+
+from qnnlint.finding import NOT_IN_JSON
 from qnnlint.report import Report
 from qnnlint.target import Target
 from qnnlint.version import __version__
@@ -13,11 +17,24 @@ from qnnlint.version import __version__
 SCHEMA_VERSION = 1
 
 
+class TargetReport(TypedDict):
+    """The backend, chip, release and options that a result is for."""
+
+    name: str
+    soc: int
+    soc_assumed: bool
+    runtime: str
+    ep_options: dict[str, str]
+    session_options: dict[str, str]
+    run_options: dict[str, str]
+    dims: dict[str, int]
+
+
 def render(report: Report) -> str:
     document = {
         "schema_version": SCHEMA_VERSION,
         "tool": {"name": "qnnlint", "version": __version__},
-        "results": [_result(result) for result in report.results],
+        "results": _plain(report.results),
     }
     return dumps(document)
 
@@ -27,53 +44,21 @@ def dumps(document: object) -> str:
     return json.dumps(document, indent=2, allow_nan=False).replace("##", "#\\u0023") + "\n"
 
 
-def _result(result: Result) -> dict[str, Any]:
-    return {
-        "path": result.path,
-        "target": _target(result.target),
-        "errors": [{"message": problem.message} for problem in result.errors],
-        "placement": result.placement and _placement(result.placement),
-        "findings": [_finding(finding) for finding in result.findings],
-        "runtime": _finite(result.runtime),
-        "ignored": result.ignored,
-        "baselined": result.baselined,
-        "stale_baseline": [asdict(entry) for entry in result.stale_baseline],
-        "comparison": result.comparison,
-        "fixes": _finite(result.fixes),
-    }
+@cache
+def _keys(kind: type) -> list[str]:
+    if kind is Target:
+        return list(TargetReport.__annotations__)
+    return [field.name for field in fields(kind) if field.metadata != NOT_IN_JSON]
 
 
-def _target(target: Target) -> dict[str, Any]:
-    names = ("name", "soc", "soc_assumed", "runtime", "ep_options", "session_options", "run_options", "dims")
-    return {name: getattr(target, name) for name in names}
-
-
-def _placement(placement: PlacementSummary) -> dict[str, Any]:
-    return {
-        "session": placement.session,
-        "partitions": placement.partitions,
-        "qnn_nodes": placement.qnn_nodes,
-        "compute_share": placement.compute_share,
-        "cpu_nodes": [vars(node) for node in placement.cpu_nodes],
-        "unknown_nodes": [vars(node) for node in placement.unknown_nodes],
-        "crossings": [vars(crossing) for crossing in placement.crossings],
-    }
-
-
-def _finding(finding: Finding) -> dict[str, Any]:
-    plain = ("rule", "severity", "evidence", "message", "help", "details", "nodes", "tensors", "fingerprint")
-    return {
-        **{name: getattr(finding, name) for name in (*plain, "module", "occurrences", "line")},
-        "source": finding.source and {"path": finding.source.path, "line": finding.source.line},
-        "fix": finding.fix and asdict(finding.fix),
-        "cost": finding.cost and asdict(finding.cost),
-    }
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity, and a measurement may be either."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
+def _plain(value: Any) -> Any:
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None  # JSON has no NaN or infinity, and a measurement may be either
     if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    kind: type = type(value)
+    return {key: _plain(getattr(value, key)) for key in _keys(kind)}

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from qnnlint.finding import SEVERITY_ORDER, Finding, Result
 from qnnlint.target import Target
 from qnnlint.wording import byte_size, count, listing, percent
+
+if TYPE_CHECKING:
+    from qnnlint.schemas.comparison import ComparisonReport
 
 _SESSION_WORDS = {"ok": "compiles", "fails": "fails", "unknown": "not known to compile"}
 
@@ -35,7 +38,8 @@ def outcome(result: Result) -> str:
         return "session creation fails"
     partitions = f" in {count(placement.partitions, 'partition')}" if placement.partitions else ""
     share = f"{percent(placement.compute_share)} of compute on the {result.target.device}{partitions}"
-    unverified = placement.session == "ok" and result.target.is_gpu and (result.runtime or {}).get("outcome") != "ok"
+    ran = result.runtime is not None and result.runtime["outcome"] == "ok"
+    unverified = placement.session == "ok" and result.target.is_gpu and not ran
     return f"{'should compile (unverified)' if unverified else _SESSION_WORDS[placement.session]}, {share}"
 
 
@@ -132,16 +136,17 @@ def extra_rows(result: Result) -> list[tuple[str, str]]:
     return rows
 
 
-def _comparison_rows(comparison: Mapping[str, Any], device: str) -> list[tuple[str, str]]:
+def _comparison_rows(comparison: ComparisonReport, device: str) -> list[tuple[str, str]]:
     before, after = comparison["before"], comparison["after"]
     rows = [("compared", f"with {comparison['path']}")]
     if before["session"] != after["session"]:
         rows.append(("session", f"{before['session']} -> {after['session']}"))
     rows.append(("partitions", f"{before['partitions']} -> {after['partitions']}"))
     rows.append(("compute", f"{percent(before['compute_share'])} -> {percent(after['compute_share'])} on the {device}"))
-    for label, key in ((f"left the {device}", "moved_to_cpu"), ("left the CPU", "no_longer_on_cpu")):
-        if comparison[key]:
-            rows.append((label, listing(f"{node['name']} ({node['op_type']})" for node in comparison[key])))
-    for label, key in (("new", "new_findings"), ("cured", "cured_findings")):
-        rows += [(label, f"{item['severity']}[{item['rule']}] {item['message']}") for item in comparison[key]]
+    moved = {f"left the {device}": comparison["moved_to_cpu"], "left the CPU": comparison["no_longer_on_cpu"]}
+    for label, nodes in moved.items():
+        if nodes:
+            rows.append((label, listing(f"{node['name']} ({node['op_type']})" for node in nodes)))
+    for label, findings in (("new", comparison["new_findings"]), ("cured", comparison["cured_findings"])):
+        rows += [(label, f"{item['severity']}[{item['rule']}] {item['message']}") for item in findings]
     return rows

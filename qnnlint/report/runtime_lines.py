@@ -1,8 +1,15 @@
 """The runtime check's measurements as labelled rows of plain text."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
+from qnnlint.schemas.runtime import (
+    CheckedOutput,
+    ObservedPlacement,
+    OutputDifference,
+    RunProfile,
+    RuntimeReport,
+    RunTimings,
+)
 from qnnlint.wording import byte_size, count, listing, percent
 
 Row = tuple[str, str]
@@ -10,14 +17,14 @@ _DEVICES = {"npu": "NPU", "gpu": "GPU", "simulator": "HTP simulator"}
 _MOST_OUTPUTS = 8
 
 
-def runtime_lines(runtime: Mapping[str, Any]) -> list[Row]:
+def runtime_lines(runtime: RuntimeReport) -> list[Row]:
     """Rows for the report's `runtime` object. The text is unescaped, and may hold names from the model."""
     rows = [("runtime", _outcome(runtime))]
     if placement := runtime["placement"]:
         rows.append(("placement", _placement(placement)))
     if timings := runtime["timings"]:
         caveat = " (the simulator's times say nothing of a device)" if runtime["device"] == "simulator" else ""
-        rows.append((runtime["device"], _timings(timings) + caveat))
+        rows.append((runtime["device"] or "target", _timings(timings) + caveat))
     if timings := runtime["cpu_timings"]:
         rows.append(("cpu", _timings(timings)))
     rows += _outputs(runtime["outputs"])
@@ -27,7 +34,7 @@ def runtime_lines(runtime: Mapping[str, Any]) -> list[Row]:
     return rows + [("note", note) for note in runtime["notes"]]
 
 
-def _outcome(runtime: Mapping[str, Any]) -> str:
+def _outcome(runtime: RuntimeReport) -> str:
     text: str = runtime["outcome"]
     if text == "skipped":
         return f"skipped: {runtime['message']}"
@@ -42,12 +49,12 @@ def _outcome(runtime: Mapping[str, Any]) -> str:
     return ", ".join([text, *(f"{package} {version}" for package, version in runtime["versions"].items())])
 
 
-def _placement(placement: Mapping[str, Any]) -> str:
+def _placement(placement: ObservedPlacement) -> str:
     text = f"{count(placement['qnn_nodes'], 'node')} in {count(placement['partitions'], 'partition')}"
     verdict = "as predicted"
     if placement["differences"]:
         verdict = f"{len(placement['differences']):,} not as predicted"
-    elif placement["predicted_partitions"] not in (None, placement["partitions"]):
+    elif placement["predicted_partitions"] is not None and placement["predicted_partitions"] != placement["partitions"]:
         verdict = f"where {count(placement['predicted_partitions'], 'partition')} had been predicted"
     return f"{text}, {len(placement['cpu_nodes']):,} on the CPU, {verdict}"
 
@@ -56,10 +63,10 @@ def _duration(milliseconds: float) -> str:
     return f"{milliseconds / 1000:,.2f} s" if milliseconds >= 999.5 else f"{milliseconds:.3g} ms"
 
 
-def _timings(timings: Mapping[str, Any]) -> str:
-    labels = {"create_ms": "create", "first_run_ms": "first run", "warm_up_ms": "warm-up"}
-    labels |= {"p50_ms": "p50", "p90_ms": "p90", "mean_ms": "mean"}
-    parts = [f"{label} {_duration(timings[key])}" for key, label in labels.items() if timings[key] is not None]
+def _timings(timings: RunTimings) -> str:
+    times = {"create": timings["create_ms"], "first run": timings["first_run_ms"], "warm-up": timings["warm_up_ms"]}
+    times |= {"p50": timings["p50_ms"], "p90": timings["p90_ms"], "mean": timings["mean_ms"]}
+    parts = [f"{label} {_duration(time)}" for label, time in times.items() if time is not None]
     if timings["runs"]:
         parts[-1] += f" over {count(timings['runs'], 'run')}"
     if timings["peak_memory_bytes"]:
@@ -67,17 +74,17 @@ def _timings(timings: Mapping[str, Any]) -> str:
     return ", ".join(parts)
 
 
-def _figures(comparison: Mapping[str, Any]) -> str:
+def _figures(comparison: OutputDifference) -> str:
     parts = [comparison["problem"]] if comparison["problem"] else []
     if comparison["mismatched"] is not None:
         parts.append(f"{percent(comparison['mismatched'])} of elements differ")
     elif comparison["cosine"] is not None:
         parts += [f"cosine {comparison['cosine']:.6f}", f"largest error {comparison['max_error']:.3g}"]
-    parts += [f"{comparison[key]:,} {word}" for key, word in (("nan", "NaN"), ("inf", "Inf")) if comparison[key]]
+    parts += [f"{n:,} {word}" for n, word in ((comparison["nan"], "NaN"), (comparison["inf"], "Inf")) if n]
     return ", ".join(parts) or "no finite element to compare"
 
 
-def _outputs(outputs: list[Mapping[str, Any]]) -> Iterator[Row]:
+def _outputs(outputs: list[CheckedOutput]) -> Iterator[Row]:
     wrong_first = sorted(outputs, key=lambda output: not (output["fault"] or output["quantisation_fault"]))
     for output in wrong_first[:_MOST_OUTPUTS]:
         yield "output", f"{output['name']} against the CPU provider: {_figures(output)}"
@@ -89,7 +96,7 @@ def _outputs(outputs: list[Mapping[str, Any]]) -> Iterator[Row]:
         yield "output", f"{len(outputs) - _MOST_OUTPUTS:,} more in the JSON report"
 
 
-def _profile(profile: Mapping[str, Any]) -> Iterator[Row]:
+def _profile(profile: RunProfile) -> Iterator[Row]:
     if not profile["costliest"]:
         yield from (("profile", f"{event}: {figure}") for event, figure in profile["events"].items())
     for cost in profile["costliest"]:

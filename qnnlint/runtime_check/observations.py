@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node, Tensor
     from qnnlint.ort.verdict import Failure
-
-Outcome = Literal["ok", "failed", "crashed", "timeout", "unavailable", "skipped"]
-Device = Literal["npu", "gpu", "simulator"]
+    from qnnlint.schemas.runtime import Device, ObservedPlacement, Outcome, RuntimeReport
 
 GENERATED = "generated"  # the source of an input that the user did not give
 
@@ -150,7 +148,7 @@ class Observations:
     def inputs_generated(self) -> bool:
         return GENERATED in self.inputs.values()
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> RuntimeReport:
         """The report's `runtime` object."""
         stop = self.stop or Stop("ok", None, "")
         return {
@@ -176,7 +174,7 @@ class Observations:
             "notes": list(self.notes),
         }
 
-    def _placement_json(self) -> dict[str, Any] | None:
+    def _placement_json(self) -> ObservedPlacement | None:
         if self.placement is None:
             return None
         return {
@@ -191,7 +189,7 @@ class Observations:
         }
 
 
-def _output_json(output: OutputCheck) -> dict[str, Any]:
+def _output_json(output: OutputCheck) -> Any:
     parts = _plain(output)
     return {**parts.pop("backend"), **parts}
 

@@ -16,7 +16,7 @@ from qnnlint.errors import QnnlintError
 from qnnlint.runtime_check.far_side.worker import LOAD, OUTPUTS
 from qnnlint.runtime_check.host import Host, HostError
 from qnnlint.runtime_check.native_log import telling_lines, tidy
-from qnnlint.runtime_check.observations import Outcome, Stop, Timings
+from qnnlint.runtime_check.observations import Stop, Timings
 from qnnlint.runtime_check.session_options import CONTEXT_PATH, Options, options_for
 from qnnlint.runtime_check.settings import RuntimeSettings
 
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     import onnx
 
     from qnnlint.model.graph import Array
-    from qnnlint.target import Target
+    from qnnlint.schemas.runtime import Outcome
+from qnnlint.target import Target
 
 _WINDOWS_CRASHES = {
     0xC0000005: "ACCESS_VIOLATION",

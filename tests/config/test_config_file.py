@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from qnnlint.config.keys import ChoiceReader
+from qnnlint.config.keys import KEYS
 from tests.helpers import GOOD, ISLAND, ROOT, run_cli, save
 
 TWO_ISLANDS = """
@@ -154,7 +154,7 @@ target = "qnn-gup"
 def test_schema_has_the_keys_that_are_read():
     schema = json.loads(run_cli("--schema", "config").out)
     jsonschema.Draft202012Validator.check_schema(schema)
-    assert schema["$defs"]["choices"]["properties"].keys() == ChoiceReader(Path(), ()).parsers.keys()
+    assert schema["$defs"]["choices"]["properties"].keys() == KEYS.keys()
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"overrides": [{"paths": "a", "traget": "qnn-gpu"}]}, schema)
 

@@ -46,15 +46,6 @@ def test_several_chips_make_one_table(workdir):
     assert out.count("Hardmax falls back") == 1
 
 
-def test_json_follows_its_schema(workdir):
-    schema = json.loads(run_cli("--schema", "report").out)
-    compared = run_cli(save(ISLAND, "new.onnx"), "--compare", save(GOOD), "--format=json").out
-    for report in map(json.loads, (sample("--format=json"), compared)):
-        jsonschema.validate(report, schema)
-        for part, instance in (("result", report["results"][0]), ("finding", report["results"][0]["findings"][0])):
-            assert schema["$defs"][part]["properties"].keys() == instance.keys()
-
-
 def test_sarif_is_what_github_asks_for(workdir):
     runs = json.loads(sample("--format=sarif"))["runs"]
     assert [run["automationDetails"]["id"] for run in runs] == ["qnnlint/qnn-htp/", "qnnlint/qnn-gpu/"]

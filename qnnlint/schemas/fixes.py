@@ -1,0 +1,94 @@
+"""The `fixes` object of a result: what `--fix` did."""
+
+from typing import Literal
+
+from typing_extensions import TypeAliasType, TypedDict
+
+from qnnlint.schemas.comparison import PlacementFigures
+
+# It may be NaN or infinite, which JSON writes as null.
+Measurement = TypeAliasType("Measurement", float)
+
+
+class FixDifference(TypedDict):
+    """How far the fixed model's results are from the original's: the worst of each figure over all outputs."""
+
+    cosine: Measurement
+    max_error: Measurement
+    relative_error: Measurement
+    mismatched: Measurement
+    """The share of integers and booleans that differ."""
+
+
+class FixEntry(TypedDict):
+    """One kind of fix, with all the nodes that it replaces."""
+
+    id: str
+    rule: str
+    safety: Literal["safe", "unsafe"]
+    description: str
+    nodes: list[str]
+
+
+class AppliedFix(FixEntry):
+    """A fix that was verified and kept."""
+
+    error: FixDifference | None
+
+
+class RolledBackFix(FixEntry):
+    """A fix that was tried and taken back."""
+
+    reason: str
+
+
+class InterfaceChange(TypedDict):
+    """An input or output whose type or shape a fix changed."""
+
+    name: str
+    before: str
+    after: str
+
+
+class FixCalibration(TypedDict):
+    """The data from which new quantisation parameters were taken."""
+
+    sets: int
+    given: list[str]
+    """The inputs whose values came from --inputs."""
+    generated: list[str]
+
+
+class FixVerification(TypedDict):
+    """The fixed model against the original."""
+
+    engine: str
+    """What ran the two."""
+    error: FixDifference | None
+    target_error: FixDifference | None
+    """With --runtime-check: the fixed model on the target."""
+
+
+class FixedPlacement(PlacementFigures):
+    """The placement before or after the fixes."""
+
+    qnn_nodes: int
+
+
+class FixReport(TypedDict):
+    """What was done to the model. The rest of the result is about the fixed model."""
+
+    original: str
+    output: str
+    output_data: str | None
+    """The fixed model's file of weights, if it has one."""
+    applied: list[AppliedFix]
+    rolled_back: list[RolledBackFix]
+    withheld: list[FixEntry]
+    """Fixes that need --unsafe-fixes."""
+    interface: list[InterfaceChange]
+    calibration: FixCalibration | None
+    verified: FixVerification | None
+    """Null when no fix was applied."""
+    before: FixedPlacement | None
+    after: FixedPlacement | None

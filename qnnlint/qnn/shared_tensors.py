@@ -6,10 +6,11 @@ A later node that expects the other kind is refused, however well it would do al
 from dataclasses import replace
 
 from qnnlint.model.graph import Tensor
+from qnnlint.ops.quantisation import Quantisation
 from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE, NHWC_DOMAIN
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.judge import judge
-from qnnlint.qnn.unit import Operand, Quantisation, Unit
+from qnnlint.qnn.unit import Operand, Unit
 from qnnlint.target import Target
 
 _NARROW = frozenset({"uint8", "int8", "uint16", "int16"})

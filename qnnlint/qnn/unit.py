@@ -6,39 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from qnnlint.model.graph import Node, Shape, Tensor
+from qnnlint.model.values import floats
+from qnnlint.ops.quantisation import Encoding, Quantisation
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
-
-
-@dataclass(slots=True, eq=False)
-class Quantisation:
-    """The parameters of the Q or DQ node around an operand."""
-
-    node: Node
-    scale: Tensor
-    zero_point: Tensor | None
-    constant: bool  # whether the scale and zero point are initializers
-
-    @property
-    def block_size(self) -> int:
-        return self._integer("block_size", 0)
-
-    @property
-    def axis(self) -> int:
-        return self._integer("axis", 1)
-
-    def _integer(self, name: str, default: int) -> int:
-        value = self.node.attributes.get(name)
-        return value if isinstance(value, int) else default
-
-    @property
-    def per_tensor(self) -> bool:
-        return not self.block_size and self.scale.size == 1
-
-    @property
-    def per_channel(self) -> bool:
-        return not self.block_size and self.scale.size != 1
 
 
 @dataclass(slots=True, eq=False)
@@ -67,8 +39,17 @@ class Operand:
     def rank(self) -> int:
         return len(self.tensor.shape or ())
 
+    @property
+    def encoding(self) -> Encoding | None:
+        return self.quant.encoding if self.quant else None
+
     def value(self) -> Array | None:
         return self.tensor.value() if self.constant else None
+
+    def real_values(self) -> Array | None:
+        """The numbers that a constant stands for, quantised or not, in a row."""
+        values = floats(self.tensor)
+        return values if values is None or self.quant is None else self.quant.dequantise(values)
 
 
 @dataclass(slots=True, eq=False)

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from qnnlint.finding import Example, RuleInfo
+from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, figure, is_float
-from qnnlint.rules.shared.quantised import ABSURD, DQ, Q, reach
+from qnnlint.rules.shared.quantised import ABSURD
 from qnnlint.wording import count
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
     encodings = ctx.shared(Numbers).ranges.encodings
     activations = [node for node in ctx.graph.nodes_of(Q) if node in encodings]
     for node in activations:
-        if reach(encodings[node]) < _VANISHING and not node.reads()[0].constant:
+        if encodings[node].reach < _VANISHING and not node.reads()[0].constant:
             yield Diagnostic(
                 "an activation is quantised to a range below 1e-12, so that any real value is cut to zero",
                 "calibrate with data that exercises it, and with extra_options={'MinimumRealRange': 0.0001}",
@@ -66,7 +67,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
                 key="vanishing",
                 severity="warning",
             )
-    stretched = {node for node in activations if reach(encodings[node]) >= 0.99 * ABSURD}
+    stretched = {node for node in activations if encodings[node].reach >= 0.99 * ABSURD}
     for fault, victims in _by_fault(ctx, stretched).items() if stretched else ():
         scale = figure(max(encodings[node].scale for node in victims))
         if fault.constant is None:
@@ -85,7 +86,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
             [fault.constant] if fault.constant else [],
             affected=victims,
             key="stretched",
-            severity="error" if fault.constant or reach(encodings[victims[0]]) > ABSURD**2 else "warning",
+            severity="error" if fault.constant or encodings[victims[0]].reach > ABSURD**2 else "warning",
             details=[f"it spoils {count(len(victims), 'activation')}"],
         )
 

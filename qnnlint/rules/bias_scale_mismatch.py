@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
+from qnnlint.model.values import floats
 from qnnlint.ops.quantisation import encoding_of
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, figure
-from qnnlint.rules.shared.quantised import floats, qdq_groups, span
+from qnnlint.rules.shared.quantised import qdq_groups
 from qnnlint.target import HTP
 
 if TYPE_CHECKING:
@@ -56,15 +57,15 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
         yield from _per_channel_bias_alone(unit)
         shift, result, bias = _shift(unit), unit.output(), unit.input(2)
         encoding = encoding_of(result.quant.node) if shift and result is not None and result.quant else None
-        if encoding is None or bias is None or bias.quant is None or not shift > _HARMLESS * span(encoding):
+        if encoding is None or bias is None or bias.quant is None or not shift > _HARMLESS * encoding.span:
             continue
         yield Diagnostic(
             f"the bias scale of this {unit.op_type} is not its input scale times its weight scales, as HTP assumes",
             "quantise the bias again, with input scale * weight scale for each channel",
             (*unit.node.origins, *bias.quant.node.origins),
             [bias.quant.scale],
-            severity="error" if shift > _GRAVE * span(encoding) else "warning",
-            details=[f"{bias.tensor.name} is off by up to {figure(shift)}, in a range of {figure(span(encoding))}"],
+            severity="error" if shift > _GRAVE * encoding.span else "warning",
+            details=[f"{bias.tensor.name} is off by up to {figure(shift)}, in a range of {figure(encoding.span)}"],
         )
 
 

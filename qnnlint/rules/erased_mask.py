@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ops.ranges.constants import scalar
+from qnnlint.model.values import scalar
+from qnnlint.ops.quantisation import Q
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, figure
-from qnnlint.rules.shared.quantised import Q
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
+from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ops.traits import MOVES
 from qnnlint.qnn.grouping.selectors import SELECTORS
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import Numbers, is_float
-from qnnlint.rules.shared.quantised import DQ, Q, quantiser_of
+from qnnlint.rules.shared.quantised import quantiser_of
 from qnnlint.target import HTP
 
 if TYPE_CHECKING:

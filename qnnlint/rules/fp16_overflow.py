@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from qnnlint.analysis.saturation import NEGATIVE_OUTPUT, POSITIVE_OUTPUT, sides
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ops.ranges.constants import scalar
+from qnnlint.model.values import scalar
 from qnnlint.ops.ranges.range import FP16_MAX
 from qnnlint.ops.traits import WEIGHTED_SUMS
 from qnnlint.rules.rule import Context, Diagnostic, Rule

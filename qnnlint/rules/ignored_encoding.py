@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ops.quantisation import FIXED_ENCODINGS, INTEGER_LIMITS, Encoding, encoding_of
-from qnnlint.ops.ranges.elementwise import number
+from qnnlint.model.values import float_attribute, floats
+from qnnlint.ops.quantisation import DQ, INTEGER_LIMITS, Encoding, Q, encoding_of
+from qnnlint.qnn.ops.encodings import FIXED_ENCODINGS
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
-from qnnlint.rules.shared.quantised import DQ, QNN_CONFIG, Q, floats, qdq_groups, span
+from qnnlint.rules.shared.quantised import QNN_CONFIG, qdq_groups
 from qnnlint.target import HTP
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ def _encoding(ctx: Context, operand: Operand | None) -> Encoding | None:
 
 
 def _gap(first: Encoding, second: Encoding) -> float:
-    return max(abs(first.low - second.low), abs(first.high - second.high)) / span(second)
+    return max(abs(first.low - second.low), abs(first.high - second.high)) / second.span
 
 
 def _really_written(ctx: Context, unit: Unit, stated: Encoding, *, leaves: bool) -> _Written | None:
@@ -165,7 +166,7 @@ def _leaving_through(ctx: Context, leaving: set[Tensor], op_types: Collection[st
 def _row(softmax: Unit) -> int:
     """HTP computes a row of one or two in another way."""
     data = softmax.input(0)
-    return data.dims[int(number(softmax.node, "axis", -1)) % data.rank] if data and data.dims else 0
+    return data.dims[int(float_attribute(softmax.node, "axis", -1)) % data.rank] if data and data.dims else 0
 
 
 def _disagreements(ctx: Context, unit: Unit, written: dict[Tensor, Encoding]) -> Iterator[Diagnostic]:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qnnlint.finding import Example, RuleInfo
+from qnnlint.model.values import float_attribute, floats
+from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ops.ranges.constants import BUDGET
-from qnnlint.ops.ranges.elementwise import number
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
-from qnnlint.rules.shared.quantised import DQ, Q, floats
 
 if TYPE_CHECKING:
     from qnnlint.finding import Severity
@@ -91,7 +91,7 @@ def _zero_severity(ctx: Context, node: Node, weights: Tensor, scale: Tensor) -> 
     values, scales, zero_points = weights.value(BUDGET), floats(scale), floats(node.input(2))
     if values is None or scales is None or not values.size or node.attributes.get("block_size"):
         return "note"
-    axis = int(number(node, "axis", 1)) % max(values.ndim, 1)
+    axis = int(float_attribute(node, "axis", 1)) % max(values.ndim, 1)
     if scales.size > 1 and values.shape[axis : axis + 1] != scales.shape:
         return "note"
     channels = (np.moveaxis(values, axis, 0) if scales.size > 1 else values).reshape(scales.size, -1).astype(np.float64)

@@ -7,7 +7,7 @@ from math import isclose, sqrt
 from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ops.ranges.constants import scalar
+from qnnlint.model.values import scalar
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, figure
 from qnnlint.target import HTP

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
+from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ops.traits import MOVES
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import Numbers
-from qnnlint.rules.shared.quantised import DQ, Q, encoding_before, span
+from qnnlint.rules.shared.quantised import encoding_before
 from qnnlint.target import HTP
 
 _MODEL = """g (float[4,8] x) => (float[32] y)
@@ -57,7 +58,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
         after = ctx.shared(Numbers).ranges.encodings.get(q)
         if before is None or after is None or before.dtype != after.dtype or before.scale == after.scale:
             continue
-        if q.reads()[0].constant or (source.op_type in _SELECTS and span(after) < span(before)):
+        if q.reads()[0].constant or (source.op_type in _SELECTS and after.span < before.span):
             continue
         yield Diagnostic(
             "a tensor is quantised again to another scale" + ("" if direct else f" across a {source.op_type}"),

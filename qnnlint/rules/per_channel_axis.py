@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ops.ranges.elementwise import number
+from qnnlint.model.values import float_attribute, floats
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR
-from qnnlint.rules.shared.quantised import floats, qdq_groups
+from qnnlint.rules.shared.quantised import qdq_groups
 from qnnlint.target import HTP
 
 _MODEL = """g (float[8,2] x) => (float[8,2] y)
@@ -42,8 +42,8 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
         weight = unit.input(1)
         if weight is None or weight.quant is None or weight.quant.per_tensor or weight.rank < 2:
             continue
-        wanted = 0 if number(unit.node, "transB", 0) else weight.rank - 1
-        axis = int(number(weight.quant.node, "axis", 1)) % weight.rank
+        wanted = 0 if float_attribute(unit.node, "transB", 0) else weight.rank - 1
+        axis = int(float_attribute(weight.quant.node, "axis", 1)) % weight.rank
         nodes = (*unit.node.origins, *weight.quant.node.origins)
         if weight.quant.block_size:
             if axis == wanted:

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
+from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, figure, real_readers
-from qnnlint.rules.shared.quantised import ABSURD, DQ, Q, encoding_before, quantiser_of, reach, span
+from qnnlint.rules.shared.quantised import ABSURD, encoding_before, quantiser_of
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node, Tensor
@@ -54,12 +55,12 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
     for node in ctx.graph.nodes_of("Concat", "Add", "Sub", "Sum", "Where"):
         q = quantiser_of(ctx, node.output())
         result = encodings.get(q) if q is not None else None
-        if q is None or result is None or reach(result) >= 0.99 * ABSURD:
+        if q is None or result is None or result.reach >= 0.99 * ABSURD:
             continue
         operands = [
-            (span(encoding) / result.scale, tensor, encoding)
+            (encoding.span / result.scale, tensor, encoding)
             for tensor in node.reads()
-            if not tensor.constant and (encoding := encoding_before(ctx, tensor)) and span(encoding) > _BLANK
+            if not tensor.constant and (encoding := encoding_before(ctx, tensor)) and encoding.span > _BLANK
         ]
         if not operands:
             continue
@@ -74,7 +75,7 @@ def _masks_softmax(ctx: Context, q: Node, result: Encoding) -> bool:
 
 
 def _judge(ctx: Context, node: Node, q: Node, tensor: Tensor, own: Encoding, result: Encoding) -> Iterator[Diagnostic]:
-    steps = span(own) / result.scale
+    steps = own.span / result.scale
     if node.op_type == "Concat":
         needed, remedy = 4, "make the operands separate outputs, or scale them to like ranges before the Concat"
     elif _masks_softmax(ctx, q, result):

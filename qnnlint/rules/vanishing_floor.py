@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ops.ranges.constants import scalar
-from qnnlint.ops.ranges.elementwise import number
+from qnnlint.model.values import float_attribute, scalar
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import FP16_ROUNDS_TO_ZERO, SIMULATOR, Numbers, figure, real_readers
 from qnnlint.rules.shared.spelt_norms import spelt_norms
@@ -73,7 +72,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
 def _floor(numbers: Numbers, node: Node) -> tuple[float, Tensor | None, Tensor | None]:
     """The floor, the constant that holds it, and what it is applied to."""
     if "min" in node.attributes:
-        return number(node, "min", 0.0), None, node.input(0)
+        return float_attribute(node, "min", 0.0), None, node.input(0)
     for position in (1,) if node.op_type == "Clip" else (1, 0):
         tensor = node.input(position)
         if tensor is not None and tensor.constant and (values := numbers.ranges.of(tensor)).low > 0:

@@ -15,7 +15,7 @@ import onnx
 from qnnlint.model.load import load_graph
 from qnnlint.placement.placement import Placement
 from qnnlint.placement.predict import place
-from qnnlint.qnn.grouping.constants import first_element
+from qnnlint.qnn.grouping.selectors import first_element
 from qnnlint.target import make_target
 from tools import oracle
 

@@ -13,18 +13,9 @@ from typing import Any, NamedTuple
 
 import onnx
 
+from qnnlint.ops.quantisation import BLOCKED, PER_CHANNEL, PER_TENSOR
 from qnnlint.qnn.support import kernel_table
-from qnnlint.qnn.support.forms import (
-    ASYMMETRIC,
-    BLOCKED,
-    FROM_ZERO,
-    OUTPUT,
-    PER_CHANNEL,
-    PER_TENSOR,
-    SYMMETRIC,
-    Form,
-    middle,
-)
+from qnnlint.qnn.support.forms import ASYMMETRIC, FROM_ZERO, OUTPUT, SYMMETRIC, Form, middle
 from qnnlint.qnn.support.table import ACCEPTED, CRASHES, FAILS, FORMAT, REFUSED, WITHOUT_FP16_CLASS
 from qnnlint.target.chips import CHIPS
 from tools import oracle

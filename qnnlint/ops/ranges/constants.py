@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from qnnlint.model.values import is_numeric, scalar
 from qnnlint.ops.ranges.range import HUGE, UNKNOWN, Range, between, estimate, exactly
 
 if TYPE_CHECKING:
@@ -25,16 +26,6 @@ class Summary(NamedTuple):
     range: Range = UNKNOWN
     nans: int = 0
     infinities: int = 0
-
-
-def is_numeric(tensor: Tensor) -> bool:
-    return tensor.container == "tensor" and tensor.dtype not in ("", "string", "complex64", "complex128")
-
-
-def scalar(tensor: Tensor | None) -> float | None:
-    """The value of a constant of one element."""
-    value = tensor.value(most=1) if tensor is not None and is_numeric(tensor) else None
-    return float(value.item()) if value is not None and value.size == 1 else None
 
 
 def summarise(chunks: Iterable[Array]) -> Summary:

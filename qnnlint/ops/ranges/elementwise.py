@@ -8,6 +8,7 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from qnnlint.model.dtypes import INTEGERS
+from qnnlint.model.values import float_attribute
 from qnnlint.ops.quantisation import INTEGER_LIMITS
 from qnnlint.ops.ranges.range import (
     BINARY,
@@ -31,12 +32,6 @@ if TYPE_CHECKING:
 Transfer = Callable[["Node", Sequence[Range]], Range]
 
 POSITIVE = 1e-45  # the bound of a result that comes as near to zero as one likes, but is never zero
-
-
-def number(node: Node, name: str, default: float) -> float:
-    """An attribute that should be a finite number."""
-    value = node.attributes.get(name, default)
-    return float(value) if isinstance(value, int | float) and math.isfinite(value) else default
 
 
 def _exp(value: float) -> float:
@@ -87,7 +82,10 @@ def _prelu(_: Node, ranges: Sequence[Range]) -> Range:
 
 def _elu(node: Node, ranges: Sequence[Range]) -> Range:
     selu = node.op_type == "Selu"
-    alpha, gamma = number(node, "alpha", 1.6733 if selu else 1.0), number(node, "gamma", 1.0507 if selu else 1.0)
+    alpha, gamma = (
+        float_attribute(node, "alpha", 1.6733 if selu else 1.0),
+        float_attribute(node, "gamma", 1.0507 if selu else 1.0),
+    )
     return apply(ranges[0], lambda value: gamma * (value if value > 0 else alpha * math.expm1(value)))
 
 
@@ -164,7 +162,7 @@ def _clip(node: Node, ranges: Sequence[Range]) -> Range:
     if node.input(2) is not None:
         result = negate(_extreme(negate(result), negate(ranges[2])))
     if node.attributes:
-        result = clamp(result, number(node, "min", -math.inf), number(node, "max", math.inf))
+        result = clamp(result, float_attribute(node, "min", -math.inf), float_attribute(node, "max", math.inf))
     return result
 
 
@@ -194,7 +192,7 @@ ELEMENTWISE: dict[str, Transfer] = {
     "Erf": _plain(math.erf),
     "Exp": _exponential,
     "HardSigmoid": lambda *_: BINARY,
-    "LeakyRelu": lambda node, ranges: _leaky(ranges[0], number(node, "alpha", 0.01)),
+    "LeakyRelu": lambda node, ranges: _leaky(ranges[0], float_attribute(node, "alpha", 0.01)),
     "Log": _plain(_log),
     "Max": lambda node, ranges: reduce(_extreme, ranges[: len(node.inputs) or 1]),
     "Mean": lambda node, ranges: apply(_sum(node, ranges), lambda value: value / (len(node.inputs) or 1)),

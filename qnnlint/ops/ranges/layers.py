@@ -6,7 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from qnnlint.ops.ranges.elementwise import POSITIVE, Transfer, number, power
+from qnnlint.model.values import float_attribute
+from qnnlint.ops.ranges.elementwise import POSITIVE, Transfer, power
 from qnnlint.ops.ranges.range import (
     UNIT,
     UNKNOWN,
@@ -22,6 +23,7 @@ from qnnlint.ops.ranges.range import (
     union,
     weighted_sum,
 )
+from qnnlint.ops.resampling import RESAMPLING_OPS, Resampling
 from qnnlint.ops.traits import WEIGHTED_SUMS
 
 if TYPE_CHECKING:
@@ -50,8 +52,8 @@ def _terms(node: Node) -> int:
     if node.op_type == "Conv":
         return math.prod(weights[1:])
     if node.op_type == "ConvTranspose":  # at least one tap of each input channel
-        return weights[0] // max(int(number(node, "group", 1)), 1)
-    return weights[-1] if len(weights) == 1 or number(node, "transB", 0) else weights[-2]
+        return weights[0] // max(int(float_attribute(node, "group", 1)), 1)
+    return weights[-1] if len(weights) == 1 or float_attribute(node, "transB", 0) else weights[-2]
 
 
 def _linear(node: Node, ranges: Sequence[Range]) -> Range:
@@ -62,11 +64,12 @@ def _linear(node: Node, ranges: Sequence[Range]) -> Range:
     if node.op_type == "ConvTranspose":
         result = Range(0.0 if result.low >= 0 else -math.inf, math.inf, result.likely)
     if "alpha" in node.attributes:
-        result = multiply(result, exactly(number(node, "alpha", 1.0)))
+        result = multiply(result, exactly(float_attribute(node, "alpha", 1.0)))
     if node.input(2) is None:
         return result
     return add(
-        result, multiply(ranges[2], exactly(number(node, "beta", 1.0))) if "beta" in node.attributes else ranges[2]
+        result,
+        multiply(ranges[2], exactly(float_attribute(node, "beta", 1.0))) if "beta" in node.attributes else ranges[2],
     )
 
 
@@ -100,7 +103,7 @@ def _cumulative(node: Node, ranges: Sequence[Range]) -> Range:
 
 
 def _softmax(node: Node, ranges: Sequence[Range]) -> Range:
-    dims, axis, x = _dims(node.input(0)), int(number(node, "axis", -1)), ranges[0].likely
+    dims, axis, x = _dims(node.input(0)), int(float_attribute(node, "axis", -1)), ranges[0].likely
     if x is None or not -len(dims) <= axis < len(dims) or dims[axis] < 1:
         return Range(POSITIVE, 1.0)
     mean = 1 / dims[axis]
@@ -121,7 +124,7 @@ def _normalised(gain: int, shift: int | None, *, hops: int = 0) -> Transfer:
 def _padded(node: Node, ranges: Sequence[Range]) -> Range:
     if node.attributes.get("mode", "constant") != "constant":
         return ranges[0]
-    return union([ranges[0], exactly(number(node, "value", 0.0)) if node.input(2) is None else ranges[2]])
+    return union([ranges[0], exactly(float_attribute(node, "value", 0.0)) if node.input(2) is None else ranges[2]])
 
 
 def _with_zeros(_: Node, ranges: Sequence[Range]) -> Range:
@@ -130,7 +133,7 @@ def _with_zeros(_: Node, ranges: Sequence[Range]) -> Range:
 
 
 def _resized(node: Node, ranges: Sequence[Range]) -> Range:
-    return Range(likely=ranges[0].likely) if node.attributes.get("mode") == "cubic" else ranges[0]
+    return Range(likely=ranges[0].likely) if Resampling.of(node).mode == "cubic" else ranges[0]
 
 
 def _scattered(node: Node, ranges: Sequence[Range]) -> Range:
@@ -165,6 +168,6 @@ LAYERS: dict[str, Transfer] = {
     **dict.fromkeys(("GlobalMaxPool", "ReduceMax"), _greatest),
     **dict.fromkeys(("GroupNormalization", "InstanceNormalization", "LayerNormalization"), _normalised(1, 2)),
     **dict.fromkeys(("RMSNormalization", "SimplifiedLayerNormalization"), _normalised(1, None)),
-    **dict.fromkeys(("Resize", "Upsample"), _resized),
+    **dict.fromkeys(RESAMPLING_OPS, _resized),
     **dict.fromkeys(("ScatterElements", "ScatterND"), _scattered),
 }

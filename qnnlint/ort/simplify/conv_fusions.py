@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.model.values import int_attribute, ints_attribute, is_initializer, is_op, listed, scalar
+from qnnlint.model.values import int_attribute, ints_attribute, is_initializer, is_op, listed, stored_scalar
 from qnnlint.ort.simplify.editor import Editor
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ def absorb(
 def fuse_padding(editor: Editor, pad: Node) -> None:
     """Zero padding of the spatial axes, before a Conv or an AveragePool and perhaps a Cast."""
     operand, pads = pad.input(0), listed(pad, "pads", 1)
-    fill = pad.attributes.get("value", 0) if len(pad.inputs) < 3 else scalar(pad.input(2))
+    fill = pad.attributes.get("value", 0) if len(pad.inputs) < 3 else stored_scalar(pad.input(2))
     if operand is None or not pads or len(pad.inputs) > 3 or fill != 0 or min(pads) < 0:
         return
     rank = len(pads) // 2

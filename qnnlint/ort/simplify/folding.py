@@ -5,7 +5,7 @@ from collections.abc import Callable
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.model.inference.folding import NOT_DETERMINISTIC, has_foreseeable_size
 from qnnlint.model.inference.refine import Refiner, completed
-from qnnlint.model.values import as_initializer, is_op, scalar
+from qnnlint.model.values import as_initializer, is_op, stored_scalar
 from qnnlint.ort.kernels import has_kernel
 from qnnlint.ort.simplify.editor import Editor
 
@@ -81,7 +81,7 @@ def _starts_constant_group(editor: Editor, dq: Node) -> bool:
 
 
 def _inline_taken_branch(editor: Editor, node: Node) -> None:
-    condition = scalar(node.input(0)) if is_op(node, "If") else None
+    condition = stored_scalar(node.input(0)) if is_op(node, "If") else None
     branch = node.attributes.get("then_branch" if condition else "else_branch")
     if condition is None or not isinstance(branch, Graph) or len(branch.outputs) != len(node.outputs):
         return

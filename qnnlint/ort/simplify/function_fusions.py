@@ -4,7 +4,7 @@ import math
 
 from qnnlint.model.dtypes import DTYPE_CODES, FLOATS
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.model.values import is_op, listed, other_operand, scalar
+from qnnlint.model.values import is_op, listed, other_operand, stored_scalar
 from qnnlint.ort.simplify.editor import Editor
 from qnnlint.ort.verdict import Failure, Refusal
 
@@ -31,7 +31,7 @@ def _then(editor: Editor, node: Node | None, *op_types: str) -> list[Node]:
 
 
 def _is_about(tensor: Tensor | None, *numbers: float) -> bool:
-    value = scalar(tensor) if tensor is not None and len(tensor.shape or ()) < 2 else None
+    value = stored_scalar(tensor) if tensor is not None and len(tensor.shape or ()) < 2 else None
     tolerance = 1e-3 if tensor is not None and tensor.dtype == "float16" else 1e-5
     return value is not None and any(math.isclose(value, number, rel_tol=tolerance) for number in numbers)
 
@@ -64,7 +64,7 @@ def fuse_layer_norm(editor: Editor) -> None:
     """(x - mean) / Sqrt(mean((x - mean)^2) + epsilon) * scale + bias over the last axis, with or without Casts."""
     for power in editor.nodes_of("Pow") if editor.opset >= _LAYER_NORM_OPSET else ():
         spread = _then(editor, power, "ReduceMean", "Add", "Sqrt", "Div")
-        centring = _centring(editor, power, spread[-1]) if spread and scalar(power.input(1)) == 2 else []
+        centring = _centring(editor, power, spread[-1]) if spread and stored_scalar(power.input(1)) == 2 else []
         if not centring:
             continue
         cast = _then(editor, spread[-1], "Cast")
@@ -80,7 +80,7 @@ def fuse_layer_norm(editor: Editor) -> None:
         if operand is None or scale is None or bias is None or scale.rank != 1 or scale.shape != bias.shape:
             continue
         floor = spread[1].input(1)
-        epsilon = scalar(floor) if floor is not None and floor.dtype == "float32" else None
+        epsilon = stored_scalar(floor) if floor is not None and floor.dtype == "float32" else None
         attributes = {"axis": -1, "epsilon": 1e-5 if epsilon is None else epsilon}
         if "float64" in (operand.dtype, scale.dtype):
             attributes["stash_type"] = DTYPE_CODES["float64"]

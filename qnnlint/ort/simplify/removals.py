@@ -4,7 +4,7 @@ import numpy as np
 
 from qnnlint.model.dtypes import DTYPE_CODES
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.model.values import as_initializer, integers, is_initializer, is_op, listed, scalar
+from qnnlint.model.values import as_initializer, integers, is_initializer, is_op, listed, stored_scalar
 from qnnlint.ort.kernels import version
 from qnnlint.ort.simplify.editor import Editor
 
@@ -107,7 +107,7 @@ def fuse_relu_into_clip(editor: Editor, relu: Node) -> None:
     clip, output = editor.sole_consumer(relu.output()), relu.output()
     if clip is None or output is None or not is_op(clip, "Clip") or clip.input(0) is not output:
         return
-    least = clip.attributes.get("min", -1) if clip.input(1) is None else scalar(clip.input(1))
+    least = clip.attributes.get("min", -1) if clip.input(1) is None else stored_scalar(clip.input(1))
     if not isinstance(least, int | float) or not bypass(editor, relu) or least >= 0:
         return
     if version(clip) < 11:
@@ -135,4 +135,6 @@ def _bypass_first(editor: Editor, node: Node) -> None:
 
 
 def _equals(tensor: Tensor | None, number: int) -> bool:
-    return tensor is not None and tensor.stored and tensor.dtype in _ARITHMETIC_TYPES and scalar(tensor) == number
+    return (
+        tensor is not None and tensor.stored and tensor.dtype in _ARITHMETIC_TYPES and stored_scalar(tensor) == number
+    )

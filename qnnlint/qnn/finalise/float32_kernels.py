@@ -8,9 +8,8 @@ import math
 from collections.abc import Iterator
 
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.model.values import int_attribute
+from qnnlint.model.values import int_attribute, stored_scalar
 from qnnlint.ort.verdict import Failure, Refusal
-from qnnlint.qnn.grouping.constants import scalar
 from qnnlint.qnn.partition import Partition
 from qnnlint.qnn.support.table import WITHOUT_FP16_SOC
 
@@ -69,7 +68,7 @@ def _is_only_fast(node: Node) -> bool:
     if node.op_type == "Concat":  # along the outermost axis it is a mere copy
         result = node.output()
         return math.prod(((result and result.static_shape) or ())[: int_attribute(node, "axis", 0)]) > 1
-    return node.op_type in _ONLY_FAST or (node.op_type == "Pow" and scalar(node.input(1)) == 2)
+    return node.op_type in _ONLY_FAST or (node.op_type == "Pow" and stored_scalar(node.input(1)) == 2)
 
 
 def _is_plain_at_first(node: Node) -> bool:

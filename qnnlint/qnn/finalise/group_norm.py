@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from qnnlint.model.graph import Graph, Node, Tensor
+from qnnlint.model.values import is_initializer
 from qnnlint.ort.simplify.transposes.perms import channels_first, perm_of
 from qnnlint.ort.verdict import Failure, Refusal
-from qnnlint.qnn.grouping.constants import is_initializer
 from qnnlint.qnn.partition import Partition
 
 _NO_BIAS = Refusal(

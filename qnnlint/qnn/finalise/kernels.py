@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from qnnlint.model.values import stored_scalar
 from qnnlint.ort.verdict import Failure, Refusal
-from qnnlint.qnn.grouping.constants import scalar
 from qnnlint.qnn.partition import Partition
 from qnnlint.qnn.unit import Unit
 
@@ -73,7 +73,7 @@ def _is_scalar_affine(partition: Partition, add: Unit) -> bool:
         return False
     mul = partition.producer(data.tensor, "Mul")
     constants = (mul.input(1) if mul else None, add.node.input(1))
-    return all(each is not None and scalar(each) is not None and (each.rank or 0) < 5 for each in constants)
+    return all(each is not None and stored_scalar(each) is not None and (each.rank or 0) < 5 for each in constants)
 
 
 def _grows_to_five_axes(gather: Unit) -> bool:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from qnnlint.model.graph import Node
+from qnnlint.model.values import is_initializer
 from qnnlint.ort.verdict import Failure, Refusal
-from qnnlint.qnn.grouping.constants import is_initializer
 from qnnlint.qnn.partition import Partition
 
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")

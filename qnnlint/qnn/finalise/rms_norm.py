@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.model.values import listed
+from qnnlint.model.values import is_initializer, listed, stored_scalar
 from qnnlint.ort.verdict import Failure, Refusal
-from qnnlint.qnn.grouping.constants import is_initializer, scalar
 from qnnlint.qnn.partition import Partition
 
 _GAMMA_FIRST = Refusal(
@@ -44,6 +43,6 @@ def _normalised(partition: Partition, reciprocal: Node) -> Tensor | None:
         line.append(earlier)
     add, mean, square = line[2:]
     x = square.input(0)
-    if x is None or x.dtype != "float32" or scalar(square.input(1)) != 2 or scalar(add.input(1)) is None:
+    if x is None or x.dtype != "float32" or stored_scalar(square.input(1)) != 2 or stored_scalar(add.input(1)) is None:
         return None
     return x if listed(mean, "axes", 1) in ([-1], [(x.rank or 0) - 1]) else None

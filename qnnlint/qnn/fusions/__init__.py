@@ -5,10 +5,10 @@ Channel shuffle, Reshape-Gemm and Reshape-Transpose are left out: the provider t
 
 from collections.abc import Callable
 
+from qnnlint.ops.quantisation import DQ
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.fusions import converts, dynamic, gelu, hard_swish, lpbq, norms, rank6, softmax
 from qnnlint.qnn.fusions.pool import Fusion, Pool
-from qnnlint.qnn.grouping.qdq import DQ
 from qnnlint.qnn.unit import Unit
 
 Matcher = Callable[[Pool, Unit], Fusion | None]

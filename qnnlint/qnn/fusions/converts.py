@@ -1,9 +1,9 @@
 """A DQ or Cast followed by a Q: one conversion, with no float between them."""
 
 from qnnlint.model.dtypes import QUANTISED_RANGES
+from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.fusions.pool import Fusion, Pool
-from qnnlint.qnn.grouping.qdq import DQ, Q
 from qnnlint.qnn.unit import Operand, Unit
 
 _QUANTISED = frozenset({*QUANTISED_RANGES, "int4", "uint4"})

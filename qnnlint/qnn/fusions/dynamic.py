@@ -1,9 +1,9 @@
 """Dynamic quantisation, which the provider undoes: it runs the float op, with the weights dequantised."""
 
 from qnnlint.model.dtypes import DTYPE_CODES
+from qnnlint.ops.quantisation import DQ
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.fusions.pool import Fusion, Pool, made_up, other, reshaped, result, tensor_of
-from qnnlint.qnn.grouping.qdq import DQ
 from qnnlint.qnn.unit import Operand, Unit
 
 DQL = "DynamicQuantizeLinear"

@@ -1,9 +1,9 @@
 """Gelu, spelt out with Erf or Tanh. Erf has no builder of its own, so it runs only here."""
 
 from qnnlint.model.graph import Tensor
+from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.fusions.pool import Fusion, Pool, number, other, result, tensor_of
-from qnnlint.qnn.grouping.qdq import DQ, Q
 from qnnlint.qnn.unit import Operand, Unit
 
 _CAUSE = "not-a-gelu"

@@ -1,9 +1,9 @@
 """Low-power block quantisation: 4-bit weights in blocks, whose scales are themselves quantised per channel."""
 
 from qnnlint.model.dtypes import QUANTISED_RANGES
+from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.fusions.pool import Fusion, Pool, tensor_of
-from qnnlint.qnn.grouping.qdq import DQ, Q
 from qnnlint.qnn.unit import Operand, Unit
 
 _CAUSE = "lpbq"

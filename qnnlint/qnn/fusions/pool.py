@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from qnnlint.model.graph import Graph, Node, Shape, Tensor
+from qnnlint.model.values import stored_scalar
 from qnnlint.ort.verdict import Refusal
-from qnnlint.qnn.grouping.constants import scalar
 from qnnlint.qnn.judge import judge
 from qnnlint.qnn.unit import Operand, Unit
 from qnnlint.target import Target
@@ -112,7 +112,7 @@ def other(unit: Unit | None, tensor: Tensor | None) -> Operand | None:
 
 def number(operand: Operand | None) -> float | None:
     """The value of a float constant with one element."""
-    return scalar(operand.tensor) if operand is not None and operand.dtype in ("float32", "float16") else None
+    return stored_scalar(operand.tensor) if operand is not None and operand.dtype in ("float32", "float16") else None
 
 
 def reshaped(operand: Operand | None, shape: Shape) -> Operand | None:

@@ -1,9 +1,9 @@
 """Provider options that decide where an op runs, whatever the target supports."""
 
 from qnnlint.model.graph import Graph
+from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ort.verdict import AFFINITY, IO_OFFLOAD, Refusal
 from qnnlint.qnn.affinity import pinned_backend
-from qnnlint.qnn.grouping.qdq import DQ, Q
 from qnnlint.qnn.overrides import pinned_to_cpu
 from qnnlint.qnn.unit import Unit
 from qnnlint.target import Target

@@ -4,11 +4,9 @@ import numpy as np
 
 from qnnlint.model.dtypes import QUANTISED_RANGES
 from qnnlint.model.graph import Graph, Node, Tensor
-from qnnlint.qnn.grouping.constants import first_element
-from qnnlint.qnn.grouping.selectors import SELECTORS, Candidate
-from qnnlint.qnn.unit import Operand, Quantisation, Unit
-
-Q, DQ = "QuantizeLinear", "DequantizeLinear"
+from qnnlint.ops.quantisation import DQ, Q, Quantisation
+from qnnlint.qnn.grouping.selectors import SELECTORS, Candidate, first_element
+from qnnlint.qnn.unit import Operand, Unit
 
 _DOMAINS = ("", "com.microsoft", "com.ms.internal.nhwc", "ai.onnx.ml")
 
@@ -103,11 +101,7 @@ def operand(graph: Graph, tensor: Tensor | None, around: Node | None = None) -> 
     """A tensor as an operand, with the parameters of the Q or DQ `around` it."""
     if tensor is None:
         return None
-    quant = None
-    if around is not None and (scale := around.input(1)) is not None:
-        zero_point = around.input(2)
-        constant = scale.stored and (zero_point is None or zero_point.stored)  # it trusts a default that may be fed
-        quant = Quantisation(around, scale, zero_point, constant)
+    quant = Quantisation.of(around) if around else None
     at_edge = graph.is_input(tensor) or graph.is_output(tensor)
     return Operand(tensor, tensor.stored and not tensor.overridable, quant, at_edge)
 

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.qnn.grouping.constants import first_element
 from qnnlint.wording import listing
 
 
@@ -22,6 +21,14 @@ class Candidate(NamedTuple):
 Selector = Callable[[Candidate], str]
 
 _FLOAT_OUTPUT = "its output is not read by one QuantizeLinear alone"
+
+
+def first_element(tensor: Tensor | None) -> float | None:
+    """What the provider reads when it expects a scalar. It also trusts the default of an overridable initializer."""
+    if tensor is None or not tensor.stored or tensor.source is None or tensor.dtype == "string":
+        return None
+    values = tensor.source.load() if tensor.size == 1 else tensor.value()
+    return None if values is None or not values.size else float(values.flat[0].real)
 
 
 def _dtype(tensor: Tensor | None) -> str:

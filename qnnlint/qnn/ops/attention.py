@@ -1,9 +1,9 @@
 """Attention, GroupQueryAttention and RotaryEmbedding."""
 
+from qnnlint.model.values import int_attribute
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.support.kernels import require_kernel
-from qnnlint.qnn.support.nn_operands import dims, require_absent, require_positive
-from qnnlint.qnn.support.operands import integer
+from qnnlint.qnn.support.operands import dims, require_absent, require_positive
 from qnnlint.qnn.support.refusals import require_attribute, require_dtype, require_rank, wrong_attribute
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.unit import Unit
@@ -62,7 +62,7 @@ def attention(unit: Unit, target: Target) -> Refusal | None:
 
 @checks("GroupQueryAttention")
 def group_query_attention(unit: Unit, target: Target) -> Refusal | None:
-    window, cache = integer(unit, "local_window_size", -1), dims(unit.output(1))
+    window, cache = int_attribute(unit.node, "local_window_size", -1), dims(unit.output(1))
     if len(cache) != 4:
         return Refusal("output", "GroupQueryAttention has no present_key output of rank 4", "export it with its cache")
     if window != -1 and window < cache[2]:

@@ -2,11 +2,11 @@
 
 import math
 
+from qnnlint.ops.window import Window
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.support.gpu import known_broken
 from qnnlint.qnn.support.kernels import after_layout, refuse_without_fp16, require_operands, require_stored_scales
-from qnnlint.qnn.support.nn_operands import dims, integers
-from qnnlint.qnn.support.operands import integer
+from qnnlint.qnn.support.operands import dims
 from qnnlint.qnn.support.refusals import require_rank
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.weights import (
@@ -17,7 +17,7 @@ from qnnlint.qnn.support.weights import (
     require_matching_bias,
     require_whole_blocks,
 )
-from qnnlint.qnn.support.windows import Window, require_covered, require_known_padding, require_undilated, window_of
+from qnnlint.qnn.support.windows import require_covered, require_known_padding, require_undilated
 from qnnlint.qnn.unit import Operand, Unit
 from qnnlint.target import Target
 
@@ -35,7 +35,7 @@ def conv(unit: Unit, target: Target) -> Refusal | None:
     blocked = weight.rank == 4 and is_blocked(weight, 1)
     refusal = require_rank(unit, "input", unit.input(0), 3, 5) or require_known_padding(unit)
     if refusal is None and transposed:
-        refusal = require_undilated(unit, window_of(unit), _LARGER_KERNEL)
+        refusal = require_undilated(unit, Window.of(unit.node), _LARGER_KERNEL)
     if refusal is None and target.is_htp:
         refusal = (
             require_whole_blocks(unit, weight, 1) if blocked else require_channel_axis(unit, weight, int(transposed))
@@ -47,14 +47,14 @@ def conv(unit: Unit, target: Target) -> Refusal | None:
 
 def validate_conv(unit: Unit, target: Target, *, blocked: bool = False) -> Refusal | None:
     """What the provider finds once it builds the op."""
-    data, weight, window = unit.input(0), unit.input(1), window_of(unit)
-    group, filters, forward = integer(unit, "group", 1), dims(weight), unit.op_type != "ConvTranspose"
+    data, weight, window = unit.input(0), unit.input(1), Window.of(unit.node)
+    group, filters, forward = window.group, dims(weight), unit.op_type != "ConvTranspose"
     if data is None or weight is None:
         return None
     if forward and (refusal := _require_computable_padding(unit, window)):
         return refusal
-    depthwise = forward and len(window.sizes) < 3 and data.dims[1] == group == filters[0]
-    kernel = ("Conv depthwise" if depthwise else "Conv" if forward else "ConvTranspose") + _AXES[len(window.sizes)]
+    depthwise = forward and len(window.axes) < 3 and data.dims[1] == group == filters[0]
+    kernel = ("Conv depthwise" if depthwise else "Conv" if forward else "ConvTranspose") + _AXES[len(window.axes)]
     operands = {"weight": kernel_weight(unit, target, blocked=blocked), "bias": unit.input(2)}
     halves_one_axis = depthwise and window.strides in ((2,), (1, 2), (2, 1))
     refusal = require_operands(unit, target, kernel, data, operands)
@@ -68,13 +68,13 @@ def validate_conv(unit: Unit, target: Target, *, blocked: bool = False) -> Refus
         or (_require_depthwise_window if depthwise else _require_plane_window)(unit, data, window)
         or (refuse_without_fp16(unit, target, "by channel with stride 2 on one axis") if halves_one_axis else None)
         or (None if forward else _require_computed_end(unit, data, window) or _require_few_groups(unit, weight))
-        or (_require_volume_window(unit, window) if len(window.sizes) == 3 else None)
+        or (_require_volume_window(unit, window) if len(window.axes) == 3 else None)
     )
 
 
 def _require_computable_padding(unit: Unit, window: Window) -> Refusal | None:
     if window.same and window.dilated:
-        reason = f"{unit.op_type} has both dilations and auto_pad={unit.attribute('auto_pad')}"
+        reason = f"{unit.op_type} has both dilations and auto_pad={window.auto_pad}"
         return Refusal(
             "attribute", f"{reason}; accepted: explicit pads", "replace auto_pad with the pads it stands for"
         )
@@ -83,7 +83,7 @@ def _require_computable_padding(unit: Unit, window: Window) -> Refusal | None:
 
 def _require_pointwise(unit: Unit, weight: Operand, target: Target) -> Refusal | None:
     optimised = is_optimised(unit, weight, target)
-    fits = unit.op_type == "Conv" if optimised else integer(unit, "group", 1) == 1
+    fits = unit.op_type == "Conv" if optimised else Window.of(unit.node).group == 1
     if fits and weight.dims[2:] == (1, 1):
         return None
     reason = f"{unit.op_type}'s weight is blocked; accepted: blocks only in a 1x1 Conv of one group"
@@ -99,7 +99,13 @@ def _require_depthwise_window(unit: Unit, data: Operand, window: Window) -> Refu
     if window.dilated and window.strided and not (quantised and strides == window.dilations == (2, 2)):
         reason = f"depthwise {unit.op_type} has {_steps(window)}; accepted: either, but not both"
         return Refusal("attribute", reason, f"{_SLICE_AFTER}, or {_LARGER_KERNEL}")
-    if quantised and len(strides) == 2 and window.sizes[0] > 1 and max(strides) > 2 and strides not in ((3, 3), (4, 4)):
+    if (
+        quantised
+        and len(strides) == 2
+        and window.axes[0].size > 1
+        and max(strides) > 2
+        and strides not in ((3, 3), (4, 4))
+    ):
         reason = f"quantised depthwise {unit.op_type} with strides={list(strides)} validates and then fails to compile"
         accepted = "strides up to 2, [3, 3] or [4, 4]"
         return Refusal("attribute", f"{reason}; accepted: {accepted}", _SLICE_AFTER, effect="fails")
@@ -107,7 +113,7 @@ def _require_depthwise_window(unit: Unit, data: Operand, window: Window) -> Refu
 
 
 def _require_plane_window(unit: Unit, data: Operand, window: Window) -> Refusal | None:
-    wide = data.quant is not None and data.dtype.endswith("16") and len(window.sizes) == 2
+    wide = data.quant is not None and data.dtype.endswith("16") and len(window.axes) == 2
     if not (wide and window.dilated and window.strided) or window.strides == window.dilations == (4, 4):
         return None
     reason = f"16-bit {unit.op_type} with {_steps(window)} validates and then fails to compile"
@@ -120,17 +126,16 @@ def _require_computed_end(unit: Unit, data: Operand, window: Window) -> Refusal 
 
     Padding at the start, a depthwise weight, or stride 2 into very few channels each select another kernel.
     """
-    axes, narrow = len(window.sizes), data.quant is not None and data.dtype.endswith("8")
-    outward, inward = math.prod(dims(unit.input(1))[1:2]), data.dims[1] // max(integer(unit, "group", 1), 1)
-    padded = unit.attribute("output_shape") is None and any(integers(unit, "pads", 2 * axes, 0)[:axes])
-    few = window.strides == (2, 2) and (outward * integer(unit, "group", 1) == 1 if narrow else outward <= 4)
+    axes, narrow = len(window.axes), data.quant is not None and data.dtype.endswith("8")
+    outward, inward = math.prod(dims(unit.input(1))[1:2]), data.dims[1] // max(window.group, 1)
+    padded = unit.attribute("output_shape") is None and any(window.pads[:axes])
+    few = window.strides == (2, 2) and (outward * window.group == 1 if narrow else outward <= 4)
     if window.same or padded or inward == outward == 1 or few:
         return None
     tiles = (0, _TILE * (max(window.strides) <= 2), _TILE if narrow else _TILE // 2)[-axes:]
-    for axis, (tile, result) in enumerate(zip(tiles, dims(unit.output())[2:], strict=False)):
-        stride = window.strides[axis]
-        computed = _round_up((window.sizes[axis] - 1) * stride + window.kernel[axis], stride)
-        if tile and result > _round_up(computed, tile):
+    for axis, tile in zip(window.axes, tiles, strict=False):
+        computed = _round_up((axis.size - 1) * axis.stride + axis.kernel, axis.stride)
+        if tile and axis.outputs > _round_up(computed, tile):
             reason = "ConvTranspose's output_padding or output_shape reaches past its last computed tile"
             remedy = "leave it out, and extend the output with a Pad before the bias is added"
             return Refusal("attribute", f"{reason}, which validates and then fails to compile", remedy, effect="fails")
@@ -138,7 +143,11 @@ def _require_computed_end(unit: Unit, data: Operand, window: Window) -> Refusal 
 
 
 def _require_few_groups(unit: Unit, weight: Operand) -> Refusal | None:
-    if weight.quant is None or not weight.quant.per_channel or integer(unit, "group", 1) <= math.prod(weight.dims[1:2]):
+    if (
+        weight.quant is None
+        or not weight.quant.per_channel
+        or Window.of(unit.node).group <= math.prod(weight.dims[1:2])
+    ):
         return None
     reason = "ConvTranspose has a per-channel weight with fewer scales than groups, and fails to compile"
     return Refusal("quantisation", reason, "quantise this weight per tensor", effect="fails")

@@ -3,9 +3,10 @@
 import math
 from itertools import zip_longest
 
+from qnnlint.model.values import axis_of
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.support.measured import HIGH_RANK, high_rank_failure, measured
-from qnnlint.qnn.support.operands import axis_of, first, present, real_number, result
+from qnnlint.qnn.support.operands import first, present, real_number, result
 from qnnlint.qnn.support.refusals import (
     fatal,
     require_attribute,
@@ -115,6 +116,6 @@ def clip(unit: Unit, target: Target) -> Refusal | None:
 def softmax(unit: Unit, target: Target) -> Refusal | None:
     rank = first(unit).rank
     if unit.node.opset < 13:  # the input is first flattened at the axis
-        return measured(unit, target, rank=rank if rank >= TOP_RANK else axis_of(unit, 1) + 1)
-    last = axis_of(unit, -1) >= rank - 1
+        return measured(unit, target, rank=rank if rank >= TOP_RANK else axis_of(unit.node, 1) + 1)
+    last = axis_of(unit.node, -1) >= rank - 1
     return measured(unit, target, "" if last else f"{unit.op_type} on an inner axis")

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from qnnlint.model.values import axis_of
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.support.measured import HIGH_RANK, element_of, high_rank_failure, measured
-from qnnlint.qnn.support.operands import axis_of, first, present, result, same_zero_point
+from qnnlint.qnn.support.operands import first, present, result, same_zero_point
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, require_dtype, wrong_rank
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.unit import Operand, Unit
@@ -32,7 +33,7 @@ def _out_of_range(unit: Unit, sizes: tuple[int, ...]) -> Refusal | None:
 
 
 def _axis_size(unit: Unit) -> tuple[int, ...]:
-    axis = axis_of(unit, 0)
+    axis = axis_of(unit.node, 0)
     return first(unit).dims[axis : axis + 1]
 
 
@@ -60,7 +61,7 @@ def _int64_row(unit: Unit, target: Target) -> Refusal | None:
 @checks("Gather", "GatherElements")
 def gather(unit: Unit, target: Target) -> Refusal | None:
     data, indices = first(unit), unit.input(1)
-    on_first = axis_of(unit, 0) == 0 and (data.rank >= HIGH_RANK - 1 or (indices and indices.rank >= HIGH_RANK))
+    on_first = axis_of(unit.node, 0) == 0 and (data.rank >= HIGH_RANK - 1 or (indices and indices.rank >= HIGH_RANK))
     form = f"{unit.op_type} on axis 0" if on_first else ""
     # Gather widens its result again only if it has narrowed its data; int64 indices do not count.
     element = element_of(replace(unit, inputs=(data,)), data) if unit.op_type == "Gather" else ""

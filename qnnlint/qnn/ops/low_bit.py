@@ -1,9 +1,9 @@
 """Ops that carry their own packed, block-quantised weights."""
 
+from qnnlint.model.values import int_attribute
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.support.kernels import require_kernel
-from qnnlint.qnn.support.nn_operands import require_absent
-from qnnlint.qnn.support.operands import integer
+from qnnlint.qnn.support.operands import require_absent
 from qnnlint.qnn.support.refusals import (
     fatal,
     require_attribute,
@@ -25,7 +25,7 @@ _SYMMETRIC = "quantise symmetrically (MatMulNBitsQuantizer with is_symmetric=Tru
 
 @checks("MatMulNBits")
 def matmul_nbits(unit: Unit, target: Target) -> Refusal | None:
-    bits, data = integer(unit, "bits", 0), unit.input(0)
+    bits, data = int_attribute(unit.node, "bits", 0), unit.input(0)
     if data is None:
         return None
     refusal = _require_gpu_blocks(unit) if target.is_gpu else _require_htp_blocks(unit)
@@ -58,7 +58,7 @@ def _require_gpu_blocks(unit: Unit) -> Refusal | None:
 
 
 def _require_htp_blocks(unit: Unit) -> Refusal | None:
-    bits, block = integer(unit, "bits", 0), integer(unit, "block_size", 0)
+    bits, block = int_attribute(unit.node, "bits", 0), int_attribute(unit.node, "block_size", 0)
     if bits not in BLOCK_MULTIPLES:
         return wrong_attribute(unit, "bits", bits, "2, 4 or 8", "quantise with MatMulNBitsQuantizer(bits=4)")
     if block > 0 and block % BLOCK_MULTIPLES[bits] == 0:
@@ -67,7 +67,7 @@ def _require_htp_blocks(unit: Unit) -> Refusal | None:
 
 
 def _require_whole_blocks(unit: Unit) -> Refusal | None:
-    depth, block = integer(unit, "K", 0), integer(unit, "block_size", 1)
+    depth, block = int_attribute(unit.node, "K", 0), int_attribute(unit.node, "block_size", 1)
     if depth % block == 0:
         return None
     fits = next((size for size in (128, 64, 32, 16) if depth % size == 0), 0)
@@ -96,7 +96,7 @@ def gather_block_quantized(unit: Unit, target: Target) -> Refusal | None:
     if target.is_htp:
         remedy = "leave Gather out of op_types_to_quantize, so that the embedding table stays a plain Gather"
         return Refusal("backend", "GatherBlockQuantized is implemented only for the GPU", remedy)
-    block = integer(unit, "block_size", 128)
+    block = int_attribute(unit.node, "block_size", 128)
     if block < 16 or block & (block - 1):
         return wrong_attribute(unit, "block_size", block, "a power of two from 16", "quantise with block_size=32")
     return (

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from qnnlint.model.graph import Tensor
+from qnnlint.model.values import float_attribute, int_attribute
+from qnnlint.ops.quantisation import PER_CHANNEL
 from qnnlint.ort.verdict import Refusal
-from qnnlint.qnn.support.forms import PER_CHANNEL, granularity
+from qnnlint.qnn.support.forms import granularity
 from qnnlint.qnn.support.gpu import known_broken
 from qnnlint.qnn.support.kernels import require_kernel, require_operands
-from qnnlint.qnn.support.nn_operands import dims, number
-from qnnlint.qnn.support.operands import integer
+from qnnlint.qnn.support.operands import dims
 from qnnlint.qnn.support.refusals import require_attribute, require_rank
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.weights import is_blocked, is_optimised, kernel_weight, require_whole_blocks
@@ -97,7 +98,7 @@ def _gpu_broadcast(data: Operand, weight: Operand) -> Refusal | None:
 
 @checks("FusedMatMul")
 def fused_matmul(unit: Unit, target: Target) -> Refusal | None:
-    transposes = any(integer(unit, name, 0) for name in ("transA", "transB", "transBatchA", "transBatchB"))
+    transposes = any(int_attribute(unit.node, name, 0) for name in ("transA", "transB", "transBatchA", "transBatchB"))
     return (
         require_rank(unit, "input", unit.input(0), 2, _TOP_RANK)
         or require_rank(unit, "weight", unit.input(1), 2, _TOP_RANK)
@@ -108,10 +109,10 @@ def fused_matmul(unit: Unit, target: Target) -> Refusal | None:
 
 @checks("Gemm")
 def gemm(unit: Unit, target: Target) -> Refusal | None:
-    data, weight, beta = unit.input(0), unit.input(1), number(unit, "beta", 1.0)
+    data, weight, beta = unit.input(0), unit.input(1), float_attribute(unit.node, "beta", 1.0)
     if data is None or weight is None:
         return None
-    depth_axis = int(integer(unit, "transB", 0) != 0)
+    depth_axis = int(int_attribute(unit.node, "transB", 0) != 0)
     blocked, bias = is_blocked(weight, depth_axis), unit.input(2) if beta else None
     operands = {"weight": kernel_weight(unit, target, blocked=blocked), "bias": bias, "output": unit.output()}
     return (

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from qnnlint.model.graph import Node
+from qnnlint.model.values import int_attribute, listed
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.support.measured import HIGH_RANK, high_rank_failure, measured
-from qnnlint.qnn.support.operands import first, integer, listed, numbers, result, same_zero_point, shifts_zero_point
+from qnnlint.qnn.support.operands import first, result, same_zero_point, shifts_zero_point, values
 from qnnlint.qnn.support.refusals import either, require_attribute, require_constant
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.unit import Unit
@@ -16,7 +17,7 @@ _TAKE_PADDED_INDICES = ("Gather", "GatherElements", "GatherND", "ScatterElements
 
 @checks("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 def reshape(unit: Unit, target: Target) -> Refusal | None:
-    if integer(unit, "allowzero", 0) and 0 in numbers(unit.input(1)):
+    if int_attribute(unit.node, "allowzero", 0) and 0 in values(unit.input(1)):
         return Refusal("empty", "Reshape has allowzero=1 and a size of 0", "remove the empty tensor from the model")
     grows = first(unit).rank < result(unit).rank == HIGH_RANK and first(unit).dims[-1:] != result(unit).dims[-1:]
     subject = f"a {unit.op_type} that changes the zero point"
@@ -81,7 +82,7 @@ def pad(unit: Unit, target: Target) -> Refusal | None:
     )
     if refusal:
         return refusal
-    pads, mode = listed(unit, "pads", 1), unit.attribute("mode", "constant")
+    pads, mode = (listed(unit.node, "pads", 1) or []), unit.attribute("mode", "constant")
     if max(pads, default=0) < 0:
         return _run_as("Slice", unit, target)
     refusal = measured(unit, target, f"Pad in {mode} mode")
@@ -97,7 +98,7 @@ def _pad_amounts(unit: Unit) -> Refusal | None:
         return Refusal("operand", "Pad of quantised int16 takes no constant_value", remedy)
     if unit.attribute("mode") != "reflect":
         return None
-    pads = listed(unit, "pads", 1)
+    pads = listed(unit.node, "pads", 1) or []
     if any(amount < 0 for amount in pads):
         return Refusal("value", "Pad in reflect mode has a negative amount", "crop with a Slice of its own")
     if any(amount >= size > 0 for amount, size in zip(pads, data.dims * 2, strict=False)):

@@ -2,10 +2,10 @@
 
 import math
 
+from qnnlint.model.values import int_attribute
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.support.kernels import after_layout, require_kernel
-from qnnlint.qnn.support.nn_operands import dims, require_one_output, require_positive
-from qnnlint.qnn.support.operands import integer
+from qnnlint.qnn.support.operands import dims, require_one_output, require_positive
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, require_rank, wrong_attribute, wrong_dtype
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.unit import Operand, Unit
@@ -15,7 +15,7 @@ _STATISTICS = ("scale", "bias", "mean", "variance")
 
 
 def _require_last_axis(unit: Unit, target: Target) -> Refusal | None:
-    axis, rank = integer(unit, "axis", -1), len(dims(unit.input(0)))
+    axis, rank = int_attribute(unit.node, "axis", -1), len(dims(unit.input(0)))
     if target.is_gpu or axis in (-1, rank - 1):
         return None
     return wrong_attribute(unit, "axis", axis, "the last axis", "flatten the normalised axes into one with a Reshape")
@@ -57,7 +57,7 @@ def rms_norm(unit: Unit, target: Target) -> Refusal | None:
         or require_rank(unit, "input", data, 0, 4)
         or _require_last_axis(unit, target)
     )
-    if refusal is None and integer(unit, "axis", -1) in (-1, len(dims(data)) - 1) and _varies_by_row(scale):
+    if refusal is None and int_attribute(unit.node, "axis", -1) in (-1, len(dims(data)) - 1) and _varies_by_row(scale):
         refusal = _require_vector(unit, "scale", scale, dims(scale)[-1])
     return refusal or require_kernel(unit, target, "RMSNormalization", "scale") or _require_several_values(unit)
 
@@ -130,7 +130,7 @@ def lp_norm(unit: Unit, target: Target) -> Refusal | None:
 
 @checks("LRN")
 def local_response_norm(unit: Unit, target: Target) -> Refusal | None:
-    size = integer(unit, "size", 1)
+    size = int_attribute(unit.node, "size", 1)
     return (
         require_rank(unit, "input", unit.input(0), 3, 4)
         or (None if size % 2 else wrong_attribute(unit, "size", size, "an odd number", "retrain with an odd size"))

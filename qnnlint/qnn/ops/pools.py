@@ -2,13 +2,14 @@
 
 import math
 
+from qnnlint.model.values import sized_attribute
+from qnnlint.ops.window import Window
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.support.kernels import after_layout, refuse_without_fp16, require_kernel
-from qnnlint.qnn.support.nn_operands import dims, integers, require_one_output, require_positive
-from qnnlint.qnn.support.operands import integer
+from qnnlint.qnn.support.operands import dims, require_one_output, require_positive
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, require_dtype, require_rank
 from qnnlint.qnn.support.registry import checks
-from qnnlint.qnn.support.windows import require_covered, require_known_padding, require_undilated, window_of
+from qnnlint.qnn.support.windows import require_covered, require_known_padding, require_undilated
 from qnnlint.qnn.unit import Unit
 from qnnlint.target import Target
 
@@ -17,7 +18,7 @@ _UNDILATED = "take the strided slices that the dilation reads, and pool those"
 
 
 def _require_window(unit: Unit) -> Refusal | None:
-    return require_undilated(unit, window_of(unit), _UNDILATED) or require_known_padding(unit)
+    return require_undilated(unit, Window.of(unit.node), _UNDILATED) or require_known_padding(unit)
 
 
 def _validate(unit: Unit, target: Target, kernel: str) -> Refusal | None:
@@ -33,8 +34,8 @@ def _validate(unit: Unit, target: Target, kernel: str) -> Refusal | None:
 
 
 def _require_plain_kernel(unit: Unit, target: Target) -> Refusal | None:
-    window = window_of(unit)
-    if unit.op_type == "MaxPool" and window.only_skips:
+    window = Window.of(unit.node)
+    if unit.op_type == "MaxPool" and window.strided and set(window.kernel) == {1}:
         return refuse_without_fp16(unit, target, "with a kernel of 1 and a stride")
     batched = unit.op_type == "LpPool" and dims(unit.input(0))[0] > 1
     return refuse_without_fp16(unit, target, "of a batch") if batched else None
@@ -42,24 +43,24 @@ def _require_plain_kernel(unit: Unit, target: Target) -> Refusal | None:
 
 def _require_every_window(unit: Unit) -> Refusal | None:
     """From opset 22, `ceil_mode` drops a last window that starts in the padding. HTP still counts it."""
-    window = window_of(unit)
-    if window.same or not integer(unit, "ceil_mode", 0):
+    window = Window.of(unit.node)
+    if window.same or not window.ceil_mode:
         return None
-    axes = len(window.sizes)
-    pads = integers(unit, "pads", 2 * axes, 0)
-    spare = [window.sizes[n] + pads[n] + pads[n + axes] - window.kernel[n] for n in range(axes)]
-    counted = tuple(-(-room // stride) + 1 for room, stride in zip(spare, window.strides, strict=True))
-    if counted == dims(unit.output())[2:]:
+    if all(-(-(x.size + x.before + x.after - x.kernel) // x.stride) + 1 == x.outputs for x in window.axes):
         return None
     reason = f"{unit.op_type} with ceil_mode=1 drops a last window that starts beyond its input, and HTP keeps it"
     return Refusal("attribute", reason, "use ceil_mode=0, with end pads that give the same output size")
 
 
 def _require_computable_padding(unit: Unit) -> Refusal | None:
-    window, counts_padding = window_of(unit), unit.op_type == "LpPool" or integer(unit, "count_include_pad", 0)
-    if unit.op_type == "AveragePool" and not counts_padding and (len(window.kernel) == 1 or set(window.kernel) == {1}):
+    window = Window.of(unit.node)
+    if (
+        unit.op_type == "AveragePool"
+        and not window.counts_padding
+        and (len(window.kernel) == 1 or set(window.kernel) == {1})
+    ):
         return None
-    return require_covered(unit, window, "crashes" if counts_padding else "fails")
+    return require_covered(unit, window, "crashes" if window.counts_padding else "fails")
 
 
 @checks("MaxPool", "GlobalMaxPool")
@@ -100,7 +101,7 @@ def lp_pool(unit: Unit, target: Target) -> Refusal | None:
 
 @checks("MaxRoiPool")
 def max_roi_pool(unit: Unit, target: Target) -> Refusal | None:
-    bins = math.prod(dims(unit.input(1))[:1] + integers(unit, "pooled_shape", 2, 1))
+    bins = math.prod(dims(unit.input(1))[:1] + sized_attribute(unit.node, "pooled_shape", 2, 1))
     if bins > _MOST_ROI_BINS:
         reason = f"MaxRoiPool has {bins:,} bins over all its regions; accepted: up to {_MOST_ROI_BINS:,}"
         return Refusal("size", reason, "use RoiAlign, or pool fewer regions at once", "source")

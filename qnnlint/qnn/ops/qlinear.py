@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+from qnnlint.ops.quantisation import Quantisation
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.ops.convolution import validate_conv
 from qnnlint.qnn.ops.matrices import matmul
 from qnnlint.qnn.support.refusals import not_constant, require_constant, require_rank
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.windows import require_known_padding
-from qnnlint.qnn.unit import Operand, Quantisation, Unit
+from qnnlint.qnn.unit import Operand, Unit
 from qnnlint.target import Target
 
 _SCALES = {1: "input", 4: "weight", 6: "output"}  # by position; each is followed by its zero point
@@ -30,9 +31,7 @@ def _quantised(unit: Unit, operand: Operand | None, position: int) -> Operand | 
     if operand is None or scale is None:
         return None
     stored_zero = None if zero_point is None else zero_point.tensor
-    return replace(
-        operand, quant=Quantisation(replace(unit.node, attributes={"axis": 0}), scale.tensor, stored_zero, True)
-    )
+    return replace(operand, quant=Quantisation(replace(unit.node, attributes={"axis": 0}), scale.tensor, stored_zero))
 
 
 def _as_group(unit: Unit) -> Unit:

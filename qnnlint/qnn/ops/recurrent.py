@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+from qnnlint.ops.quantisation import PER_TENSOR
 from qnnlint.ort.verdict import Refusal
-from qnnlint.qnn.support.forms import OUTPUT, PER_TENSOR, granularity
+from qnnlint.qnn.support.forms import OUTPUT, granularity
 from qnnlint.qnn.support.kernels import require_kernel, require_operands
-from qnnlint.qnn.support.nn_operands import values
+from qnnlint.qnn.support.operands import values
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, wrong_attribute
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.unit import Operand, Unit

@@ -1,8 +1,9 @@
 """Reductions, ArgMax, TopK and CumSum."""
 
+from qnnlint.model.values import axis_of, int_attribute, listed
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.support.measured import HIGH_RANK, high_rank_failure, measured
-from qnnlint.qnn.support.operands import axis_of, first, integer, listed, result
+from qnnlint.qnn.support.operands import first, result
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, wrong_attribute
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.table import TOP_RANK
@@ -20,7 +21,9 @@ def reduce(unit: Unit, target: Target) -> Refusal | None:
     axes = unit.input(1)
     no_axes = axes is not None and axes.tensor.size == 0
     # Where the axes are omitted the provider reduces them all, which passes only if that changes nothing.
-    if integer(unit, "noop_with_empty_axes", 0) and (no_axes or (axes is None and first(unit).tensor.size != 1)):
+    if int_attribute(unit.node, "noop_with_empty_axes", 0) and (
+        no_axes or (axes is None and first(unit).tensor.size != 1)
+    ):
         return Refusal("attribute", f"{unit.op_type} has no axes and noop_with_empty_axes=1", "remove the node")
     # These two end in a Sqrt or Log, which takes one rank less than the steps before it.
     by_result = unit.op_type in ("ReduceL2", "ReduceLogSumExp") and first(unit).rank < TOP_RANK
@@ -35,7 +38,7 @@ def _extreme_at_high_rank(unit: Unit, target: Target) -> Refusal | None:
     data = first(unit)
     if unit.op_type not in _FIND_EXTREMES or data.rank != HIGH_RANK or target.is_gpu:
         return None
-    axes = {axis % HIGH_RANK for axis in listed(unit, "axes", 1)} or set(range(HIGH_RANK))
+    axes = {axis % HIGH_RANK for axis in (listed(unit.node, "axes", 1) or [])} or set(range(HIGH_RANK))
     if "float" in data.dtype and len(axes) > 1:
         reason = f"float {unit.op_type} at rank {HIGH_RANK} reduces {len(axes)} axes; accepted: 1"
         return Refusal("rank", reason, "reduce one axis at a time")
@@ -53,9 +56,9 @@ def arg_extreme(unit: Unit, target: Target) -> Refusal | None:
 
 @checks("TopK")
 def top_k(unit: Unit, target: Target) -> Refusal | None:
-    axis = integer(unit, "axis", -1)
+    axis = int_attribute(unit.node, "axis", -1)
     if axis < -1:
-        return wrong_attribute(unit, "axis", axis, "-1, or 0 and above", f"write it as axis={axis_of(unit, -1)}")
+        return wrong_attribute(unit, "axis", axis, "-1, or 0 and above", f"write it as axis={axis_of(unit.node, -1)}")
     return require_constant(unit, "k", unit.input(1)) or measured(unit, target)
 
 

@@ -1,14 +1,15 @@
 """Resize and Upsample."""
 
+from qnnlint.ops.resampling import DEFAULT_ROUNDING, DEFAULT_TRANSFORM, TRANSFORM, Resampling
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.support.kernels import after_layout, require_kernel
-from qnnlint.qnn.support.nn_operands import dims, values
+from qnnlint.qnn.support.operands import dims, values
 from qnnlint.qnn.support.refusals import either, require_attribute, require_constant, require_dtype, require_rank
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.unit import Unit
 from qnnlint.target import Target
 
-_COORDINATES, _TENSORFLOW = "coordinate_transformation_mode", "tf_half_pixel_for_nn"
+_TENSORFLOW = "tf_half_pixel_for_nn"
 _TRANSFORMS = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", _TENSORFLOW)
 _ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 _SCALE_TOLERANCE = 1e-5
@@ -37,14 +38,14 @@ def _roundings(transform: str, rank: int) -> tuple[str, ...]:
     return () if transform == "pytorch_half_pixel" else ("floor",)
 
 
-def _require_rounding(unit: Unit, transform: str, rank: int) -> Refusal | None:
-    rounding, accepted = unit.attribute("nearest_mode", _ROUNDINGS[0]), _roundings(transform, rank)
+def _require_rounding(transform: str, rounding: str, rank: int) -> Refusal | None:
+    accepted = _roundings(transform, rank)
     # The provider lets this one through to the validator.
     late = rank != 4 and transform == "align_corners" and rounding == "floor"
     if rounding in accepted:
         return None
     reason = f"nearest Resize of rank {rank} with {transform} has nearest_mode={rounding}"
-    remedy = f"use {_COORDINATES}=asymmetric with nearest_mode=floor, as PyTorch's nearest mode exports"
+    remedy = f"use {TRANSFORM}=asymmetric with nearest_mode=floor, as PyTorch's nearest mode exports"
     refusal = Refusal("attribute", f"{reason}; accepted: {either(accepted) or 'none'}", remedy)
     return after_layout(refusal) if late else refusal
 
@@ -60,27 +61,29 @@ def _require_exact_scales(unit: Unit) -> Refusal | None:
     return Refusal("operand", reason, "give the output's sizes instead of scales")
 
 
-def _require_tensorflow_form(unit: Unit, rank: int) -> Refusal | None:
-    if rank == 4 and unit.attribute("mode", "nearest") == "nearest" and unit.attribute("nearest_mode") == "floor":
+def _require_tensorflow_form(mode: str, rounding: str, rank: int) -> Refusal | None:
+    if (rank, mode, rounding) == (4, "nearest", "floor"):
         return None
     reason = f"Resize with {_TENSORFLOW} is accepted only at rank 4, in nearest mode with nearest_mode=floor"
-    return Refusal("attribute", reason, f"use {_COORDINATES}=half_pixel")
+    return Refusal("attribute", reason, f"use {TRANSFORM}=half_pixel")
 
 
 @checks("Resize")
 def resize(unit: Unit, target: Target) -> Refusal | None:
-    mode, transform = unit.attribute("mode", "nearest"), unit.attribute(_COORDINATES, "half_pixel")
+    _, mode, transform, rounding, legacy = Resampling.of(unit.node)
+    if legacy:  # the provider gives it the defaults of later opsets
+        transform, rounding = DEFAULT_TRANSFORM, DEFAULT_ROUNDING
     rank = len(dims(unit.input(0)))
     refusal = (
         require_attribute(unit, "antialias", 0, (0,), "export with antialias=False, or resize before the model")
         or require_attribute(unit, "mode", "nearest", ("nearest", "linear", "cubic"))
-        or require_attribute(unit, _COORDINATES, "half_pixel", _TRANSFORMS, "use half_pixel; crop with a Slice")
+        or require_attribute(unit, TRANSFORM, "half_pixel", _TRANSFORMS, "use half_pixel; crop with a Slice")
         or _require_spatial(unit, target)
     )
     if refusal is None and transform == _TENSORFLOW:
-        refusal = _require_tensorflow_form(unit, rank)
+        refusal = _require_tensorflow_form(mode, rounding, rank)
     elif refusal is None and mode == "nearest" and target.is_htp:
-        refusal = _require_rounding(unit, transform, rank)
+        refusal = _require_rounding(transform, rounding, rank)
     elif refusal is None and mode == "cubic":
         refusal = _require_exact_scales(unit)
     return refusal or after_layout(require_kernel(unit, target, _kernel(mode, rank)))
@@ -88,7 +91,7 @@ def resize(unit: Unit, target: Target) -> Refusal | None:
 
 @checks("Upsample")
 def upsample(unit: Unit, target: Target) -> Refusal | None:
-    mode = unit.attribute("mode", "nearest")
+    mode = Resampling.of(unit.node).mode
     nearest = target.is_htp and mode == "nearest"
     return (
         require_attribute(unit, "mode", "nearest", ("nearest", "linear", "cubic"))

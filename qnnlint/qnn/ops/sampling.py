@@ -2,9 +2,10 @@
 
 import math
 
+from qnnlint.model.values import float_attribute
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.support.kernels import after_layout, refuse_without_fp16, require_kernel
-from qnnlint.qnn.support.nn_operands import dims, number, values
+from qnnlint.qnn.support.operands import dims, values
 from qnnlint.qnn.support.refusals import fatal, require_attribute, require_constant, require_rank, wrong_attribute
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.table import WITHOUT_FP16_SOC
@@ -42,7 +43,7 @@ def grid_sample(unit: Unit, target: Target) -> Refusal | None:
 @checks("RoiAlign")
 def roi_align(unit: Unit, target: Target) -> Refusal | None:
     refusal = require_attribute(unit, "mode", "avg", ("avg",), "pool the regions with mode=avg")
-    if refusal is None and number(unit, "spatial_scale", 1.0) == 0:
+    if refusal is None and float_attribute(unit.node, "spatial_scale", 1.0) == 0:
         refusal = wrong_attribute(unit, "spatial_scale", 0, "any other value")
     return refusal or after_layout(require_kernel(unit, target, "RoiAlign", "rois"))
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
+from qnnlint.ops.quantisation import BLOCKED, PER_CHANNEL, PER_TENSOR
 from qnnlint.ort.verdict import Effect, Refusal
 from qnnlint.qnn.support import table
-from qnnlint.qnn.support.forms import BLOCKED, OUTPUT, PER_CHANNEL, PER_TENSOR, SYMMETRIC, Form
+from qnnlint.qnn.support.forms import OUTPUT, SYMMETRIC, Form
 from qnnlint.qnn.support.kernel_table import contents, row
 from qnnlint.qnn.support.measured import no_float
 from qnnlint.qnn.support.refusals import either

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from qnnlint.model.dtypes import DTYPE_BITS
+from qnnlint.ops.quantisation import PER_CHANNEL
 from qnnlint.qnn.unit import Operand
 
 SYMMETRIC, FROM_ZERO, ASYMMETRIC = "symmetric", "from-zero", "asymmetric"
-PER_TENSOR, PER_CHANNEL, BLOCKED = "per-tensor", "per-channel", "blocked"
 OUTPUT = "output"
 
 
@@ -49,10 +49,7 @@ def zero_point_kind(operand: Operand) -> str:
 
 
 def granularity(operand: Operand) -> str:
-    quant = operand.quant
-    if quant is None:
-        return ""
-    return PER_TENSOR if quant.scale.size == 1 else BLOCKED if quant.block_size else PER_CHANNEL
+    return operand.quant.granularity if operand.quant else ""
 
 
 def symmetric_form(operand: Operand) -> Form:

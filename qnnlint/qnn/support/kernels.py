@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
+from qnnlint.ops.quantisation import PER_CHANNEL, PER_TENSOR
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.support import table
 from qnnlint.qnn.support.explain import wrong_input, wrong_operand
-from qnnlint.qnn.support.forms import ASYMMETRIC, OUTPUT, PER_CHANNEL, PER_TENSOR, Form, symmetric_form, zero_point_kind
+from qnnlint.qnn.support.forms import ASYMMETRIC, OUTPUT, Form, symmetric_form, zero_point_kind
 from qnnlint.qnn.support.gpu_kernels import gpu_verdict
 from qnnlint.qnn.support.kernel_table import row
 from qnnlint.qnn.support.refusals import not_constant

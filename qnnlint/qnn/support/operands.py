@@ -1,10 +1,9 @@
-"""Reads operands and attributes that a faulty model may lack, or hold in the wrong type."""
+"""The operands of a unit, which a faulty model may lack, and conditions that many ops put on them."""
 
-from qnnlint.model.graph import Tensor
+from qnnlint.model.values import numbers
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.support.refusals import wrong_attribute
 from qnnlint.qnn.unit import Operand, Unit
-
-_MOST_NUMBERS = 64
 
 
 def first(unit: Unit) -> Operand:
@@ -23,35 +22,12 @@ def present(unit: Unit) -> list[Operand]:
     return [operand for operand in unit.inputs if operand is not None]
 
 
-def numbers(operand: Operand | None) -> list[float]:
-    """The elements of a small numeric constant; none if there is no such thing."""
-    if operand is None or not operand.constant or not ("int" in operand.dtype or "float" in operand.dtype):
-        return []
-    values = operand.tensor.value(_MOST_NUMBERS)
-    return [] if values is None else [float(value) for value in values.flat]
-
-
-def real_number(operand: Operand | None) -> float | None:
-    """The value that a one-element constant stands for, quantised or not."""
-    values = numbers(operand)
-    if operand is None or len(values) != 1:
-        return None
-    if operand.quant is None:
-        return values[0]
-    return (values[0] - _parameter(operand.quant.zero_point)) * _parameter(operand.quant.scale)
-
-
-def _parameter(tensor: Tensor | None) -> float:
-    values = [] if tensor is None else numbers(Operand(tensor, constant=True))
-    return values[0] if values else 0.0
-
-
 def shifts_zero_point(unit: Unit) -> bool:
     """Whether a QDQ group's result has another zero point than its data."""
     before, after = first(unit).quant, result(unit).quant
     if before is None or after is None or before.zero_point is after.zero_point:
         return False
-    return _parameter(before.zero_point) != _parameter(after.zero_point)
+    return (numbers(before.zero_point) or [0])[0] != (numbers(after.zero_point) or [0])[0]
 
 
 def same_zero_point(unit: Unit) -> Refusal | None:
@@ -61,27 +37,44 @@ def same_zero_point(unit: Unit) -> Refusal | None:
     return Refusal("encoding", reason, "give the output the input's scale and zero point")
 
 
-def integer(unit: Unit, name: str, default: int) -> int:
-    value = unit.attribute(name)
-    return value if isinstance(value, int) else default
-
-
-def listed(unit: Unit, name: str, position: int) -> list[int]:
-    """Integers that older opsets give as an attribute, and newer ones as an input."""
-    given = unit.attribute(name)
-    if isinstance(given, tuple):
-        return [value for value in given if isinstance(value, int)]
-    operand = unit.input(position)
-    return [int(value) for value in numbers(operand)] if operand and "int" in operand.dtype else []
-
-
-def axis_of(unit: Unit, default: int) -> int:
-    """The `axis` attribute, counted from the front of the first input."""
-    return integer(unit, "axis", default) % max(first(unit).rank, 1)
-
-
 def edge_float64(operand: Operand | None) -> Refusal | None:
     """For operands whose type the table does not cover."""
     if operand is None or operand.dtype != "float64" or not operand.at_edge:
         return None
     return Refusal("dtype", "the provider takes no float64 input or output of the model", "declare it as float32")
+
+
+def dims(operand: Operand | None) -> tuple[int, ...]:
+    """The shape as the provider sees it, which makes a scalar a vector. Empty for an omitted operand."""
+    return () if operand is None else operand.dims or (1,)
+
+
+def require_positive(unit: Unit, name: str, default: float) -> Refusal | None:
+    value = unit.attribute(name, default)
+    if not isinstance(value, int | float) or value > 0:
+        return None
+    return wrong_attribute(unit, name, f"{value:g}", "a value above 0", f"give {name} a small positive value")
+
+
+def require_one_output(unit: Unit, extras: str) -> Refusal | None:
+    if len(unit.outputs) < 2:
+        return None
+    reason = f"{unit.op_type} also outputs its {extras}; accepted: the first output alone"
+    return Refusal("output", reason, f"export it without the {extras}")
+
+
+def require_absent(unit: Unit, role: str, position: int, remedy: str) -> Refusal | None:
+    if unit.input(position) is None:
+        return None
+    return Refusal("operand", f"{unit.op_type} has the input {role}, which the provider does not implement", remedy)
+
+
+def values(operand: Operand | None) -> list[float]:
+    """The elements of a short initializer; none if the operand is omitted or computed."""
+    return numbers(operand.tensor) if operand is not None and operand.constant else []
+
+
+def real_number(operand: Operand | None) -> float | None:
+    """The value that an initializer of one element stands for, quantised or not."""
+    found = operand.real_values() if operand is not None and operand.constant and operand.tensor.size == 1 else None
+    return None if found is None else float(found[0])

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from qnnlint.model.dtypes import DTYPE_BITS
+from qnnlint.ops.quantisation import BLOCKED, PER_TENSOR
 from qnnlint.ort.verdict import Refusal
-from qnnlint.qnn.support.forms import BLOCKED, PER_TENSOR, SYMMETRIC, granularity, zero_point_kind
+from qnnlint.qnn.support.forms import SYMMETRIC, granularity, zero_point_kind
 from qnnlint.qnn.support.refusals import not_constant
 from qnnlint.qnn.unit import Operand, Unit
 from qnnlint.target import Target

@@ -9,8 +9,9 @@ import numpy as np
 
 from qnnlint.model.dtypes import DTYPE_BITS, FLOATS
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.ops.quantisation import FIXED_ENCODINGS, Encoding, encoding_of
+from qnnlint.ops.quantisation import Encoding, encoding_of
 from qnnlint.ops.traits import MOVES
+from qnnlint.qnn.ops.encodings import FIXED_ENCODINGS
 from qnnlint.rewrites.builder import Builder, dims, evaluate, operand, result, size, value
 from qnnlint.rewrites.edit import present, require
 from qnnlint.rewrites.families import activations

@@ -4,28 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from qnnlint.ops.ranges.constants import is_numeric
+from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.rules.shared.numbers import Numbers
 
 if TYPE_CHECKING:
-    from qnnlint.model.graph import Array, Node, Tensor
+    from qnnlint.model.graph import Node, Tensor
     from qnnlint.ops.quantisation import Encoding
     from qnnlint.qnn.unit import Unit
     from qnnlint.rules.rule import Context
 
-Q, DQ = "QuantizeLinear", "DequantizeLinear"
 QNN_CONFIG = "onnxruntime.quantization.execution_providers.qnn.get_qnn_qdq_config"
 ABSURD = 1e9  # no activation that is worth computing with is this large
-
-
-def reach(encoding: Encoding) -> float:
-    return max(encoding.high, -encoding.low)
-
-
-def span(encoding: Encoding) -> float:
-    return encoding.high - encoding.low
 
 
 def encoding_before(ctx: Context, tensor: Tensor | None) -> Encoding | None:
@@ -42,9 +31,3 @@ def quantiser_of(ctx: Context, tensor: Tensor | None) -> Node | None:
 def qdq_groups(ctx: Context, *op_types: str) -> list[Unit]:
     """The quantised ops of these types on the target."""
     return [unit for unit in ctx.shared(Numbers).units if unit.is_qdq_group and unit.op_type in op_types]
-
-
-def floats(tensor: Tensor | None) -> Array | None:
-    """The elements of a constant, in a row."""
-    value = tensor.value() if tensor is not None and is_numeric(tensor) else None
-    return None if value is None or not value.size else value.astype(np.float64).reshape(-1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from qnnlint.ops.ranges.constants import scalar
+from qnnlint.model.values import scalar
 from qnnlint.rules.shared.numbers import Numbers, real_readers
 
 if TYPE_CHECKING:

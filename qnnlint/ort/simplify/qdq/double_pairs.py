@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from qnnlint.model.dtypes import QUANTISED_RANGES
 from qnnlint.model.graph import Node
-from qnnlint.model.values import scalar
+from qnnlint.model.values import stored_scalar
+from qnnlint.ops.quantisation import Q, is_dq, is_per_tensor, is_q
 from qnnlint.ort.simplify.editor import Editor
-from qnnlint.ort.simplify.qdq.encoding import Q, is_dq, is_per_tensor, is_q
 
 Encoding = tuple[str, float, float]  # type, scale, zero point
 
@@ -29,7 +29,7 @@ def _encoding(node: Node) -> Encoding | None:
     scale, zero = node.input(1), node.input(2)
     if scale is None or zero is None or zero.dtype not in QUANTISED_RANGES or not is_per_tensor(node):
         return None
-    step, zero_point = scalar(scale), scalar(zero)
+    step, zero_point = stored_scalar(scale), stored_scalar(zero)
     return None if step is None or zero_point is None else (zero.dtype, step, zero_point)
 
 

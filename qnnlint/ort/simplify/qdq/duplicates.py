@@ -1,7 +1,7 @@
 """Gives every reader of a DQ its own copy, so that each can form a QDQ group."""
 
+from qnnlint.ops.quantisation import DQ, is_dq
 from qnnlint.ort.simplify.editor import Editor
-from qnnlint.ort.simplify.qdq.encoding import DQ, is_dq
 
 
 def duplicate_dq(editor: Editor) -> None:

@@ -2,8 +2,8 @@
 
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.model.values import is_initializer
+from qnnlint.ops.quantisation import DQ, Q, is_dq, is_per_tensor, is_q
 from qnnlint.ort.simplify.editor import Editor
-from qnnlint.ort.simplify.qdq.encoding import DQ, Q, is_dq, is_per_tensor, is_q
 from qnnlint.ort.verdict import Failure, Refusal
 
 _MOVERS = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")

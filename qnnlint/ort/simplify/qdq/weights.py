@@ -10,8 +10,8 @@ import numpy as np
 from qnnlint.model.dtypes import DTYPE_CODES
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.model.values import int_attribute, is_initializer
+from qnnlint.ops.quantisation import DQ, is_dq, is_q, is_scalar
 from qnnlint.ort.simplify.editor import Editor
-from qnnlint.ort.simplify.qdq.encoding import DQ, is_dq, is_q, is_scalar
 from qnnlint.ort.verdict import Failure, Refusal
 
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from qnnlint.model.dtypes import QUANTISED_RANGES
-from qnnlint.model.values import scalar
+from qnnlint.model.values import stored_scalar
+from qnnlint.ops.quantisation import DQ, is_dq, is_q
 from qnnlint.ort.simplify.editor import Editor
-from qnnlint.ort.simplify.qdq.encoding import DQ, is_dq, is_q
 
 
 def add_where_dummy_dq(editor: Editor) -> None:
@@ -15,7 +15,7 @@ def add_where_dummy_dq(editor: Editor) -> None:
         q = editor.sole_consumer(where.output())
         if plain is None or plain.shape != () or plain.dtype != "float32" or not is_dq(dq) or not is_q(q):
             continue
-        value, zero, result = scalar(plain), dq.input(2), q.output()
+        value, zero, result = stored_scalar(plain), dq.input(2), q.output()
         if value is None or zero is None or result is None or result.dtype != zero.dtype:
             continue
         if zero.dtype in QUANTISED_RANGES:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from qnnlint.model.dtypes import INTEGERS
-from qnnlint.ops.ranges.constants import scalar
+from qnnlint.model.values import scalar
 from qnnlint.rules.shared.miscomputations.miscomputation import (
     Check,
     Miscomputation,

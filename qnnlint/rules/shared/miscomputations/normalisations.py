@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from qnnlint.model.values import float_attribute, floats
 from qnnlint.ops.quantisation import encoding_of
-from qnnlint.ops.ranges.elementwise import number
 from qnnlint.rules.shared.miscomputations.miscomputation import Check, Miscomputation, input_dims
-from qnnlint.rules.shared.quantised import floats
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array, Graph
@@ -37,7 +36,7 @@ def _batch_norm(unit: Unit, _: Graph) -> Miscomputation | None:
         return None
     gamma, beta, mean, variance = found
     with np.errstate(all="ignore"):
-        bias = beta - mean * gamma / np.sqrt(variance + number(unit.node, "epsilon", 1e-5))
+        bias = beta - mean * gamma / np.sqrt(variance + float_attribute(unit.node, "epsilon", 1e-5))
         scale = np.float32(abs(bias).max()) / np.float32(_INT32_MAX)
         if not bias.max() > 1e-4 or not bias.max() / np.float64(scale) >= _INT32_MAX + 0.5:
             return None
@@ -62,7 +61,7 @@ def _rms_norm(unit: Unit, _: Graph) -> Miscomputation | None:
 
 def _log_softmax(unit: Unit, _: Graph) -> Miscomputation | None:
     data = input_dims(unit)
-    axis = int(number(unit.node, "axis", -1 if unit.node.opset >= 13 else 1)) % max(len(data), 1)
+    axis = int(float_attribute(unit.node, "axis", -1 if unit.node.opset >= 13 else 1)) % max(len(data), 1)
     if unit.is_qdq_group or not data or set(data[axis : axis + 1 if unit.node.opset >= 13 else None]) != {1}:
         return None
     return Miscomputation(

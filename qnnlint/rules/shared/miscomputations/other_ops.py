@@ -6,9 +6,9 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from qnnlint.model.dtypes import FLOATS
-from qnnlint.ops.quantisation import encoding_of
-from qnnlint.ops.ranges.constants import scalar
-from qnnlint.ops.ranges.elementwise import ELEMENTWISE, number
+from qnnlint.model.values import float_attribute, floats, scalar
+from qnnlint.ops.quantisation import DQ, Q, encoding_of
+from qnnlint.ops.ranges.elementwise import ELEMENTWISE
 from qnnlint.ops.ranges.range import FP16_MAX
 from qnnlint.rules.shared.miscomputations.miscomputation import (
     Check,
@@ -17,7 +17,6 @@ from qnnlint.rules.shared.miscomputations.miscomputation import (
     input_dtype,
     result_dims,
 )
-from qnnlint.rules.shared.quantised import DQ, Q, floats
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Graph, Tensor
@@ -177,7 +176,7 @@ def _absorbed_clip(unit: Unit, graph: Graph) -> Miscomputation | None:
 
 
 def _clip(unit: Unit, graph: Graph) -> Miscomputation | None:
-    if number(unit.node, "min", -inf) < -FP16_MAX and number(unit.node, "max", inf) > FP16_MAX:
+    if float_attribute(unit.node, "min", -inf) < -FP16_MAX and float_attribute(unit.node, "max", inf) > FP16_MAX:
         return _absorbed_clip(unit, graph)
     return Miscomputation(
         "attributes",

@@ -97,7 +97,7 @@ class Baseline:
     @classmethod
     def read(cls, path: Path) -> Baseline:
         try:
-            data = json.loads(read_text(path, _MOST_BYTES))
+            data = json.loads(read_text(path, _MOST_BYTES, role=None))
         except json.JSONDecodeError as error:
             raise UsageError(f"{path}:{error.lineno}: not a valid baseline: {error.msg}") from None
         except RecursionError:

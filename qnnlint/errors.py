@@ -11,3 +11,10 @@ class UsageError(QnnlintError, ValueError):
 
 class ModelError(QnnlintError):
     """A file is not a readable ONNX model."""
+
+
+def os_reason(error: OSError) -> str:
+    """`no such file`, `permission denied`."""
+    if isinstance(error, FileNotFoundError):
+        return "no such file"
+    return (error.strerror or str(error)).lower()

@@ -3,7 +3,8 @@
 import codecs
 from pathlib import Path
 
-from qnnlint.errors import UsageError
+from qnnlint.errors import UsageError, os_reason
+from qnnlint.files.guard import protect
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -27,8 +28,13 @@ def decode(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").removesuffix("\x1a")
 
 
-def read_text(path: Path, most: int = MAX_SETTINGS_BYTES) -> str:
-    """The text of a settings file; a `UsageError` names the file and why it cannot be read."""
+def read_text(path: Path, most: int = MAX_SETTINGS_BYTES, role: str | None = "a file that this run reads") -> str:
+    """The text of a settings file; a `UsageError` names the file and why it cannot be read.
+
+    No output may then replace the file, unless it has no `role`.
+    """
+    if role is not None:
+        protect(path, role)
     try:
         with path.open("rb") as file:
             data = file.read(most + 1)
@@ -37,10 +43,3 @@ def read_text(path: Path, most: int = MAX_SETTINGS_BYTES) -> str:
     if len(data) > most:
         raise UsageError(f"{path}: larger than the limit of {most >> 10:,} KB")
     return decode(data)
-
-
-def os_reason(error: OSError) -> str:
-    """`no such file`, `permission denied`."""
-    if isinstance(error, FileNotFoundError):
-        return "no such file"
-    return (error.strerror or str(error)).lower()

@@ -9,7 +9,9 @@ from typing import NoReturn
 
 from qnnlint.cli import console
 from qnnlint.cli.arguments import parse
+from qnnlint.cli.termination import unwinding_on_termination
 from qnnlint.errors import QnnlintError
+from qnnlint.requirements import require_onnx
 
 CLEAN, FINDINGS, NOT_CHECKED, INTERRUPTED = 0, 1, 2, 130
 
@@ -22,6 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             show(args)
             return CLEAN
+        require_onnx()
         from qnnlint.cli.lint_command import lint_paths
 
         outcome = lint_paths(args)
@@ -44,7 +47,8 @@ def run() -> NoReturn:
     gc.set_threshold(500_000, 50, 1000)  # a graph is many objects and no garbage
     outcome: list[int] = []
     atexit.register(_leave_at_once, outcome)  # registered first, so it runs after every other handler
-    outcome.append(main())
+    with unwinding_on_termination():
+        outcome.append(main())
     sys.exit(outcome[0])
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from qnnlint.baseline import Baseline
 from qnnlint.cli import console
 from qnnlint.cli.jobs import Job
-from qnnlint.cli.outputs import write_file
 from qnnlint.engine.repository import repository_root
+from qnnlint.files.writer import write_text
 from qnnlint.finding import Result
 from qnnlint.rules.registry import registry
 from qnnlint.wording import count
@@ -46,5 +46,5 @@ class Baselines:
                 else:
                     console.say(f"{path} has stale entries for {gone}, which no longer exists")
             if self._to_write:
-                write_file(path, baseline.to_text())
+                write_text(path, baseline.to_text())
                 console.say(f"wrote {count(len(baseline.entries()), 'finding')} to {path}")

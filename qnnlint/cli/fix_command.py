@@ -46,6 +46,11 @@ def check_arguments(args: argparse.Namespace, model_count: int, target_count: in
         raise UsageError(f"--fix needs {listing(missing)}: {remedy}")
 
 
+def output_for(path: Path, args: argparse.Namespace) -> Path:
+    output: Path = args.output_model or path.with_suffix(".qnn.onnx")
+    return output
+
+
 def fix_model(
     path: Path, target: Target, settings: Settings, args: argparse.Namespace, progress: Callable[[str], None]
 ) -> Result:
@@ -54,6 +59,5 @@ def fix_model(
 
     if path == Path("-") or (path.exists() and not path.is_file()):
         raise UsageError("--fix reads the model several times, so it needs a file rather than a pipe")
-    output = args.output_model or path.with_suffix(".qnn.onnx")
     choices = {"unsafe": args.unsafe_fixes, "overwrite": args.overwrite, "inputs": args.inputs or ()}
-    return fix_file(path, output, target, settings, progress=progress, **choices)
+    return fix_file(path, output_for(path, args), target, settings, progress=progress, **choices)

@@ -10,11 +10,10 @@ from qnnlint.cli import runtime_arguments
 from qnnlint.cli.flag_choices import choices_from
 from qnnlint.config.config_file import Config, ConfigFinder, read_config
 from qnnlint.config.settings import Settings
-from qnnlint.errors import UsageError
+from qnnlint.errors import UsageError, os_reason
 from qnnlint.model.suffixes import SEARCHED_SUFFIXES
 from qnnlint.rules.registry import registry
 from qnnlint.target import Target
-from qnnlint.text_file import os_reason
 
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__", "__MACOSX")
 

@@ -1,16 +1,22 @@
 """`qnnlint PATH...`: plan, lint, report."""
 
 import argparse
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from qnnlint.cli import console, fix_command
 from qnnlint.cli.baselines import Baselines
+from qnnlint.cli.destinations import check_destinations, writes_files
 from qnnlint.cli.jobs import Job, plan
-from qnnlint.cli.outputs import check_destinations, outputs_from, write_report
+from qnnlint.cli.outputs import Output, outputs_from, write_report
 from qnnlint.cli.workers import failed, run_jobs
 from qnnlint.config.values import whole_number
+from qnnlint.engine.analysis import internal_error
 from qnnlint.errors import QnnlintError
+from qnnlint.files.guard import guarding, is_guarding
 from qnnlint.finding import SEVERITY_ORDER, Result
 from qnnlint.report import Report
 from qnnlint.rules.registry import registry
@@ -23,13 +29,16 @@ class Outcome(NamedTuple):
 
 def lint_paths(args: argparse.Namespace) -> Outcome:
     outputs = outputs_from(args)
+    with guarding() if writes_files(args, outputs) else nullcontext():
+        return _lint_and_report(args, outputs)
+
+
+def _lint_and_report(args: argparse.Namespace, outputs: list[Output]) -> Outcome:
     processes = None if args.jobs is None else whole_number(args.jobs, "--jobs", least=1)
     jobs = plan(args, keep_detail=any(output.format == "html" for output in outputs))
     fix_command.check_arguments(args, len(jobs), max((len(job.targets) for job in jobs), default=1))
-    inputs = [*(job.path for job in jobs), args.compare, args.config, args.options_from]
-    check_destinations([args.write_baseline], inputs)
-    inputs += [args.write_baseline, *{job.baseline for job in jobs}]
-    check_destinations((output.path for output in outputs), inputs)
+    if is_guarding():
+        check_destinations(args, jobs, outputs)
     baselines = Baselines(jobs, args.write_baseline)
 
     status = console.Status()
@@ -43,11 +52,26 @@ def lint_paths(args: argparse.Namespace) -> Outcome:
     problems = dict.fromkeys(f"{result.path}: {problem.message}" for result in results for problem in result.errors)
     for problem in problems:
         console.error(problem)
-    baselines.finish(results)
     report = Report(results, {name: rule.info for name, rule in registry().rules.items()}, args.sarif_category)
-    for output in outputs:
-        write_report(report, output, args.color)
-    return Outcome(any(map(_fails, jobs, by_job)), bool(problems))
+    writes = [
+        partial(baselines.finish, results),
+        *(partial(write_report, report, each, args.color) for each in outputs),
+    ]
+    written = [_attempt(write) for write in writes]
+    return Outcome(any(map(_fails, jobs, by_job)), bool(problems) or not all(written))
+
+
+def _attempt(write: Callable[[], None]) -> bool:
+    """An output that cannot be written does not cost the others."""
+    try:
+        write()
+    except QnnlintError as error:
+        console.error(str(error))
+    except Exception as error:
+        console.error(internal_error("a report", error))
+    else:
+        return True
+    return False
 
 
 def _fix(job: Job, args: argparse.Namespace, status: console.Status) -> list[Result]:
@@ -57,6 +81,8 @@ def _fix(job: Job, args: argparse.Namespace, status: console.Status) -> list[Res
         return [fix_command.fix_model(Path(job.path), job.targets[0], job.settings, args, status.show)]
     except QnnlintError as error:
         return failed(job, str(error))
+    except Exception as error:
+        return failed(job, internal_error("--fix", error))
 
 
 def _fails(job: Job, results: list[Result]) -> bool:

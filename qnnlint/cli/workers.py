@@ -1,14 +1,16 @@
 """Runs the jobs, on several cores when that pays, and returns their results in order."""
 
 import os
-import signal
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import islice
 
 from qnnlint.cli.console import Status
 from qnnlint.cli.jobs import Job
 from qnnlint.engine import lint_targets
 from qnnlint.engine.analysis import Progress, no_progress
+from qnnlint.files.guard import Roles, guarding, is_guarding, take_over
 from qnnlint.finding import Problem, Result
 
 _MODELS_WORTH_A_PROCESS = 16
@@ -34,26 +36,32 @@ def _process_count(jobs: Sequence[Job], asked: int | None) -> int:
 
 def run_jobs(jobs: Sequence[Job], processes: int | None, status: Status) -> list[list[Result]]:
     processes = _process_count(jobs, processes)
-    results = []
-    for done in _in_processes(jobs, processes) if processes > 1 else (_lint(job, status.show) for job in jobs):
-        results.append(done)
-        if len(jobs) > 1:
-            status.show(f"linted {len(results):,} of {len(jobs):,} models")
-    return results
+    in_turn = ((position, _lint(job, status.show)) for position, job in enumerate(jobs))
+    results: dict[int, list[Result]] = {}
+    with closing(_in_processes(jobs, processes) if processes > 1 else in_turn) as finished:
+        for position, done in finished:
+            results[position] = done
+            if len(jobs) > 1:
+                status.show(f"linted {len(results):,} of {len(jobs):,} models")
+    return [results[position] for position in range(len(jobs))]
 
 
-def _in_processes(jobs: Sequence[Job], processes: int) -> Iterator[list[Result]]:
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
+def _in_processes(jobs: Sequence[Job], processes: int) -> Generator[tuple[int, list[Result]], None, None]:
+    from qnnlint.cli.process_pool import Death, run_in_processes
 
-    # A fork inherits the imports, so start-up is paid once. It is safe only on Linux.
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    pool = ProcessPoolExecutor(processes, context, _leave_interrupts_to_parent)
-    try:
-        yield from pool.map(_lint, jobs, chunksize=max(1, min(16, len(jobs) // (8 * processes))))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with closing(run_in_processes(partial(_lint_in_worker, guarded=is_guarding()), jobs, processes)) as answers:
+        for position, answer in answers:
+            if isinstance(answer, Death):
+                yield position, failed(jobs[position], f"the process that was linting it {answer}")
+            else:
+                take_over(answer[1])
+                yield position, answer[0]
 
 
-def _leave_interrupts_to_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _lint_in_worker(job: Job, *, guarded: bool) -> tuple[list[Result], Roles]:
+    """The results, and the files that were read for them."""
+    if not guarded:
+        return _lint(job), {}
+    with guarding() as roles:
+        known = len(roles)
+        return _lint(job), dict(islice(roles.items(), known, None))

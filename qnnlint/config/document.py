@@ -58,7 +58,7 @@ class Entry(NamedTuple):
 
 def read_document(path: Path) -> Entry | None:
     """The settings in a file. None for a `pyproject.toml` that has no `[tool.qnnlint]`."""
-    text = read_text(path, MAX_CONFIG_BYTES)
+    text = read_text(path, MAX_CONFIG_BYTES, "a configuration file")
     try:
         return _read_toml(path, text) if path.suffix.lower() == ".toml" else _read_yaml(path, text)
     except RecursionError:

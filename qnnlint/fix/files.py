@@ -12,6 +12,8 @@ import onnx
 import onnx_ir as ir
 
 from qnnlint.errors import QnnlintError, UsageError
+from qnnlint.files.guard import check_writable
+from qnnlint.files.writer import move_into_place
 from qnnlint.fix.sparse import densify
 from qnnlint.model.graph import ModelInfo
 from qnnlint.model.model_file import ModelFile
@@ -26,14 +28,10 @@ def data_path(output: Path) -> Path:
     return output.with_name(output.name + ".data")
 
 
-def refuse_to_harm(output: Path, info: ModelInfo, *, overwrite: bool, with_data: bool) -> None:
+def refuse_to_harm(output: Path, *, overwrite: bool, with_data: bool) -> None:
     """Raise unless the output, and its data file if it has one, may be written."""
-    inputs = [info.path, *(file.path for file in info.external_files.values())]
     for path in (output, data_path(output))[: 1 + with_data]:
-        if path.is_dir():
-            raise UsageError(f"cannot write {path}: it is a folder")
-        if path.exists() and any(other is not None and path.samefile(other) for other in inputs):
-            raise UsageError(f"will not write {path}: the model being fixed is stored there; choose another name")
+        check_writable(path)
         if path.exists() and not path.is_file():
             raise UsageError(f"cannot write {path}: it is not a regular file")
         if os.path.lexists(path) and not overwrite:
@@ -100,26 +98,18 @@ class Drafts:
         else:
             ir.save(ir.external_data.load_to_model(model), staged, file_format)
         with_data = with_data and data_path(staged).exists()
-        refuse_to_harm(output, info, overwrite=overwrite, with_data=with_data)
-        if with_data:
-            _move(data_path(staged), data_path(output))
-        _move(staged, output)
+        refuse_to_harm(output, overwrite=overwrite, with_data=with_data)
+        move_into_place(({data_path(output): data_path(staged)} if with_data else {}) | {output: staged})
         return data_path(output) if with_data else None
 
-    def publish_copy(self, source: Path, output: Path, info: ModelInfo, *, overwrite: bool) -> None:
+    def publish_copy(self, source: Path, output: Path, *, overwrite: bool) -> None:
         staged = shutil.copyfile(source, self._staging() / output.name)
-        refuse_to_harm(output, info, overwrite=overwrite, with_data=False)
-        _move(Path(staged), output)
+        refuse_to_harm(output, overwrite=overwrite, with_data=False)
+        move_into_place({output: staged})
 
     def _staging(self) -> Path:
         (self.folder / "output").mkdir(exist_ok=True)
         return self.folder / "output"
-
-
-def _move(staged: Path, final: Path) -> None:
-    with staged.open("r+b") as file:
-        os.fsync(file.fileno())
-    staged.replace(final)
 
 
 def _initializers(model: ir.Model) -> Iterator[ir.Value]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +11,10 @@ from typing import Any, cast
 
 from qnnlint.config.settings import Settings
 from qnnlint.engine import lint_model
-from qnnlint.engine.analysis import no_progress
-from qnnlint.errors import QnnlintError
+from qnnlint.engine.analysis import internal_error, no_progress
+from qnnlint.errors import QnnlintError, os_reason
+from qnnlint.files.guard import guarding
+from qnnlint.files.scratch import scratch_folder
 from qnnlint.finding import PlacementSummary, Problem, Result
 from qnnlint.fix.files import Drafts, refuse_to_harm
 from qnnlint.fix.loop import Fixer
@@ -28,9 +29,9 @@ from qnnlint.rewrites.edit import Change, Request
 from qnnlint.rewrites.pending import pending_in
 from qnnlint.schemas.fixes import FixReport
 from qnnlint.target import Target
-from qnnlint.text_file import os_reason
 
 
+@guarding()
 def fix_file(
     path: Path,
     output: Path,
@@ -59,6 +60,8 @@ def fix_file(
         return replace(before, errors=(*before.errors, Problem(str(error))))
     except OSError as error:
         return replace(before, errors=(*before.errors, Problem(f"cannot write {output}: {os_reason(error)}")))
+    except Exception as error:
+        return replace(before, errors=(*before.errors, Problem(internal_error("--fix", error))))
     after = lint_model(output, target, settings, progress)
     fixes |= {"before": _placement(before.placement), "after": _placement(after.placement)}
     return replace(after, fixes=cast("FixReport", fixes))
@@ -79,12 +82,11 @@ def _fix(
     graph = load_graph(file, target.dims)
     if graph.nodes_of("EPContext"):
         raise QnnlintError("cannot fix a compiled model; fix the model that it was compiled from")
-    refuse_to_harm(output, graph.info, overwrite=overwrite, with_data=bool(graph.info.external_files))
-    output.parent.mkdir(parents=True, exist_ok=True)
+    refuse_to_harm(output, overwrite=overwrite, with_data=bool(graph.info.external_files))
     # Beside the output, so that the last step is a rename, and large weights do not fill the system's scratch space.
-    with tempfile.TemporaryDirectory(prefix=".qnnlint-", dir=output.parent, ignore_cleanup_errors=True) as folder:
+    with scratch_folder(output.parent) as folder:
         progress("reading the weights")
-        drafts = Drafts(Path(folder).absolute())
+        drafts = Drafts(folder)
         first = drafts.take_in(file, graph.info)
         fixer = Fixer(first if file.text_format else path, first, drafts, target, settings, run, progress, inputs)
         fixer.fix(unsafe=unsafe)
@@ -98,7 +100,7 @@ def _fix(
         if fixer.applied or graph.info.external_files or file.text_format or output.suffix.lower() in TEXT_SUFFIXES:
             data = drafts.publish(fixer.current.path, output, graph.info, overwrite=overwrite)
         else:
-            drafts.publish_copy(path, output, graph.info, overwrite=overwrite)
+            drafts.publish_copy(path, output, overwrite=overwrite)
     return {"original": str(path), "output": str(output), "output_data": data and str(data), **fixes}
 
 

@@ -15,13 +15,15 @@ from typing import BinaryIO
 import onnx
 from google.protobuf.message import DecodeError
 
-from qnnlint.errors import ModelError
+from qnnlint.errors import ModelError, os_reason
+from qnnlint.files.guard import protect
 from qnnlint.model import wire
+from qnnlint.model.companions import protect_model
 from qnnlint.model.limits import MAX_NESTING, MAX_PIPED_BYTES, MAX_TEXT_BYTES
 from qnnlint.model.suffixes import TEXT_SUFFIXES
 from qnnlint.model.weights import Opener
 from qnnlint.model.wrong_files import HEAD_BYTES, identify
-from qnnlint.text_file import decode, os_reason
+from qnnlint.text_file import decode
 
 STANDARD_INPUT = Path("-")
 
@@ -71,7 +73,12 @@ def _open_path(path: Path) -> ModelFile:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode):
             return _open_stream(file, path.suffix)
-        model = _parse(file, status.st_size, path.suffix)
+        try:
+            model = _parse(file, status.st_size, path.suffix)
+        except ModelError:
+            protect(path, "a file to be linted")
+            raise
+    protect_model(path, model.proto)
     model.path = path
     if not model.text_format:
         absolute = path.absolute()

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path, PurePath
-from typing import IO
 
 import onnx
 
 from qnnlint.errors import QnnlintError
+from qnnlint.files.guard import check_writable
+from qnnlint.files.writer import Writer, write_files
 from qnnlint.model.graph import Graph
 from qnnlint.placement.placement import Placement
 from qnnlint.runtime_check.export import to_model
@@ -21,10 +21,8 @@ from qnnlint.runtime_check.observations import Artefact, Profile
 from qnnlint.runtime_check.profiling import read_profile
 from qnnlint.runtime_check.running import Job, Run, Runner
 from qnnlint.runtime_check.session_options import CONTEXT_ENABLE, CONTEXT_PATH, Options
-from qnnlint.runtime_check.staging import companion_files
 from qnnlint.target import Target
 
-Writer = Callable[[IO[bytes]], object]
 _PROFILE_SUFFIXES = (".csv", ".log", "_schematic.bin")
 
 
@@ -102,34 +100,15 @@ class Artefacts:
         return path if path.suffix.lower() == ".onnx" else path / f"{self._stem}_{kind}.onnx"
 
     def _require_free(self, path: Path) -> None:
-        if not os.path.lexists(path):
-            return
-        source = self._graph.info.path
-        own = [source, *(source.parent / name for name in companion_files(self._graph))] if source else []
-        if any(os.path.realpath(path) == os.path.realpath(file) for file in own):
-            raise QnnlintError(f"{path} is part of the model that is being checked")
-        if not self._runner.settings.overwrite:
+        check_writable(path)
+        if os.path.lexists(path) and not self._runner.settings.overwrite:
             raise QnnlintError(f"{path} exists; pass --overwrite to replace it")
 
     def _write(self, kind: str, writers: Mapping[Path, Writer]) -> None:
-        """No file takes its name until all are complete."""
         for path in writers:
             self._require_free(path)
-        drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.part") for path in writers}
-        try:
-            for path, write in writers.items():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with drafts[path].open("wb") as file:
-                    write(file)
-            for path, draft in drafts.items():
-                draft.replace(path)
-                self._saved.append(Artefact(kind, str(path), path.stat().st_size))
-        except OSError as error:
-            raise QnnlintError(f"cannot write {path}: {(error.strerror or str(error)).lower()}") from error
-        finally:
-            for draft in drafts.values():
-                with contextlib.suppress(OSError):
-                    draft.unlink()
+        write_files(writers)
+        self._saved.extend(Artefact(kind, str(path), path.stat().st_size) for path in writers)
 
 
 def _files_named_by(compiled: onnx.ModelProto) -> list[str]:

@@ -90,7 +90,7 @@ def test_the_input_is_never_the_output(workdir, output):
     before = contents(workdir)
     run = run_cli("model.onnx", "--fix", "--overwrite", "--output-model", output)
     assert run.code == 2
-    assert "the model being fixed is stored there" in run.err
+    assert re.search("will not write to .*: it is the (model|weights of) model.onnx", run.err)
     assert contents(workdir) == before
 
 

@@ -28,7 +28,9 @@ def test_a_context_that_was_not_written_is_a_problem(workdir):
     assert [path.name for path in workdir.iterdir()] == [".git"]
 
 
-@pytest.mark.parametrize(("name", "overwrite", "complaint"), [("old", False, "--overwrite"), ("net", True, "part of")])
+@pytest.mark.parametrize(
+    ("name", "overwrite", "complaint"), [("old", False, "--overwrite"), ("net", True, "the model")]
+)
 def test_no_file_is_lost(workdir, name, overwrite, complaint):
     source, old = save(conv(), "net.onnx"), save(conv(), "old.onnx")
     content = old.read_bytes()

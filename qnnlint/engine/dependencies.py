@@ -1,0 +1,28 @@
+"""Tells the guard of a run's files before any is read in earnest, since outputs are written as the run goes."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from qnnlint.errors import QnnlintError
+from qnnlint.files.guard import protect
+from qnnlint.model.model_file import open_model
+
+_Path = str | os.PathLike[str]
+_SAMPLE_SUFFIXES = (".npz", ".npy", ".pb")
+
+
+def protect_dependencies(models: Iterable[_Path | None], inputs: Iterable[_Path]) -> None:
+    """Protect the models with the files that they name, and the samples that `--inputs` gives."""
+    for model in filter(None, models):
+        if os.path.isfile(model):  # noqa: PTH113 - never raises; a pipe can be read only once
+            with suppress(QnnlintError):  # the lint will say why
+                open_model(model)
+    for given in map(str, inputs):
+        for path in filter(None, (given, given.partition("=")[2])):  # NAME=FILE
+            protect(path, "given to --inputs")
+            for folder, _, names in os.walk(path):
+                for name in names:
+                    if name.lower().endswith(_SAMPLE_SUFFIXES):
+                        protect(Path(folder, name), "given to --inputs")

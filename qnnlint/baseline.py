@@ -50,8 +50,8 @@ class Entry(NamedTuple):
         return self.path, self.target, self.soc
 
 
-def _model_of(result: Result) -> _Model:
-    return result.repository_path, result.target.name, result.target.soc
+def _model_of(result: Result, path: str) -> _Model:
+    return path, result.target.name, result.target.soc
 
 
 class Accepted:
@@ -109,9 +109,9 @@ class Baseline:
             raise UsageError(f"{path}: not a qnnlint baseline; make one with --write-baseline")
         return cls(_entry(item, f"{path}: finding {number}") for number, item in enumerate(data["findings"], 1))
 
-    def apply(self, result: Result, rules_run: Iterable[str]) -> Result:
-        """Hide the accepted findings, and list the entries that nothing matches any more."""
-        entries = self._by_model.get(_model_of(result), [])
+    def apply(self, result: Result, path: str, rules_run: Iterable[str]) -> Result:
+        """Hide the findings that are accepted for the model at `path`, and list the entries that nothing matches."""
+        entries = self._by_model.get(_model_of(result, path), [])
         accepted = Accepted(entries)
         new = tuple(finding for finding in result.findings if not accepted.covers(finding))
         live = {id(entry) for finding in result.findings for entry in accepted.touches(finding)}
@@ -123,11 +123,11 @@ class Baseline:
         )
         return replace(result, findings=new, baselined=len(result.findings) - len(new), stale_baseline=stale)
 
-    def record(self, result: Result, rules_run: Iterable[str]) -> None:
+    def record(self, result: Result, path: str, rules_run: Iterable[str]) -> None:
         """Accept a result's findings. Entries for other models, and for rules that did not run, stay."""
         if result.errors:
             return
-        model, checked = _model_of(result), set(rules_run)
+        model, checked = _model_of(result, path), set(rules_run)
         kept = [entry for entry in self._by_model.get(model, []) if entry.rule not in checked]
         found = [Entry.of(finding, model) for finding in result.findings if finding.rule not in _NEVER_BASELINED]
         self._by_model[model] = kept + found
@@ -135,6 +135,14 @@ class Baseline:
     def entries(self) -> list[Entry]:
         every = (entry for entries in self._by_model.values() for entry in entries)
         return sorted(every, key=lambda entry: (entry.model, entry.rule, entry.fingerprint))
+
+    def paths(self) -> set[str]:
+        return {path for path, _, _ in self._by_model}
+
+    def copy(self, path: str, new_path: str) -> None:
+        """Accept for the model at `new_path` what is accepted for `path`, on every target and chip."""
+        for model in [model for model in self._by_model if model[0] == path]:
+            self._by_model[new_path, model[1], model[2]] = [e._replace(path=new_path) for e in self._by_model[model]]
 
     def forget(self, path: str) -> None:
         self._by_model = {model: entries for model, entries in self._by_model.items() if model[0] != path}

@@ -1,7 +1,6 @@
 """Checks, before any work is done, that no output of the run would replace an input or another output."""
 
 import argparse
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -9,8 +8,9 @@ from qnnlint.cli.fix_command import output_for
 from qnnlint.cli.jobs import Job
 from qnnlint.cli.outputs import Output
 from qnnlint.engine.dependencies import protect_dependencies
+from qnnlint.engine.repository import is_model_file
 from qnnlint.errors import UsageError
-from qnnlint.files.guard import check_writable, identities, protect
+from qnnlint.files.guard import check_writable, identities, is_same_file, protect
 from qnnlint.files.writer import is_stream
 
 # A model that is no part of the run is not protected, but nobody means a report to have such a name.
@@ -32,7 +32,7 @@ def check_destinations(args: argparse.Namespace, jobs: Sequence[Job], outputs: S
             raise UsageError(f"will not write to {path}: that is the name of a model or of its weights")
     _refuse_clashes([*texts, *(_fixed_models(args, jobs) if args.fix else ())])
     for read in {job.baseline for job in jobs}:
-        if read is not None and not _is_same(read, args.write_baseline):
+        if read is not None and not is_same_file(read, args.write_baseline):
             protect(read, "the baseline")
     for path, _ in reports:
         if not is_stream(path):
@@ -41,7 +41,7 @@ def check_destinations(args: argparse.Namespace, jobs: Sequence[Job], outputs: S
 
 def _fixed_models(args: argparse.Namespace, jobs: Sequence[Job]) -> Iterator[tuple[Path, str]]:
     for job in jobs:
-        if not job.problem and os.path.isfile(job.path):  # noqa: PTH113 - never raises
+        if is_model_file(job.path):
             output = output_for(Path(job.path), args)
             yield output, f"the fixed {job.path}"
             yield output.with_name(f"{output.name}.data"), f"the weights of the fixed {job.path}"
@@ -54,7 +54,3 @@ def _refuse_clashes(destinations: Iterable[tuple[Path, str]]) -> None:
         if other := next((taken[name] for name in names if name in taken), None):
             raise UsageError(f"will not write to {path}: it would be both {other} and {role}")
         taken.update(dict.fromkeys(names, role))
-
-
-def _is_same(path: Path, other: Path | None) -> bool:
-    return other is not None and not set(identities(path)).isdisjoint(identities(other))

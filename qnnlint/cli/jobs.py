@@ -2,7 +2,8 @@
 
 import argparse
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from qnnlint.cli import runtime_arguments
 from qnnlint.cli.flag_choices import choices_from
 from qnnlint.config.config_file import Config, ConfigFinder, read_config
 from qnnlint.config.settings import Settings
+from qnnlint.engine.repository import is_model_file, is_piped, project_root
 from qnnlint.errors import UsageError, os_reason
 from qnnlint.model.suffixes import SEARCHED_SUFFIXES
 from qnnlint.rules.registry import registry
@@ -25,6 +27,8 @@ class Job(NamedTuple):
     baseline: Path | None
     compare_with: str | None
     problem: str = ""  # why there is nothing to lint at `path`
+    config_folder: Path | None = None
+    configured_baseline: Path | None = None  # `baseline` before the flags
 
 
 def plan(args: argparse.Namespace, *, keep_detail: bool) -> list[Job]:
@@ -36,20 +40,26 @@ def plan(args: argparse.Namespace, *, keep_detail: bool) -> list[Job]:
     for given in args.paths:
         found = _search(given) if os.path.isdir(given) else [(given, "")]  # noqa: PTH112 - never raises
         for path, problem in found:
-            is_pipe = path.startswith(("/dev/stdin", "/dev/fd/", "/proc/self/fd/"))  # it lies in no project's folder
-            config = config_for(Path("-" if is_pipe else path))
+            config = config_for(Path("-" if is_piped(path) else path))
             earlier_output = args.fix and path != given and path.lower().endswith(".qnn.onnx")
             if earlier_output or config.excludes(Path(path)):
                 continue
-            choices = config.choices_for(Path(path)).then(flags)
+            configured = config.choices_for(Path(path))
+            choices = configured.then(flags)
             settings = choices.make_settings(runtime, keep_detail=keep_detail)
             job = Job(path, choices.make_targets(Path(path)), settings, choices.baseline, args.compare, problem)
+            job = job._replace(config_folder=config.folder, configured_baseline=configured.baseline)
             jobs.setdefault(os.path.normpath(Path(path).absolute()), job)
     if args.compare is not None and args.fix:
         raise UsageError("--compare cannot be combined with --fix, which compares with its input already")
     if args.compare is not None and len(jobs) != 1:
         raise UsageError(f"--compare needs exactly one new model, not {len(jobs)}")
-    return list(jobs.values())
+    root = project_root(model_files(jobs.values()), filter(None, {job.config_folder for job in jobs.values()}))
+    return [job._replace(settings=replace(job.settings, root=root)) for job in jobs.values()]
+
+
+def model_files(jobs: Iterable[Job]) -> list[Path]:
+    return [Path(job.path) for job in jobs if is_model_file(job.path)]
 
 
 def _config_source(args: argparse.Namespace) -> Callable[[Path], Config]:

@@ -43,10 +43,10 @@ def _lint_and_report(args: argparse.Namespace, outputs: list[Output]) -> Outcome
 
     status = console.Status()
     try:
-        by_job = [_fix(job, args, status) for job in jobs] if args.fix else run_jobs(jobs, processes, status)
+        linted = [_fix(job, args, status) for job in jobs] if args.fix else run_jobs(jobs, processes, status)
     finally:
         status.clear()
-    by_job = [baselines.apply(job, results) for job, results in zip(jobs, by_job, strict=True)]
+    by_job = [baselines.apply(job, results) for job, results in zip(jobs, linted, strict=True)]
     results = [result for of_job in by_job for result in of_job]
 
     problems = dict.fromkeys(f"{result.path}: {problem.message}" for result in results for problem in result.errors)
@@ -54,7 +54,7 @@ def _lint_and_report(args: argparse.Namespace, outputs: list[Output]) -> Outcome
         console.error(problem)
     report = Report(results, {name: rule.info for name, rule in registry().rules.items()}, args.sarif_category)
     writes = [
-        partial(baselines.finish, results),
+        partial(baselines.finish, linted),
         *(partial(write_report, report, each, args.color) for each in outputs),
     ]
     written = [_attempt(write) for write in writes]

@@ -33,7 +33,7 @@ class Override(NamedTuple):
 
 
 class Config(NamedTuple):
-    folder: Path = Path()
+    folder: Path | None = None  # None: there is no file
     base: Choices = Choices()
     overrides: tuple[Override, ...] = ()
     exclude: tuple[re.Pattern[str], ...] = ()

@@ -8,6 +8,8 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from qnnlint.finding import RuleInfo
     from qnnlint.model.graph import Node
     from qnnlint.runtime_check.settings import RuntimeSettings
@@ -52,6 +54,7 @@ class Settings:
     min_compute_share: float | None = None
     runtime: RuntimeSettings | None = None
     keep_detail: bool = False  # for reports that draw the graph
+    root: Path | None = None  # of the project, which reports give paths from; None: found from the model
 
     def runs(self, rule: RuleInfo) -> bool:
         if rule.id in self.skip or ALL_RULES in self.skip:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -14,10 +15,12 @@ from qnnlint.config.choices import Choices
 from qnnlint.config.config_file import Config, read_config
 from qnnlint.engine import arguments
 from qnnlint.engine.arguments import read
+from qnnlint.engine.baseline_file import BaselineFile, baseline_root
 from qnnlint.engine.dependencies import protect_dependencies
+from qnnlint.engine.repository import is_model_file, project_root
 from qnnlint.engine.results import lint_targets
 from qnnlint.errors import UsageError
-from qnnlint.files.guard import guarding
+from qnnlint.files.guard import guarding, is_same_file
 from qnnlint.finding import Result
 from qnnlint.requirements import require_onnx
 from qnnlint.rules.registry import registry
@@ -90,8 +93,14 @@ def _lint(
     targets = choices.make_targets(path)
     if len(targets) > 1:
         raise UsageError(f"{config} names several targets or chips; choose one with target= and soc=")
-    settings = choices.make_settings(runtime)
-    baseline = None if choices.baseline is None else Baseline.read(choices.baseline)
+    files = [Path(model)] if isinstance(model, str) and is_model_file(model) else []
+    config_folders = [] if configured.folder is None else [configured.folder]
+    root = project_root(files, config_folders)
+    settings = replace(choices.make_settings(runtime), root=root)
+    baseline = None
+    if choices.baseline is not None:
+        naming = config_folders if is_same_file(choices.baseline, configured.choices_for(path).baseline) else []
+        baseline = BaselineFile(Baseline.read(choices.baseline), baseline_root(choices.baseline, naming, files, root))
     if runtime is not None:
         protect_dependencies([older if isinstance(older, str) else None, runtime.reference], runtime.inputs)
     result = next(lint_targets(model, targets, settings, compare_with=older))

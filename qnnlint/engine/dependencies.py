@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from qnnlint.engine.repository import is_model_file
 from qnnlint.errors import QnnlintError
 from qnnlint.files.guard import protect
 from qnnlint.model.model_file import open_model
@@ -16,7 +17,7 @@ _SAMPLE_SUFFIXES = (".npz", ".npy", ".pb")
 def protect_dependencies(models: Iterable[_Path | None], inputs: Iterable[_Path]) -> None:
     """Protect the models with the files that they name, and the samples that `--inputs` gives."""
     for model in filter(None, models):
-        if os.path.isfile(model):  # noqa: PTH113 - never raises; a pipe can be read only once
+        if is_model_file(str(model)):  # a pipe can be read only once
             with suppress(QnnlintError):  # the lint will say why
                 open_model(model)
     for given in map(str, inputs):

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from qnnlint.engine.identity import Places, common_module, fingerprint, in_any_layer
-from qnnlint.engine.repository import repository_root
+from qnnlint.engine.repository import project_root
 from qnnlint.engine.source_lines import SourceFinder
 from qnnlint.finding import SEVERITY_ORDER, Cost, Finding, RuleInfo, Source
 from qnnlint.model.graph import Node, Tensor
@@ -51,7 +51,8 @@ class FindingMaker:
 
     @cached_property
     def _sources(self) -> SourceFinder:
-        return SourceFinder(repository_root(self._context.graph.info.path))
+        model = self._context.graph.info.path
+        return SourceFinder(self._context.settings.root or project_root([model] if model else []))
 
     def _source(self, diagnostic: Diagnostic) -> Source | None:
         if diagnostic.whole_model or not diagnostic.nodes:

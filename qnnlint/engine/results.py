@@ -40,7 +40,7 @@ def lint_targets(
         try:
             source = source if isinstance(source, ModelFile) else open_model(source)
             if source.path is not None:
-                blank = replace(blank, repository_path=repository_path(source.path))
+                blank = replace(blank, repository_path=repository_path(source.path, settings.root))
             result, maker = _complete(blank, run_rules(source, target, settings, progress))
             yield result if compare_with is None else _compared(result, maker, compare_with, settings)
         except QnnlintError as error:

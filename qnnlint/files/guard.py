@@ -53,6 +53,10 @@ def identities(path: Path) -> Iterator[str | tuple[int, int]]:
             yield status.st_dev, status.st_ino
 
 
+def is_same_file(path: Path, other: Path | None) -> bool:
+    return other is not None and not set(identities(path)).isdisjoint(identities(other))
+
+
 def protect(path: str | os.PathLike[str], role: str) -> None:
     """Note a file that the run depends on. `role` completes "it is ...", as in `the weights of model.onnx`."""
     roles = _roles.get()

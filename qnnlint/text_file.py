@@ -1,30 +1,28 @@
 """Reads text as people's editors save it."""
 
 import codecs
+import json
 from pathlib import Path
+from typing import Any
 
 from qnnlint.errors import UsageError, os_reason
 from qnnlint.files.guard import protect
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 MAX_SETTINGS_BYTES = 16 << 20
+_AS_WINDOWS_1252 = "qnnlint.windows-1252"
+
+
+def _as_windows_1252(error: Any) -> tuple[str, int]:
+    return error.object[error.start :].decode("cp1252", "replace"), len(error.object)
+
+
+# Not a statistical detector such as charset-normalizer: on a file as short as a configuration it misreads valid UTF-8.
+codecs.register_error(_AS_WINDOWS_1252, _as_windows_1252)
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, UTF-16 or Windows-1252, with or without a byte order mark, and with any line ending."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and len(data) >= 2 and (data[0] == 0) != (data[1] == 0):
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252" if encoding == "utf-8" else encoding, errors="replace")
+    """UTF-8, UTF-16, UTF-32 or Windows-1252, with or without a byte order mark, and with any line ending."""
+    text = data.decode(json.detect_encoding(data), errors=_AS_WINDOWS_1252)
     return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").removesuffix("\x1a")
 
 

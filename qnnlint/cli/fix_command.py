@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -55,9 +56,13 @@ def fix_model(
     path: Path, target: Target, settings: Settings, args: argparse.Namespace, progress: Callable[[str], None]
 ) -> Result:
     """The result of the new model, with `fixes` set."""
+    from qnnlint.engine.repository import first_holding
     from qnnlint.fix import fix_file
 
     if path == Path("-") or (path.exists() and not path.is_file()):
         raise UsageError("--fix reads the model several times, so it needs a file rather than a pipe")
+    output = output_for(path, args)
+    if settings.root is not None and first_holding([settings.root], [output]) is None:
+        settings = replace(settings, root=None)  # the report is about the output, which lies in another project
     choices = {"unsafe": args.unsafe_fixes, "overwrite": args.overwrite, "inputs": args.inputs or ()}
-    return fix_file(path, output_for(path, args), target, settings, progress=progress, **choices)
+    return fix_file(path, output, target, settings, progress=progress, **choices)

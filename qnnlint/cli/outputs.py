@@ -33,3 +33,8 @@ def write_report(report: Report, output: Output, colour: str) -> None:
         console.out_styled(styled_lines(report))
     else:
         console.out(render(report, output.format))
+    if output.format == "sarif":
+        from qnnlint.report.sarif import omissions
+
+        for omission in omissions(report):
+            console.say(f"warning: {omission}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -11,24 +10,16 @@ from typing import NamedTuple
 from qnnlint.config import values
 from qnnlint.config.choices import Choices
 from qnnlint.config.document import Entry, read_document
-from qnnlint.config.keys import KEYS, ChoiceReader, each, keyed
+from qnnlint.config.keys import KEYS, ChoiceReader, keyed
+from qnnlint.config.patterns import Patterns
 from qnnlint.errors import UsageError
 
 CONFIG_VERSION = 1
 FILE_NAMES = ("qnnlint.yaml", "qnnlint.yml", ".qnnlint.yaml", ".qnnlint.yml", "pyproject.toml")
 
 
-def _glob(pattern: str) -> re.Pattern[str]:
-    """As in .gitignore: `*` stays in one folder, `**` does not, and a bare name matches at any depth."""
-    pattern = pattern.strip().replace("\\", "/").rstrip("/")
-    anchor = "" if "/" in pattern else "(?:.*/)?"
-    special = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    parts = re.split(r"(\*\*/|\*\*|\*|\?)", pattern.removeprefix("./").lstrip("/"))
-    return re.compile(anchor + "".join(special.get(part) or re.escape(part) for part in parts) + "(?:/.*)?", re.DOTALL)
-
-
 class Override(NamedTuple):
-    paths: tuple[re.Pattern[str], ...]
+    paths: Patterns
     choices: Choices
 
 
@@ -36,7 +27,7 @@ class Config(NamedTuple):
     folder: Path | None = None  # None: there is no file
     base: Choices = Choices()
     overrides: tuple[Override, ...] = ()
-    exclude: tuple[re.Pattern[str], ...] = ()
+    exclude: Patterns = Patterns()
 
     def choices_for(self, model: Path | None) -> Choices:
         choices = self.base
@@ -48,14 +39,14 @@ class Config(NamedTuple):
     def excludes(self, model: Path) -> bool:
         return self._matches(self.exclude, model)
 
-    def _matches(self, patterns: tuple[re.Pattern[str], ...], model: Path) -> bool:
-        if not patterns:
+    def _matches(self, patterns: Patterns, model: Path) -> bool:
+        if not patterns.compiled:
             return False
         try:
             relative = Path(os.path.relpath(model, self.folder)).as_posix()
         except ValueError:  # another drive
             relative = model.as_posix()
-        return any(pattern.fullmatch(relative) for pattern in patterns)
+        return patterns.match(relative)
 
 
 def read_config(path: Path, known_rules: Collection[str]) -> Config:
@@ -76,7 +67,7 @@ def _config(document: Entry, known_rules: Collection[str]) -> Config:
         folder,
         reader.read((key, entry) for key, entry in entries.items() if key in KEYS),
         tuple(_override(item, reader) for item in entries.get("overrides", nothing).items()),
-        each(entries.get("exclude", nothing), _glob),
+        Patterns.read(entries.get("exclude", nothing)),
     )
 
 
@@ -92,7 +83,7 @@ def _override(entry: Entry, reader: ChoiceReader) -> Override:
     entries = dict(keyed(entry, (*KEYS, "paths")))
     if "paths" not in entries:
         raise entry.error("an override needs `paths`")
-    return Override(each(entries.pop("paths"), _glob), reader.read(entries.items()))
+    return Override(Patterns.read(entries.pop("paths")), reader.read(entries.items()))
 
 
 class ConfigFinder:

@@ -1,6 +1,7 @@
 """Bounds on the work that a file can cause. All lie far above any real model."""
 
 MAX_NODES = 500_000  # after local functions are inlined
+MAX_ENTRIES = 2_500_000  # nodes, tensors, declared shapes and the like, together
 MAX_NESTING = 24  # subgraphs within subgraphs
 MAX_CALL_DEPTH = 64  # functions that call functions
 MAX_RANK = 64

@@ -7,7 +7,7 @@ import stat
 import sys
 import tempfile
 import weakref
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -88,22 +88,41 @@ def _open_path(path: Path) -> ModelFile:
 
 def _open_stream(stream: BinaryIO, suffix: str) -> ModelFile:
     """A pipe cannot seek, so it is copied to a nameless file, which lasts as long as anything can open it."""
-    held = tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        held = tempfile.TemporaryFile()  # noqa: SIM115
+    except OSError as error:
+        raise ModelError(f"cannot copy the piped model to a temporary file: {error.strerror}") from None
 
     def opener() -> nullcontext[BinaryIO]:
         return nullcontext(held)
 
-    weakref.finalize(opener, held.close)
-    held.write(head := stream.read(HEAD_BYTES))
+    def discard() -> None:
+        with suppress(OSError):  # closing tries once more to write what did not fit
+            held.close()
+
+    weakref.finalize(opener, discard)
+    _hold(held, head := stream.read(HEAD_BYTES))
     while head[:1] != b"\0" and (piece := stream.read(1 << 20)):  # no model starts with zeros, and they may never end
-        if held.write(piece) and held.tell() > MAX_PIPED_BYTES:
-            raise ModelError("more than protobuf's limit of 2 GB came down the pipe")
+        _hold(held, piece)
     size = held.tell()
     held.seek(0)
     model = _parse(held, size, suffix)
     if not model.text_format:
         model.open = opener
     return model
+
+
+def _hold(held: BinaryIO, piece: bytes) -> None:
+    try:
+        held.write(piece)
+        held.flush()
+    except OSError as error:
+        where = f"the temporary folder {tempfile.gettempdir()}"
+        raise ModelError(
+            f"cannot copy the piped model to {where}: {os_reason(error)}; free it, or set TMPDIR"
+        ) from None
+    if held.tell() > MAX_PIPED_BYTES:
+        raise ModelError("more than protobuf's limit of 2 GB came down the pipe")
 
 
 def _parse(file: BinaryIO, size: int, suffix: str) -> ModelFile:

@@ -3,13 +3,14 @@
 import re
 import warnings
 from bisect import bisect
+from itertools import islice
 
 import onnx
 import onnx.serialization
 
 from qnnlint.errors import ModelError
 from qnnlint.model.graph import Graph
-from qnnlint.model.limits import MAX_TEXT_NESTING
+from qnnlint.model.limits import MAX_NODES, MAX_TEXT_NESTING
 from qnnlint.model.suffixes import JSON, ONNX_TEXT, TEXT_PROTO
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
@@ -19,6 +20,12 @@ _OUTPUTS = {
     ONNX_TEXT: rf"(?m)(?:^|[{{)\]])[ \t]*+((?:{_NAME}?[ \t]*+,[ \t]*+)*+{_NAME})\s*=(?!>)",
     TEXT_PROTO: rf"\boutput\s*:\s*\[?\s*({_STRING})",
     JSON: rf'"output"\s*:\s*\[\s*({_STRING})',
+}
+# What each format writes once for each node.
+_NODE_MARKS = {
+    ONNX_TEXT: r"=\s*+[A-Za-z_][\w.:]*+\s*+[<(]",
+    TEXT_PROTO: r"op_type\s*+:",
+    JSON: r'"op(?:T|_t)ype"\s*+:',
 }
 
 
@@ -33,6 +40,7 @@ def guess_format(head: str) -> str | None:
 
 
 def parse(source: str, text_format: str) -> onnx.ModelProto:
+    _check_size(source, text_format)
     _check_nesting(source)
     try:
         with warnings.catch_warnings(action="ignore"):  # that ONNX's own syntax is experimental
@@ -41,6 +49,12 @@ def parse(source: str, text_format: str) -> onnx.ModelProto:
         said = error.args[0] if error.args else error
         reason = " ".join((said.decode(errors="replace") if isinstance(said, bytes) else str(said)).split())
         raise ModelError(f"not a valid model in {text_format} format: {reason[:200]}") from None
+
+
+def _check_size(source: str, text_format: str) -> None:
+    """Parsing too many nodes would already take the time and memory that the limit guards."""
+    if next(islice(re.finditer(_NODE_MARKS[text_format], source), MAX_NODES, None), None):
+        raise ModelError(f"the graph has more than the limit of {MAX_NODES:,} nodes")
 
 
 def _check_nesting(source: str) -> None:

@@ -7,6 +7,7 @@ import io
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -25,6 +26,8 @@ _LEAST_PATIENCE, _MOST_PATIENCE = 5.0, 60.0  # seconds of silence from the netwo
 _LOCAL_PATIENCE = 60.0
 _KILL_SECONDS = 1.5  # the supervisor's time to end a worker and say so
 _SSH_FAILED = 255
+_NO_ROOM = re.compile("No space left on device|Disk quota exceeded|File too large|not enough space on the disk")
+_PROBE_BYTES = 1 << 16
 
 
 class HostError(QnnlintError):
@@ -84,6 +87,7 @@ class Host:
             self._write(source.read(min(CHUNK_BYTES, size - start)))
         # Megabytes may still be on their way, in ssh's buffers.
         if error := self._receive(_MOST_PATIENCE if size > CHUNK_BYTES else self._patience)["error"]:
+            self._refuse_if_full(error)
             raise HostError(f"cannot store a file on {self.remote or 'this machine'}: {error}")
         return self.path(name)
 
@@ -107,7 +111,17 @@ class Host:
         event: dict[str, Any] = {}
         while "ending" not in event:
             event = self._receive(min(timeout, timeout if limit is None else limit) + self._patience)
+            self._refuse_if_full(event.get("message", ""))
+            if "ending" in event:
+                # With no room a worker cannot even say what stopped it, and would be taken to have crashed.
+                self.put("probe", os.urandom(_PROBE_BYTES))
             yield event
+
+    def _refuse_if_full(self, complaint: str) -> None:
+        """A full disk is the machine's fault, and must not become a finding about the model."""
+        if found := _NO_ROOM.search(complaint):
+            where = f"on {self.remote}" if self.remote else tempfile.gettempdir()
+            raise HostError(f"no room in the temporary folder {where}: {found[0].lower()}; free it, or set TMPDIR")
 
     def close(self) -> None:
         """The end of its input tells the supervisor to kill its worker and remove its folder."""
@@ -149,6 +163,7 @@ class Host:
             self._process.wait(_KILL_SECONDS)
         self._complaints.seek(0)
         lines = self._complaints.read().decode(errors="replace").strip().splitlines()
+        self._refuse_if_full(" ".join(lines))
         said = "; ".join(line.strip() for line in lines[-2:]) or f"exit code {self.exit_code}"
         verb = "lost" if self._folder else "cannot start the check on"
         return f"{verb} {self.remote}: {said}" if self.remote else f"the child process ended: {said}"

@@ -51,6 +51,8 @@ class RuleInfo:
     targets: tuple[str, ...] = (HTP, GPU)
     default: bool = True  # False: runs only when selected
     since: str = "0.1.0"
+    # The permanent id of each kind of finding, with a summary. A rule with one kind needs none: its own id serves.
+    causes: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def needs_runtime(self) -> bool:
@@ -106,6 +108,8 @@ class Finding:
     line: int | None = None
     """The line, in a model in a text format."""
     cost: Cost | None = None
+    cause: str = field(default="", kw_only=True)
+    """A permanent id for the finding's kind within its rule, which `ignore` and `--explain` accept."""
     # What baselines match on. Not public.
     key: str = field(default="", repr=False, compare=False, metadata=NOT_IN_JSON)
     places: tuple[str, ...] = field(default=(), repr=False, compare=False, metadata=NOT_IN_JSON)

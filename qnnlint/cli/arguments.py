@@ -58,7 +58,7 @@ def _rules(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("rules").add_argument
     add("--select", action="append", metavar="RULES", help="run only these rules (comma-separated, or all)")
     add("--extend-select", action="append", metavar="RULES", help="run these opt-in rules as well")
-    add("--ignore", action="append", metavar="RULES", help="do not run these rules")
+    add("--ignore", action="append", metavar="RULES", help="leave out these rules, or causes (CAUSE or RULE/CAUSE)")
     add("--fail-on", type=str.lower, choices=FAIL_ON, help="the least severity that exits 1 (default: warning)")
     add("--input-range", action="append", metavar="[NAME=]LOW:HIGH", help="the values of an input, or of all *")
     add("--scan-weights", action="store_true", default=None, help="stream large weights too, for NaN, Inf and range")
@@ -87,8 +87,8 @@ def _output(parser: argparse.ArgumentParser) -> None:
 
 def _listings(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("instead of linting").add_mutually_exclusive_group().add_argument
-    add("--explain", metavar="RULE", help="print a rule's documentation")
-    add("--list-rules", action="store_true", help="list the rules")
+    add("--explain", metavar="RULE", help="print the documentation of a rule or a cause")
+    add("--list-rules", action="store_true", help="list the rules; with --format json, their causes too")
     add("--list-socs", action="store_true", help="list the chips")
     add("--schema", type=str.lower, choices=("config", "report"), help="print a JSON Schema")
     add("--completion", type=str.lower, choices=("bash", "zsh", "tcsh"), help="print a shell completion script")

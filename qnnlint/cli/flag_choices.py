@@ -22,7 +22,7 @@ def choices_from(args: argparse.Namespace, known_rules: Collection[str]) -> Choi
         dims=dict(map(_dim, args.dim or ())),
         select=None if args.select is None else _selection(args.select, known_rules),
         extend_select=values.rule_ids(args.extend_select or (), known_rules),
-        skip=values.rule_ids(args.ignore or (), known_rules),
+        skip=values.rules_or_causes(args.ignore or (), known_rules),
         fail_on=args.fail_on,
         input_ranges={name or "*": values.value_range(bounds) for name, _, bounds in ranges},
         scan_weights=args.scan_weights,

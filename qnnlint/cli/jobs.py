@@ -33,7 +33,7 @@ class Job(NamedTuple):
 
 def plan(args: argparse.Namespace, *, keep_detail: bool) -> list[Job]:
     """Every mistake in a flag or a configuration file is raised here, before any work is done."""
-    flags = choices_from(args, registry().rules)
+    flags = choices_from(args, registry().names)
     runtime = runtime_arguments.settings_from(args)
     config_for = _config_source(args)
     jobs: dict[str, Job] = {}
@@ -64,10 +64,10 @@ def model_files(jobs: Iterable[Job]) -> list[Path]:
 
 def _config_source(args: argparse.Namespace) -> Callable[[Path], Config]:
     if args.config is None and not args.no_config:
-        return ConfigFinder(registry().rules).nearest
+        return ConfigFinder(registry().names).nearest
     if args.config is not None and args.no_config:
         raise UsageError("--config and --no-config contradict each other")
-    config = Config() if args.no_config else read_config(args.config, registry().rules)
+    config = Config() if args.no_config else read_config(args.config, registry().names)
     return lambda model: config
 
 

@@ -6,11 +6,11 @@ from importlib.resources import files
 
 from qnnlint.cli import console
 from qnnlint.cli.arguments import make_parser
-from qnnlint.config.values import rule_ids
+from qnnlint.config.values import rules_or_causes
 from qnnlint.errors import UsageError
 from qnnlint.report.json import dumps
-from qnnlint.report.rule_docs import explain
-from qnnlint.rules.registry import registry
+from qnnlint.report.rule_docs import explain, explain_cause
+from qnnlint.rules.registry import causes_of, registry
 from qnnlint.target.chips import CHIPS, product_slug
 from qnnlint.target.target import GPU, HTP
 
@@ -23,16 +23,19 @@ def show(args: argparse.Namespace) -> None:
     elif args.completion:
         console.out(_completion(args.completion))
     else:
-        rows = _rule_rows() if args.list_rules else _chip_rows()
+        rows = _rule_rows(with_causes=args.format == "json") if args.list_rules else _chip_rows()
         console.out(dumps(rows) if args.format == "json" else _table(rows))
 
 
 def _explain(name: str, colour: bool) -> None:
     rules = registry().rules
-    ids = rule_ids([name], rules)
-    if not ids:
+    names = rules_or_causes([name], registry().names)
+    if not names:
         raise UsageError("--explain needs a rule (see --list-rules)")
-    manual = "\n".join(explain(rule.info) for rule_id, rule in rules.items() if rule_id in ids or "all" in ids)
+    asked = (name.partition("/") for name in (rules if "all" in names else dict.fromkeys(names)))
+    manual = "\n".join(
+        explain_cause(rules[id_].info, cause) if cause else explain(rules[id_].info) for id_, _, cause in asked
+    )
     if colour:
         from rich.markdown import Markdown
 
@@ -41,12 +44,13 @@ def _explain(name: str, colour: bool) -> None:
         console.out(manual)
 
 
-def _rule_rows() -> list[dict[str, object]]:
+def _rule_rows(*, with_causes: bool) -> list[dict[str, object]]:
     infos = [rule.info for rule in registry().rules.values()]
     for problem in registry().problems:
         console.error(problem)
     return [
         {"rule": i.id, "severity": i.severity, "evidence": i.evidence, "default": i.default, "summary": i.summary}
+        | ({"causes": causes_of(i)} if with_causes else {})
         for i in infos
     ]
 
@@ -78,7 +82,8 @@ def _completion(shell: str) -> str:
     parser = make_parser()
     chips = [name for chip in CHIPS.values() for name in (chip.part, product_slug(chip)) if name]
     words = {"target": [HTP, GPU], "soc": chips}
-    words |= {flag: list(registry().rules) for flag in ("explain", "select", "extend_select", "ignore")}
+    words |= {flag: list(registry().rules) for flag in ("select", "extend_select")}
+    words |= {flag: sorted({name.rpartition("/")[2] for name in registry().names}) for flag in ("explain", "ignore")}
     for action in parser._actions:
         if action.dest in words:
             action.choices = words[action.dest]

@@ -88,11 +88,12 @@ class Choices:
         if runtime is not None and self.input_ranges:
             ranges = {"" if name == "*" else name: bounds for name, bounds in self.input_ranges.items()}
             runtime = replace(runtime, input_ranges={**ranges, **runtime.input_ranges})
+        causes = tuple(name for name in self.skip if "/" in name)  # their rules still run, for the other causes
         return Settings(
             select=self.select,
             extend_select=self.extend_select,
-            skip=self.skip,
-            ignores=self.ignores,
+            skip=tuple(name for name in self.skip if name not in causes),
+            ignores=(*self.ignores, Ignore(causes)) if causes else self.ignores,
             fail_on=self.fail_on or "warning",
             input_ranges=self.input_ranges,
             scan_weights=bool(self.scan_weights),

@@ -30,6 +30,7 @@ _SYNONYMS = {
     "path": "paths",
     "files": "paths",
     "rules": "rule",
+    "causes": "cause",
     "nodes": "node",
     "op-types": "op-type",
 }
@@ -103,6 +104,7 @@ _OPTIONS = _mapping_to(_one_or_more({"type": ["string", "number", "boolean"]}))
 _RANGE = {"anyOf": [_TEXT, {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}]}
 _IGNORE_PARTS = {
     "rule": TEXTS,
+    "cause": {**TEXTS, "description": "Kinds of finding, of the given rules if there are any."},
     "node": {**TEXTS, "description": "Node names; * and ? are wildcards."},
     "op-type": TEXTS,
 }
@@ -147,7 +149,9 @@ KEYS = {
     "select": Key("Run only these rules, or all.", TEXTS, lambda r, e: {"select": r.rules(e)}),
     "extend-select": Key("Run these opt-in rules as well.", TEXTS, lambda r, e: {"extend_select": r.rules(e)}),
     "ignore": Key(
-        "Rule ids, or entries with a reason.", _one_or_more({"anyOf": [_TEXT, _IGNORE]}), lambda r, e: r.ignores(e)
+        "Rule ids and causes, or entries with a reason.",
+        _one_or_more({"anyOf": [_TEXT, _IGNORE]}),
+        lambda r, e: r.ignores(e),
     ),
     "fail-on": Key(
         "The least severity that exits 1.", {"enum": list(FAIL_ON)}, lambda _, e: {"fail_on": values.fail_on(e.text())}
@@ -193,14 +197,16 @@ class ChoiceReader:
     def path(self, entry: Entry) -> Path:
         return self.folder / entry.text().replace("\\", "/")
 
-    def rules(self, entry: Entry) -> tuple[str, ...]:
-        lists = each(entry, lambda text: values.rule_ids([text], self.known_rules))
+    def rules(self, entry: Entry, *, or_causes: bool = False) -> tuple[str, ...]:
+        parse = values.rules_or_causes if or_causes else values.rule_ids
+        lists = each(entry, lambda text: parse([text], self.known_rules))
         return tuple(rule for rules in lists for rule in rules)
 
     def ignores(self, entry: Entry) -> dict[str, Any]:
         items = entry.items()
+        names = entry._replace(value=[item for item in items if not isinstance(item.value, dict)])
         return {
-            "skip": self.rules(entry._replace(value=[item for item in items if not isinstance(item.value, dict)])),
+            "skip": self.rules(names, or_causes=True),
             "ignores": tuple(self._ignore(item) for item in items if isinstance(item.value, dict)),
         }
 
@@ -208,13 +214,22 @@ class ChoiceReader:
         parts = dict(keyed(entry, (*_IGNORE_PARTS, "reason")))
         nothing = entry._replace(value=None)
         ignore = Ignore(
-            self.rules(parts.get("rule", nothing)),
+            self._ignored_rules(parts.get("rule", nothing), parts.get("cause", nothing)),
             each(parts.get("node", nothing), str),
             each(parts.get("op-type", nothing), str.strip),
             " ".join(each(parts.get("reason", nothing), str.strip)),
         )
         if not (ignore.rules or ignore.names_nodes):
-            raise entry.error("an ignore needs a `rule`, a `node` or an `op-type`")
+            raise entry.error("an ignore needs a `rule`, a `cause`, a `node` or an `op-type`")
         if not ignore.reason:
             raise entry.error("an ignore needs a `reason`, so that the next reader knows why")
         return ignore
+
+    def _ignored_rules(self, rule: Entry, cause: Entry) -> tuple[str, ...]:
+        if cause.value is None:
+            return self.rules(rule, or_causes=True)
+        rules = self.rules(rule)
+        lists = each(cause, lambda text: values.causes_of(rules, text, self.known_rules))
+        if not any(lists):
+            raise cause.error("`cause` names no cause")
+        return tuple(name for names in lists for name in names)

@@ -21,13 +21,13 @@ FAIL_ON = ("error", "warning", "note", "never")
 class Ignore(NamedTuple):
     """Hides what matches every part that is given. An empty part matches anything."""
 
-    rules: tuple[str, ...] = ()
+    rules: tuple[str, ...] = ()  # ids, or `rule/cause`
     nodes: tuple[str, ...] = ()  # names or wildcard patterns
     op_types: tuple[str, ...] = ()
     reason: str = ""
 
-    def covers_rule(self, rule_id: str) -> bool:
-        return not self.rules or rule_id in self.rules or ALL_RULES in self.rules
+    def covers(self, rule_id: str, cause: str) -> bool:
+        return not self.rules or any(name in (ALL_RULES, rule_id, f"{rule_id}/{cause}") for name in self.rules)
 
     @property
     def names_nodes(self) -> bool:

@@ -25,12 +25,64 @@ def fail_on(text: str) -> str:
 
 
 def rule_ids(texts: Iterable[str], known: Collection[str]) -> tuple[str, ...]:
-    """Rule ids from items that may each hold several, separated by commas."""
-    ids = [word.lower().replace("_", "-") for text in texts for word in re.split(r"[,\s]+", text) if word]
+    """Rule ids from items that may each hold several. `known` holds every rule's id and every `rule/cause`."""
+    ids = tuple(_names(texts))
+    rules = [name for name in known if "/" not in name]
     for rule_id in ids:
-        if rule_id != ALL_RULES and rule_id not in known:
-            raise UsageError(f"unknown rule '{rule_id}' (see --list-rules){did_you_mean(rule_id, known)}")
-    return tuple(ids)
+        if rule_id != ALL_RULES and rule_id not in rules:
+            if causes := _causes_called(rule_id, known):
+                owners = listing((cause.partition("/")[0] for cause in causes), last="or")
+                raise UsageError(f"'{rule_id}' is a cause, which can be ignored but not selected: select {owners}")
+            raise UsageError(f"unknown rule '{rule_id}' (see --list-rules){did_you_mean(rule_id, rules)}")
+    return ids
+
+
+def rules_or_causes(texts: Iterable[str], known: Collection[str]) -> tuple[str, ...]:
+    """As `rule_ids`, but causes are accepted too, and given back as `rule/cause`.
+
+    A bare cause stands for that cause of every rule that has it, unless a rule has the same id.
+    """
+    found = []
+    for name in _names(texts):
+        meant = [name] if name == ALL_RULES or name in known else _causes_called(name, known)
+        if not meant:
+            raise UsageError(_unknown_name(name, known))
+        found += meant
+    return tuple(found)
+
+
+def causes_of(rules: Collection[str], text: str, known: Collection[str]) -> list[str]:
+    """The causes named, as `rule/cause`, among those of the rules. No rules means any."""
+    rules = () if ALL_RULES in rules else rules
+    found = []
+    for name in _names([text]):
+        meant = [each for each in _causes_called(name, known) if not rules or each.partition("/")[0] in rules]
+        if not meant:
+            own = [each.partition("/")[2] for each in known if not rules or each.partition("/")[0] in rules]
+            whose = f" of {listing(rules, last='or')}" if rules else ""
+            raise UsageError(f"unknown cause '{name}'{whose} (see --explain RULE){did_you_mean(name, own)}")
+        found += meant
+    return found
+
+
+def _names(texts: Iterable[str]) -> list[str]:
+    return [word.lower().replace("_", "-") for text in texts for word in re.split(r"[,\s]+", text) if word]
+
+
+def _causes_called(name: str, known: Collection[str]) -> list[str]:
+    return [each for each in known if "/" in each and name in (each, each.partition("/")[2])]
+
+
+def _unknown_name(name: str, known: Collection[str]) -> str:
+    rule_id, slash, cause = name.partition("/")
+    if slash and rule_id in known:
+        own = [each.partition("/")[2] for each in known if each.startswith(f"{rule_id}/")]
+        guess = did_you_mean(cause, own) or did_you_mean(name, _causes_called(cause, known))
+        return f"the rule {rule_id} has no cause '{cause}' (see --explain {rule_id}){guess}"
+    names = known if slash else dict.fromkeys(each.rpartition("/")[2] for each in known)
+    guess = did_you_mean(name, names)
+    is_like_a_rule = guess and guess == did_you_mean(name, (each for each in known if "/" not in each))
+    return f"unknown {'rule' if is_like_a_rule else 'rule or cause'} '{name}' (see --list-rules){guess}"
 
 
 def whole_number(text: str, what: str, least: int = 0) -> int:

@@ -71,7 +71,7 @@ def lint(
         dims=read("dims", dims, arguments.dims) or {},
         select=read("select", select, arguments.rules),
         extend_select=read("extend_select", extend_select, arguments.rules) or (),
-        skip=read("ignore", ignore, arguments.rules) or (),
+        skip=read("ignore", ignore, arguments.rules_or_causes) or (),
         input_ranges=read("input_ranges", input_ranges, arguments.ranges) or {},
         scan_weights=read("scan_weights", scan_weights, arguments.switch),
         baseline=read("baseline", baseline, arguments.path),
@@ -88,7 +88,7 @@ def _lint(
     runtime: RuntimeSettings | None,
 ) -> Result:
     path = Path(model) if isinstance(model, str) else None
-    configured = Config() if config is None else read_config(config, registry().rules)
+    configured = Config() if config is None else read_config(config, registry().names)
     choices = configured.choices_for(path).then(given)
     targets = choices.make_targets(path)
     if len(targets) > 1:

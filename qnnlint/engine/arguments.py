@@ -102,12 +102,20 @@ def dims(value: object) -> dict[str, int]:
     return _pairs(value, lambda name, size: values.dim_size(name, str(size)))
 
 
-def rules(value: Any) -> tuple[str, ...]:
+def rules(value: object) -> tuple[str, ...]:
+    return values.rule_ids(_ids(value), registry().names)
+
+
+def rules_or_causes(value: object) -> tuple[str, ...]:
+    return values.rules_or_causes(_ids(value), registry().names)
+
+
+def _ids(value: Any) -> list[str]:
     ids = list(value) if _is_collection(value) or isinstance(value, Mapping) else [value]
     for each in ids:
         if not isinstance(each, str):
             raise _wrong("rule ids", each)
-    return values.rule_ids(ids, registry().rules)
+    return ids
 
 
 def ranges(value: object) -> dict[str, tuple[float, float]]:

@@ -40,6 +40,7 @@ def _node(node: Node) -> MovedNode:
 def _finding(finding: Finding) -> ChangedFinding:
     return {
         "rule": finding.rule,
+        "cause": finding.cause,
         "severity": finding.severity,
         "message": finding.message,
         "fingerprint": finding.fingerprint,

@@ -76,6 +76,7 @@ class FindingMaker:
         fixes = [diagnostic.fix for diagnostic in group if diagnostic.fix is not None]
         return Finding(
             rule=rule.id,
+            cause=first.cause or rule.id,
             severity=first.severity or rule.severity,
             evidence=first.evidence or rule.evidence,
             message=first.message,

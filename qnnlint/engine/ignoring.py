@@ -8,8 +8,8 @@ from qnnlint.rules.rule import Diagnostic
 
 
 def what_remains(rule_id: str, diagnostic: Diagnostic, ignores: Sequence[Ignore]) -> Diagnostic | None:
-    """Ignoring a cause hides the nodes that go with it, but never another cause of the same kind."""
-    relevant = [ignore for ignore in ignores if ignore.covers_rule(rule_id)]
+    """Ignoring a node at fault hides the nodes that go with it, but never another that is at fault in the same way."""
+    relevant = [ignore for ignore in ignores if ignore.covers(rule_id, diagnostic.cause or rule_id)]
     if not relevant:
         return diagnostic
     if not all(ignore.names_nodes for ignore in relevant):

@@ -43,15 +43,24 @@ def read_affinity(target: Target) -> Affinity:
         return Affinity(_pins(json.loads(text), "gpu" if target.is_gpu else "htp"))
     except (UsageError, ValueError, OSError, RecursionError) as error:
         message = f"the op_affinity file '{location}' is refused ({error}), so session creation fails"
-        return Affinity(flaw=Flaw("fatal-option", "fails", _KEY, message, _FORM))
+        return Affinity(flaw=Flaw("fatal-option", "fails", _KEY, message, _FORM, cause="affinity-file"))
 
 
 def _absent(location: str, *, on_this_machine: bool) -> Flaw:
     if on_this_machine:
         message = f"the op_affinity file '{location}' does not exist, so session creation fails"
-        return Flaw("fatal-option", "fails", _KEY, message, "give its path from the working directory")
+        return Flaw(
+            "fatal-option", "fails", _KEY, message, "give its path from the working directory", cause="affinity-file"
+        )
     message = f"the op_affinity file '{location}' is not on this machine, so the prediction leaves it out"
-    return Flaw("fatal-option", "advice", _KEY, message, "lint with a local copy; without the file the session fails")
+    return Flaw(
+        "fatal-option",
+        "advice",
+        _KEY,
+        message,
+        "lint with a local copy; without the file the session fails",
+        cause="affinity-file",
+    )
 
 
 def _pins(document: object, running: str) -> dict[str, str]:

@@ -48,4 +48,11 @@ def option_flaws(target: Target, context_nodes: Sequence[Node]) -> Iterator[Flaw
         node.attributes.get("ep_context_type") == "dlc" for node in context_nodes
     ):
         message = "the Genie backend runs only models exported for it, so every node runs on the CPU"
-        yield Flaw("disabled-backend", "all-cpu", "backend_type", message, "set backend_type to htp or gpu")
+        yield Flaw(
+            "disabled-backend",
+            "all-cpu",
+            "backend_type",
+            message,
+            "set backend_type to htp or gpu",
+            cause="option-needs-resource",
+        )

@@ -91,6 +91,11 @@ def module_label(finding: Finding) -> str:
     return f"{finding.module}, {finding.occurrences} times" if finding.occurrences > 1 else finding.module or ""
 
 
+def cause(finding: Finding) -> str:
+    """The cause as `--ignore` and `--explain` take it. It is empty where it would only repeat the rule."""
+    return "" if finding.cause in ("", finding.rule) else f"{finding.rule}/{finding.cause}"
+
+
 def cost(finding: Finding) -> str:
     if finding.cost is None:
         return ""

@@ -1,10 +1,11 @@
 """A rule's documentation as Markdown: the one source of `--explain`, `rules.md` and SARIF's help."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from textwrap import dedent
 
 from qnnlint.evidence import EVIDENCE_MEANING
 from qnnlint.finding import Example, RuleInfo
+from qnnlint.rules.registry import causes_of
 
 _SEVERITIES = """\
 An **error** means that the session will fail, hang or crash, or that the numbers are certainly wrong.
@@ -26,6 +27,7 @@ def explain(rule: RuleInfo, level: int = 1) -> str:
         rule.why,
         f"{heading} How to mend it",
         rule.remedy,
+        *([f"{heading} Causes", _causes_table(rule)] if rule.causes else []),
         *([f"{heading} Examples"] if rule.bad or rule.good else []),
         *(_example("Bad", example) for example in rule.bad),
         *(_example("Good", example) for example in rule.good),
@@ -33,6 +35,32 @@ def explain(rule: RuleInfo, level: int = 1) -> str:
         f"**{rule.evidence.capitalize()}.** {rule.proof}",
     ]
     return "\n\n".join(dedent(part).strip() for part in parts) + "\n"
+
+
+def explain_cause(rule: RuleInfo, cause: str) -> str:
+    summary = causes_of(rule)[cause]
+    if list(causes_of(rule)) == [rule.id]:
+        return explain(rule)
+    parts = [
+        f"# {rule.id}/{cause}",
+        sentence(summary),
+        f"This is one cause of the rule {rule.id}: {rule.summary}.",
+        f"`--ignore {rule.id}/{cause}` hides it alone, and `--explain {rule.id}` has examples and evidence.",
+        "## Why is this bad?",
+        rule.why,
+        "## How to mend it",
+        rule.remedy,
+    ]
+    return "\n\n".join(dedent(part).strip() for part in parts) + "\n"
+
+
+def _causes_table(rule: RuleInfo) -> str:
+    return _table(("Cause", "Meaning"), ((f"`{cause}`", summary) for cause, summary in rule.causes.items()))
+
+
+def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in (heading, *rows)]
+    return "\n".join([lines[0], "|---" * len(heading) + "|", *lines[1:]])
 
 
 def sentence(summary: str) -> str:
@@ -49,14 +77,15 @@ def _example(kind: str, example: Example) -> str:
 def reference(rules: Iterable[RuleInfo]) -> str:
     """The whole of `rules.md`."""
     rules = list(rules)
-    rows = (f"| [{rule.id}](#{rule.id}) | {rule.severity} | {rule.evidence} | {rule.summary} |" for rule in rules)
+    rows = ((f"[{rule.id}](#{rule.id})", rule.severity, rule.evidence, rule.summary) for rule in rules)
     evidence = "; ".join(f"*{word}*, {meaning}" for word, meaning in EVIDENCE_MEANING.items())
     parts = [
         "<!-- Generated from the rules by `python -m tools.generate_docs`. Do not edit. -->\n# Rules\n",
         _SEVERITIES,
         f"Every finding states its evidence: {evidence}.",
+        "It also has a cause, which can be ignored and explained by itself; the rule's id, if the rule lists none.",
         "The examples are in ONNX's text syntax, and each one runs as a test.\n",
-        "\n".join(["| Rule | Severity | Evidence | Summary |", "|---|---|---|---|", *rows]) + "\n",
+        _table(("Rule", "Severity", "Evidence", "Summary"), rows) + "\n",
         *(explain(rule, level=2) for rule in rules),
     ]
     return "\n".join(parts)

@@ -123,7 +123,12 @@ def _result(result: Result, finding: Finding, rule_index: int) -> Any:
         locations=[_location(*phrases.location(result, finding))],
         related_locations=[model] if finding.source is not None else None,
         partial_fingerprints={"primaryLocationLineHash": finding.fingerprint},
-        properties={"evidence": finding.evidence, "module": finding.module, "nodes": finding.nodes[:_MOST_NAMES]},
+        properties={
+            "cause": finding.cause,
+            "evidence": finding.evidence,
+            "module": finding.module,
+            "nodes": finding.nodes[:_MOST_NAMES],
+        },
     )
 
 

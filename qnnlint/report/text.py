@@ -84,7 +84,8 @@ def _finding(path: str, finding: Finding, targets: str) -> Iterator[Line]:
     yield from _labelled("cost", phrases.cost(finding))
     yield from _labelled("help", finding.help, "bold green")
     yield from _labelled("fix", phrases.fix_hint(finding), "bold green")
-    yield [(f"  evidence: {finding.evidence}", "dim")]
+    cause = phrases.cause(finding)
+    yield [(f"  evidence: {finding.evidence}" + (f"; cause: {cause}" if cause else ""), "dim")]
 
 
 def _labelled(label: str, text: str, style: str = "bold") -> Iterator[Line]:

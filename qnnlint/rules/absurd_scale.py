@@ -38,6 +38,10 @@ INFO = RuleInfo(
     remedy="Replace the constant with -100 in the float model (`qnnlint --fix --unsafe-fixes` does that), and quantise "
     "again. The quantised model cannot be mended, since its scales were measured on broken values.",
     proof=f"{SIMULATOR} The quantised model is wrong on the CPU too, so the reference is the float model.",
+    causes={
+        "stretched-scale": "a huge value makes the steps so large that ordinary values round to zero",
+        "vanishing-range": "the range is so small that every real value is cut off",
+    },
     bad=(Example("A quantised float-min mask", _MODEL % ("-3.4028235e38", "5.19e33", 65535)),),
     good=(Example("A mask of -100", _MODEL % ("-100", "0.0016", 63000)),),
 )
@@ -66,6 +70,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
                 node.reads()[1:2],
                 key="vanishing",
                 severity="warning",
+                cause="vanishing-range",
             )
     stretched = {node for node in activations if encodings[node].reach >= 0.99 * ABSURD}
     for fault, victims in _by_fault(ctx, stretched).items() if stretched else ():
@@ -88,6 +93,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
             key="stretched",
             severity="error" if fault.constant or encodings[victims[0]].reach > ABSURD**2 else "warning",
             details=[f"it spoils {count(len(victims), 'activation')}"],
+            cause="stretched-scale",
         )
 
 

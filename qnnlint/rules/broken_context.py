@@ -30,6 +30,21 @@ RULE = Rule(
             "binary's format is undocumented: its header was decoded from QAIRT 2.48 to 2.51, other versions are not "
             "judged, and damage inside the payload is not seen."
         ),
+        causes={
+            "context-missing": "the binary is missing",
+            "context-outside": "the binary's path leaves the model's folder",
+            "context-unchecked": "the model has no folder in which to look for the binary",
+            "context-empty": "a main context names no binary",
+            "context-damaged": "the binary is cut short, or is something else",
+            "context-embed-mode": "embed_mode does not fit what the node holds",
+            "context-main-context": "no node is a main context",
+            "context-multi-soc": "the node and the binary disagree on the number of chips",
+            "context-source": "the node is for another provider",
+            "context-dynamic": "an input of the compiled graph is declared dynamic",
+            "context-graph": "the binary has no graph of the node's name",
+            "context-signature": "the binary's inputs and outputs are not the node's",
+            "context-stale": "the binary comes from another compilation",
+        },
         bad=(
             Example("The binary is missing", COMPILED_MODEL),
             Example(
@@ -40,5 +55,5 @@ RULE = Rule(
         ),
         good=(Example("The source model, which the device compiles", PLAIN_MODEL),),
     ),
-    flaws_about("broken-context"),
+    flaws_about("broken-context", "context-"),
 )

@@ -13,14 +13,16 @@ external (float[1,2] x) => (float[1,2] y)
   y = Add(x, w)
 }
 """
-_unreadable_files = flaws_about("broken-external-data")
+_unreadable_files = flaws_about("broken-external-data", "weights-")
 
 
 def check(context: Context) -> Iterator[Diagnostic]:
     yield from _unreadable_files(context)
     for refusal, nodes in context.placement.failures:
         if refusal is UNSIZED_WEIGHT:
-            yield Diagnostic(refusal.reason, refusal.remedy, nodes, key="length", whole_model=True)
+            yield Diagnostic(
+                refusal.reason, refusal.remedy, nodes, key="length", whole_model=True, cause="weights-length"
+            )
 
 
 RULE = Rule(
@@ -39,6 +41,12 @@ RULE = Rule(
         ),
         remedy=("Ship the weights beside the model under the name that it records. After a clone, run `git lfs pull`."),
         proof="Each fault was observed with onnxruntime-qnn 2.7.0 and onnxruntime 1.32.",
+        causes={
+            "weights-missing": "a file of weights is missing",
+            "weights-outside": "a file of weights is outside the model's folder",
+            "weights-short": "a file of weights is too short",
+            "weights-length": "a weight has no correct `length` entry",
+        },
         bad=(
             Example("The file is missing", _EXTERNAL),
             Example("The file is short", _EXTERNAL, files={"weights.bin": "0000"}),

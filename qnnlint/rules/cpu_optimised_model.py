@@ -57,12 +57,20 @@ def check(context: Context) -> Iterator[Diagnostic]:
             whole_model=True,
             rewrites=("legalise",),
             refused=True,
+            cause="nchwc-layout",
         )
     elif fused and not context.placement.startup.decides:
         op_types = listing(sorted({node.op_type for node in fused}))
         message = f"the model was saved after optimisation for another provider, which left {op_types}"
         yield Diagnostic(
-            message, _REMEDY, fused, severity="note", whole_model=True, rewrites=("legalise",), refused=True
+            message,
+            _REMEDY,
+            fused,
+            severity="note",
+            whole_model=True,
+            rewrites=("legalise",),
+            refused=True,
+            cause="foreign-fusions",
         )
 
 
@@ -87,6 +95,10 @@ RULE = Rule(
             "HTP when saved at `ORT_ENABLE_BASIC`. That NCHWc models depend on the hardware is ONNX Runtime's own "
             "warning."
         ),
+        causes={
+            "nchwc-layout": "the model was saved in one processor's blocked layout",
+            "foreign-fusions": "the model holds another provider's fused ops",
+        },
         bad=(Example("Conv and Relu, fused for the CPU", _FUSED),),
         good=(Example("As exported", _EXPORTED),),
     ),

@@ -27,6 +27,10 @@ RULE = Rule(
             "Observed with onnxruntime-qnn 2.7.0: Saver returns values unrelated to the model, and a run after a DLC "
             "dump fails with code 1000. The cost of profiling on a device was not measured."
         ),
+        causes={
+            "recording-backend": "the graph is written down in place of being run",
+            "profiling-on": "every run is profiled",
+        },
         bad=(
             Example("Saver", PLAIN_MODEL, "--ep-option qnn_saver_path=QnnSaver.dll"),
             Example("A DLC dump", PLAIN_MODEL, "--ep-option dump_qnn_ir_dlc=1 --ep-option dump_qnn_ir_dlc_dir=dlc"),

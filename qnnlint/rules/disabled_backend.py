@@ -26,6 +26,10 @@ RULE = Rule(
             "leaves no partition. A device may treat `soc_model` differently from the x86-64 compiler; that was not "
             "tried."
         ),
+        causes={
+            "invalid-value": "the runtime does not accept the option's value",
+            "option-needs-resource": "the option needs a library, a device or a kind of model that may be absent",
+        },
         bad=(
             Example("A part number for a chip number", PLAIN_MODEL, "--ep-option soc_model=8650"),
             Example("An unknown priority", PLAIN_MODEL, "--ep-option qnn_context_priority=highest"),

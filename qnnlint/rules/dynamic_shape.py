@@ -23,6 +23,11 @@ INFO = RuleInfo(
     "data-dependent op, or replace it with a fixed-size form such as a mask.",
     proof="Measured with onnxruntime-qnn 2.7.0: the provider refuses such nodes with `Cannot get shape`. "
     "That the GPU backend needs static shapes too is documented.",
+    causes={
+        "symbolic-input": "an input has a symbolic dimension or no shape",
+        "assumed-dimension": "`--dim` fixes a dimension that the file leaves open",
+        "data-dependent-shape": "a shape depends on values that are known only at run time",
+    },
     bad=(
         Example("A symbolic batch size", "model (float[batch,8] x) => (float[batch,8] y) {\n    y = Relu(x)\n}"),
         Example(
@@ -98,6 +103,7 @@ def _symbolic_inputs(ctx: Context, blamed: Blame) -> Diagnostic:
         is_fallback=True,
         whole_model=True,
         rewrites=("fix-dimensions",),
+        cause="symbolic-input",
     )
 
 
@@ -159,6 +165,7 @@ def _fixed_by_flags(ctx: Context) -> Iterator[Diagnostic]:
             fix=Fix("safe", "fix the dimensions and fold the shape arithmetic"),
             whole_model=True,
             rewrites=("fix-dimensions",),
+            cause="assumed-dimension",
         )
 
 
@@ -177,6 +184,7 @@ def _data_dependent(ctx: Context, region: Region, on_cpu: set[str]) -> Diagnosti
         is_fallback=True,
         stands_alone=True,
         rewrites=("make-shapes-static",),
+        cause="data-dependent-shape",
     )
 
 

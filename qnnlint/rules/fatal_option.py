@@ -28,6 +28,14 @@ RULE = Rule(
             "2.3.0 and not with 2.4.0 to 2.7.0; earlier releases load the device's library unconditionally, by their "
             "source."
         ),
+        causes={
+            "invalid-value": "the runtime does not accept the option's value",
+            "incomplete-options": "the option needs another that is not set",
+            "conflicting-options": "two options cannot be used together",
+            "option-for-other-chip": "the chip lacks what the option asks for",
+            "affinity-file": "the op_affinity file is missing or refused",
+            "compiled-without-backend": "an option stops the backend that a compiled model needs",
+        },
         bad=(
             Example(
                 "Two ways to name the backend",

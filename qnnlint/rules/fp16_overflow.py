@@ -35,6 +35,11 @@ INFO = RuleInfo(
     "factor first, or move that step out of the model. On SC8480XP, `htp_bf16_enable=1` gives the range of float32.",
     proof=f"{SIMULATOR} Constants and matrix products saturate at about 65,536, and element-wise results at 131,008. "
     "`enable_htp_fp16_clamp_overflow=1` and `enable_htp_fp16_precision=0` changed nothing.",
+    causes={
+        "large-constant": "a constant is too large",
+        "large-operand": "a value is too large already when it reaches HTP",
+        "large-result": "an op on HTP computes a value that is too large",
+    },
     bad=(
         Example(
             "A factor of a million",
@@ -145,7 +150,16 @@ def _operand(ctx: Context, node: Node, position: int, tensor: Tensor, level: int
     if not tensor.constant:
         message = f"{node.op_type} reads values that {_how(level)} pass 65,504, the largest in fp16"
         details = [f"{tensor.name} reaches about {figure(extreme)}"]
-        yield Diagnostic(message, _RESCALE, [node], [tensor], key="operand", severity=severity, details=details)
+        yield Diagnostic(
+            message,
+            _RESCALE,
+            [node],
+            [tensor],
+            key="operand",
+            severity=severity,
+            details=details,
+            cause="large-operand",
+        )
         return
     remedy = _RESCALE
     if extreme <= _MASK:
@@ -158,7 +172,7 @@ def _operand(ctx: Context, node: Node, position: int, tensor: Tensor, level: int
     if node.op_type == "Div" and position and abs(extreme) < 1e6:
         remedy = "multiply by its reciprocal instead"
     message = f"a constant of {node.op_type} holds {figure(extreme)}, which fp16 cuts to about 65,504"
-    yield Diagnostic(message, remedy, [node], [tensor], key="constant", severity=severity)
+    yield Diagnostic(message, remedy, [node], [tensor], key="constant", severity=severity, cause="large-constant")
 
 
 def _result(numbers: Numbers, node: Node, tensor: Tensor, level: int) -> Iterator[Diagnostic]:
@@ -176,6 +190,7 @@ def _result(numbers: Numbers, node: Node, tensor: Tensor, level: int) -> Iterato
             key="result",
             severity="warning" if level == 2 else "note",
             details=[f"{tensor.name} reaches about {figure(likely.peak)}"],
+            cause="large-result",
         )
 
 

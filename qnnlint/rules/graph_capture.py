@@ -17,11 +17,19 @@ def check(context: Context) -> Iterator[Diagnostic]:
     for node in graph.nodes:
         if node.subgraphs and (node in placement.cpu_nodes or node in placement.qnn_nodes):
             message = f"{node.op_type} blocks graph capture under both assignment policies"
-            yield Diagnostic(message, "unroll it, or move it into the application", [node], key="control-flow")
+            yield Diagnostic(
+                message,
+                "unroll it, or move it into the application",
+                [node],
+                key="control-flow",
+                cause="capture-control-flow",
+            )
     if dynamic := [tensor for tensor in graph.inputs + graph.outputs if tensor.static_shape is None]:
         message = "dynamic shapes defeat graph capture, which replays the shapes of the first run"
         remedy = "fix every dimension (--fix --dim NAME=N), or capture one graph for each shape"
-        yield Diagnostic(message, remedy, tensors=dynamic, key="dynamic", evidence="documented")
+        yield Diagnostic(
+            message, remedy, tensors=dynamic, key="dynamic", evidence="documented", cause="capture-dynamic-shape"
+        )
     yield from _cpu_nodes(context)
 
 
@@ -33,10 +41,22 @@ def _cpu_nodes(context: Context) -> Iterator[Diagnostic]:
     data = [node for node, why in on_cpu.items() if node not in shape_nodes and why.cause not in _QNN_ONLY]
     if data:
         message = f"graph capture fails under both assignment policies with {count(len(data), 'node')} on the CPU"
-        yield Diagnostic(message, "replace whichever of them the capturing provider also refuses", data, key="data")
+        yield Diagnostic(
+            message,
+            "replace whichever of them the capturing provider also refuses",
+            data,
+            key="data",
+            cause="capture-cpu-node",
+        )
     if shapes := [node for node in on_cpu if node in shape_nodes]:
         message = "shape arithmetic on the CPU blocks graph capture under ALL_NODES_ON_EP, not ALLOW_CPU_FOR_SHAPES"
-        yield Diagnostic(message, "fix every dimension, so that it folds away", shapes, key="shapes")
+        yield Diagnostic(
+            message,
+            "fix every dimension, so that it folds away",
+            shapes,
+            key="shapes",
+            cause="capture-shape-arithmetic",
+        )
 
 
 def _shape_arithmetic(graph: Graph) -> set[Node]:
@@ -72,6 +92,12 @@ RULE = Rule(
         proof=(
             "Read in ONNX Runtime's session initialisation. QNN has no capture, so the simulator cannot show any of it."
         ),
+        causes={
+            "capture-control-flow": "the model has an If, a Loop or a Scan",
+            "capture-dynamic-shape": "an input or output has a dynamic shape",
+            "capture-cpu-node": "data passes through a node on the CPU",
+            "capture-shape-arithmetic": "shapes are computed on the CPU",
+        },
         bad=(
             Example("A loop", LOOP_MODEL, "--select graph-capture"),
             Example("A node on the CPU", ISLAND_MODEL, "--select graph-capture"),

@@ -18,6 +18,7 @@ def check(context: Context) -> Iterator[Diagnostic]:
             f"ep.context_enable=1 writes no compiled model, since no node runs on the {context.target.device}",
             "mend the fallbacks first; the session reports no error",
             key="ep.context_enable",
+            cause="nothing-compiled",
         )
 
 
@@ -42,6 +43,14 @@ RULE = Rule(
             "With onnxruntime-qnn 2.7.0, `ep.context_enable=true` writes no context, and `soc_model=QCS6490` accepts "
             "a float op that `soc_model=93` refuses. The lists of values are read from the provider's source."
         ),
+        causes={
+            "invalid-value": "the runtime does not accept the option's value",
+            "incomplete-options": "the option needs another that is not set",
+            "conflicting-options": "two options cannot be used together",
+            "newer-option": "the target's release does not take the value",
+            "no-float32": "HTP computes in fp16 whatever the option says",
+            "nothing-compiled": "no node runs on the target, so no context is written",
+        },
         bad=(
             Example("A switch set to true", PLAIN_MODEL, "--ep-option enable_htp_shared_memory_allocator=true"),
             Example("A part name that the runtime does not know", PLAIN_MODEL, "--ep-option soc_model=QCS6490"),

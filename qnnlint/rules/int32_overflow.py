@@ -30,6 +30,10 @@ INFO = RuleInfo(
     "saturate. Hashes, timestamps and `Min(x, INT64_MAX)` come out wrong with no message.",
     remedy="Keep the values within 32 bits, or do that arithmetic outside the model. Write a sentinel as 2147483647.",
     proof=f"{SIMULATOR} Adding 2**33 added nothing, and INT64_MAX became -1.",
+    causes={
+        "wide-operand": "a value needs more than 32 bits when it reaches HTP",
+        "wide-result": "an op on HTP computes a value that needs more than 32 bits",
+    },
     bad=(
         Example(
             "An offset of 2**33",
@@ -97,6 +101,7 @@ def _operand(ranges: Ranges, node: Node, tensor: Tensor) -> Diagnostic:
         [tensor],
         key="operand",
         severity="error" if tensor.constant and node.op_type in _ARITHMETIC else "warning",
+        cause="wide-operand",
     )
 
 
@@ -105,7 +110,7 @@ def _result(ctx: Context, node: Node, result: Tensor) -> Iterator[Diagnostic]:
     peak = _peak(ranges, result)
     if _overflows(ranges, result):
         message = f"the result of {node.op_type} probably reaches {figure(peak)}, and HTP computes int64 in 32 bits"
-        yield Diagnostic(message, _REMEDY, [node], [result], key="result", severity="warning")
+        yield Diagnostic(message, _REMEDY, [node], [result], key="result", severity="warning", cause="wide-result")
     elif node.op_type == "Mul" and ranges.of(result).bound >= _INT32:
         factor = max((_peak(ranges, tensor) for tensor in node.reads() if tensor.constant), default=0.0)
         if factor * _ID_SIZE > _INT32:
@@ -117,6 +122,7 @@ def _result(ctx: Context, node: Node, result: Tensor) -> Iterator[Diagnostic]:
                 [result],
                 key="result",
                 severity="note",
+                cause="wide-result",
             )
 
 

@@ -29,6 +29,8 @@ _MODEL = """g (float[1,2,4,4] x) => (float[1,2,4,4] y)
   y = DequantizeLinear(cq, s, z)
 }"""
 
+_CAUSES = {"not finite": "non-finite-scale", "negative": "negative-scale", "zero": "zero-scale"}
+
 INFO = RuleInfo(
     id="invalid-scale",
     severity="error",
@@ -41,6 +43,7 @@ INFO = RuleInfo(
     remedy="Replace an infinite mask with -100 and calibrate again. Against zero scales, give the quantiser "
     "`extra_options={'MinimumRealRange': 0.0001}`.",
     proof=f"{SIMULATOR} A quantised Conv was over 100% off with a weight scale of zero, NaN or below zero.",
+    causes={cause: f"a scale is {fault}" for fault, cause in _CAUSES.items()},
     bad=(Example("A zero scale for one channel", _MODEL % "0"), Example("A negative scale", _MODEL % "-0.01")),
     good=(Example("Positive scales", _MODEL % "0.005"),),
 )
@@ -76,7 +79,16 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
             details = []
             if source.constant and (values := ctx.shared(Numbers).ranges.of(source)).likely and values.bound == inf:
                 details = [f"the constant {source.name} holds {'-inf' if values.low == -inf else 'inf'}"]
-            yield Diagnostic(message, _REMEDIES[fault], [node], [scale], key=fault, severity=severity, details=details)
+            yield Diagnostic(
+                message,
+                _REMEDIES[fault],
+                [node],
+                [scale],
+                key=fault,
+                severity=severity,
+                details=details,
+                cause=_CAUSES[fault],
+            )
 
 
 def _feeds_quantised_op(ctx: Context, node: Node) -> bool:

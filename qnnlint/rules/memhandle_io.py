@@ -33,6 +33,14 @@ INFO = RuleInfo(
     proof="Measured with onnxruntime-qnn 2.7.0, by compiling offline and reading each tensor's memory type from the "
     "context binary. The size limit and the backend condition are from the provider's source. "
     "No buffer has been bound on a device.",
+    causes={
+        "memhandle-backend": "the backend is not HTP",
+        "memhandle-dynamic": "the tensor's shape is dynamic",
+        "memhandle-size": "the tensor has 2 GB or more",
+        "memhandle-offload": "the Q or DQ at the tensor is left on the CPU",
+        "memhandle-cpu": "a node on the CPU reads or writes the tensor",
+        "memhandle-untouched": "no node computes the output",
+    },
     bad=(
         Example("Q and DQ at the edges stay on the CPU by default", _QUANTISED, "--memhandle"),
         Example("A dynamic shape", _RELU.replace("[1,", "[batch,"), "--memhandle"),
@@ -100,6 +108,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
             evidence=obstacle.evidence,
             details=[f"also {', '.join(names[6:])}"] if len(names) > 6 else [],
             whole_model=True,
+            cause=f"memhandle-{obstacle.key}",
         )
 
 

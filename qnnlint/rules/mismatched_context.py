@@ -32,11 +32,16 @@ RULE = Rule(
             "the provider's source. Binaries from 2.7.0 were observed to fail on 2.4.0 to 2.6.0, and older ones to "
             "run on 2.7.0."
         ),
+        causes={
+            "context-backend": "the context is for another backend",
+            "context-chip": "the context is for another chip",
+            "context-release": "the context comes from a newer release",
+        },
         bad=(
             Example("Built for v79, bound for v73", COMPILED_MODEL, "--soc x-elite"),
             Example("Built by a newer release", COMPILED_MODEL, "--soc SM8750 --runtime-version 2.5.0"),
         ),
         good=(Example("The chip that it was built for", COMPILED_MODEL, "--soc SM8750"),),
     ),
-    flaws_about("mismatched-context"),
+    flaws_about("mismatched-context", "context-"),
 )

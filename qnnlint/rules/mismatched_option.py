@@ -25,6 +25,10 @@ RULE = Rule(
             "`vtcm_mb=16` compiles for an 8 MB chip. That the device refuses such a binary, and which options each "
             "backend reads, come from the provider's source: the simulator cannot show either."
         ),
+        causes={
+            "option-for-other-backend": "the option is for another backend than the target",
+            "option-for-other-chip": "the option is for another chip than the target",
+        },
         bad=(
             Example("An HTP option on the GPU", PLAIN_MODEL, "--target qnn-gpu --ep-option htp_performance_mode=burst"),
             Example(

@@ -22,6 +22,10 @@ INFO = RuleInfo(
     remedy="Mend the costliest fallback, which is listed first, or change the budget.",
     proof="Partitions are predicted as onnxruntime-qnn 2.7.0 forms them. The compute share is an estimate from "
     "operation counts, not a timing.",
+    causes={
+        "max-partitions": "there are more partitions than allowed",
+        "min-compute-share": "less of the compute is on the target than required",
+    },
     bad=(
         Example("Two partitions", _ISLAND, files={"qnnlint.yaml": "max-partitions: 1\n"}),
         Example("Too little on the NPU", _ISLAND, "--min-compute-share 99%"),
@@ -38,6 +42,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
             f"the graph is cut into {count(partitions, 'partition')}, over the budget of {most}",
             "mend the fallbacks that cut it, or raise max-partitions",
             key="max-partitions",
+            cause="max-partitions",
         )
     if least is not None and share < least:
         yield Diagnostic(
@@ -45,6 +50,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
             f"under the budget of {least * 100:g}%",
             "mend the costliest fallback, or lower min-compute-share",
             key="min-compute-share",
+            cause="min-compute-share",
         )
 
 

@@ -16,7 +16,7 @@ large (float16[1,16384] x) => (float16[49152,16384] y)
   y = Add(h, bias)
 }
 """
-_oversized_file = flaws_about("oversized-model")
+_oversized_file = flaws_about("oversized-model", "oversized-")
 
 
 def check(context: Context) -> Iterator[Diagnostic]:
@@ -34,6 +34,7 @@ def check(context: Context) -> Iterator[Diagnostic]:
             key="embedded",
             severity="warning",
             evidence="documented",
+            cause="oversized-embedded-context",
         )
 
 
@@ -53,6 +54,10 @@ RULE = Rule(
             "onnxruntime 1.32 was observed to refuse a file just over 2 GB. The size of a compiled model is estimated "
             "from its weights, with float32 counted as float16; no context of that size was compiled."
         ),
+        causes={
+            "oversized-file": "the model file has 2 GB or more",
+            "oversized-embedded-context": "the compiled model would not fit in one file",
+        },
         bad=(
             Example(
                 "3 GB of weights, to be embedded",

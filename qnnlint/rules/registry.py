@@ -12,6 +12,7 @@ from qnnlint.rules.rule import Rule
 
 if TYPE_CHECKING:
     from qnnlint.config.settings import Settings
+    from qnnlint.finding import RuleInfo
 
 ENTRY_POINT_GROUP = "qnnlint.rules"
 
@@ -20,10 +21,21 @@ class Registry(NamedTuple):
     rules: dict[str, Rule]  # by id, in order
     problems: list[str]  # plug-ins that could not be loaded
 
+    @property
+    def names(self) -> list[str]:
+        """Every rule's id, and every `rule/cause`."""
+        causes = (f"{rule_id}/{cause}" for rule_id, rule in self.rules.items() for cause in causes_of(rule.info))
+        return [*self.rules, *causes]
+
     def run_by(self, settings: Settings) -> list[str]:
         """The ids of the rules that can speak under these settings."""
         chosen = (rule.info for rule in self.rules.values() if settings.runs(rule.info))
         return [info.id for info in chosen if settings.runtime is not None or not info.needs_runtime]
+
+
+def causes_of(rule: RuleInfo) -> dict[str, str]:
+    """The summary of each of a rule's causes, by id."""
+    return dict(rule.causes) or {rule.id: rule.summary}
 
 
 def own_rules() -> dict[str, Rule]:

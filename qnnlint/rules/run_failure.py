@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.refusal_causes import RUN_FAILURES
 from qnnlint.rules.shared.refusals import failures
 
 INFO = RuleInfo(
@@ -13,6 +14,7 @@ INFO = RuleInfo(
     why="Placement looks clean and the model loads, so the fault shows only when the application first uses it.",
     remedy="Each finding names the node and a form that runs.",
     proof="Measured on the HTP simulator in onnxruntime-qnn 2.7.0; a device may differ.",
+    causes=RUN_FAILURES,
     bad=(
         Example(
             "ArgMax with keepdims between a Conv and an output",

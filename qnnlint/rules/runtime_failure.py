@@ -38,6 +38,7 @@ def check(context: Context) -> Iterator[Diagnostic]:
         nodes=seen.culprit.nodes if seen.culprit else (),
         key=f"{stop.phase}:{stop.outcome}",
         details=stop_details(seen, stop),
+        cause=f"runtime-{stop.outcome}",
     )
 
 
@@ -61,6 +62,10 @@ RULE = Rule(
             "The finding is itself an observation, on the device or simulator that the report names. What the "
             "simulator shows may differ on silicon."
         ),
+        causes={
+            "runtime-failed": "the runtime raised an error",
+            "runtime-crashed": "the runtime killed its process",
+        },
         bad=(
             Example("A reduction over nothing crashes the compiler", _EMPTY, "--runtime-check"),
             Example("The session is created, and its first run fails", _LABELS, "--runtime-check"),

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.refusal_causes import REFUSED, SESSION_FAILURES
 from qnnlint.rules.shared.refusals import failures
 
 _CONV = """
@@ -20,6 +21,7 @@ INFO = RuleInfo(
     why="The application cannot load the model at all, and the runtime's own message seldom names the node.",
     remedy="Each finding names the node and an accepted form. `--fix` mends the common patterns.",
     proof="Measured with onnxruntime-qnn 2.7.0 and ONNX Runtime 1.32, on the x86 compiler.",
+    causes=SESSION_FAILURES | REFUSED,
     bad=(
         Example("A float Conv on a chip that has no float", _CONV, "--soc QCS6490"),
         Example(

@@ -29,6 +29,11 @@ RULE = Rule(
             "right key has a visible one. An option's first release is the oldest of 2.3.0 to 2.7.0 whose provider "
             "library holds its name; earlier releases were not examined."
         ),
+        causes={
+            "unknown-key": "no release reads the key",
+            "misplaced-option": "a provider, session or run option is given as another kind",
+            "newer-option": "the target's release is older than the option",
+        },
         bad=(
             Example("A misspelt key", PLAIN_MODEL, "--ep-option soc_modle=69"),
             Example("A session option given to the provider", PLAIN_MODEL, "--ep-option ep.context_enable=1"),

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.refusal_causes import UNKNOWN
 from qnnlint.rules.shared.refusals import diagnostic
 
 INFO = RuleInfo(
@@ -16,6 +17,7 @@ INFO = RuleInfo(
     remedy="Run `--runtime-check` on a Snapdragon, directly or with `--remote`.",
     proof="The provider's GPU checks in onnxruntime-qnn 2.7.0 pass these nodes, but neither its tests nor its "
     "documentation cover them.",
+    causes=UNKNOWN,
     bad=(
         Example(
             "A type that no GPU test covers",

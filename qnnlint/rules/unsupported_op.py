@@ -4,6 +4,7 @@ from qnnlint.finding import Example, RuleInfo
 from qnnlint.qnn.control_flow import TANGLED
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.dynamic import blame
+from qnnlint.rules.shared.refusal_causes import REFUSED
 from qnnlint.rules.shared.refusals import REPORTED_ELSEWHERE, mendable
 
 INFO = RuleInfo(
@@ -19,6 +20,7 @@ INFO = RuleInfo(
     remedy="Each finding says what is accepted. `--fix` rewrites many refused ops into accepted ones.",
     proof="For HTP, measured against the compiler in onnxruntime-qnn 2.7.0 by differential testing. For the GPU, "
     "the provider's own checks, source and documentation; the driver was never run. Each finding states which.",
+    causes=REFUSED,
     bad=(
         Example("An op with no builder", "model (float[1,8] x) => (float[1,8] y) {\n    y = Softsign(x)\n}"),
         Example(

@@ -36,6 +36,10 @@ INFO = RuleInfo(
     "be told apart, scale them up first, and subtract the logarithm of the factor afterwards.",
     proof=f"{SIMULATOR} A floor of 1e-6 gave a Log of -13.80 for -13.82; one of 1e-10 gave -7.6 for -23.0. "
     "Zero divided by a vanished epsilon is 0, as on the CPU, so a norm's epsilon does no harm at ordinary sizes.",
+    causes={
+        "floor-before-log": "the floor guards a Log",
+        "floor-before-division": "the floor guards a division",
+    },
     bad=(Example("The usual floor of a log-mel spectrogram", _MODEL % "1e-10"),),
     good=(Example("A floor that fp16 holds", _MODEL % "1e-6"),),
 )
@@ -66,6 +70,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
             key="log" if logs else "division",
             severity="warning" if probable else "note",
             rewrites=("lift-floor",),
+            cause="floor-before-log" if logs else "floor-before-division",
         )
 
 

@@ -32,12 +32,24 @@ def check(context: Context) -> Iterator[Diagnostic]:
                 f"{node.name} ({node.op_type}) is {places[actual]}, not {places[predicted]}: {reason}"
                 for node, predicted, actual, reason in seen.differences[:_MOST_DETAILS]
             ],
+            cause="mispredicted-nodes",
         )
     elif seen.placement is not None and seen.predicted_partitions not in (None, seen.placement.partitions):
         made = count(seen.placement.partitions, "partition")
-        yield Diagnostic(f"the runtime makes {made}, not the {seen.predicted_partitions} predicted", _HELP, key="parts")
+        yield Diagnostic(
+            f"the runtime makes {made}, not the {seen.predicted_partitions} predicted",
+            _HELP,
+            key="parts",
+            cause="mispredicted-partitions",
+        )
     for refusal, nodes in seen.refuted:
-        yield Diagnostic(f"a predicted failure did not happen: {refusal.reason}", _HELP, nodes, key=refusal.cause)
+        yield Diagnostic(
+            f"a predicted failure did not happen: {refusal.reason}",
+            _HELP,
+            nodes,
+            key=refusal.cause,
+            cause="mispredicted-failure",
+        )
 
 
 RULE = Rule(
@@ -57,6 +69,11 @@ RULE = Rule(
         ),
         remedy="Nothing in the model needs to change. Keep `--runtime-check` for it, and report the difference.",
         proof="The placement is read from the session's own record, and the reasons from the provider's op trace.",
+        causes={
+            "mispredicted-nodes": "nodes run elsewhere than predicted",
+            "mispredicted-partitions": "the number of partitions differs",
+            "mispredicted-failure": "a predicted failure did not happen",
+        },
         bad=(
             Example(
                 "The prediction assumes constant folding, which is turned off",

@@ -25,6 +25,7 @@ class ChangedFinding(TypedDict):
     """A finding that only one of the two models has."""
 
     rule: str
+    cause: str
     severity: str
     message: str
     fingerprint: str

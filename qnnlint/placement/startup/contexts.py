@@ -69,7 +69,7 @@ def _session_flaws(contexts: list[ContextNode], target: Target, down: Flaw | Non
         yield Flaw("recompiled-context", "fails", "ep.context_enable", message, remedy)
     if down is not None:
         message = f"{down.key} keeps the backend from starting, and a compiled model cannot fall back to the CPU"
-        yield Flaw("fatal-option", "fails", down.key, message, down.remedy)
+        yield Flaw("fatal-option", "fails", down.key, message, down.remedy, cause="compiled-without-backend")
     if target.option("backend_type") in ("ir", "saver") or target.flag("dump_qnn_ir_dlc"):
         key = "dump_qnn_ir_dlc" if target.flag("dump_qnn_ir_dlc") else "backend_type"
         message = f"{key}={target.option(key)} records a graph as it is built, and cannot load a compiled model"

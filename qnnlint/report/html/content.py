@@ -106,6 +106,7 @@ def _finding(finding: Finding, graph: OpGraph | None) -> Json:
         ("help", advice),
         *(("", command) for command in commands),
         ("fix", phrases.fix_hint(finding)),
+        ("cause", phrases.cause(finding)),
         ("evidence", finding.evidence),
     )
     nodes = [(name, graph and graph.of_node(name)) for name in finding.nodes]
@@ -113,6 +114,7 @@ def _finding(finding: Finding, graph: OpGraph | None) -> Json:
     source = finding.source
     return {
         "rule": finding.rule,
+        "cause": finding.cause,
         "severity": finding.severity,
         "message": finding.message,
         "subject": phrases.subject(finding, most=1),

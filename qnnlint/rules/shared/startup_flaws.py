@@ -17,7 +17,9 @@ _SEVERITIES: dict[Outcome, Severity] = {
 }
 
 
-def flaws_about(topic: Topic) -> Check:
+def flaws_about(topic: Topic, causes_from_keys: str = "") -> Check:
+    """Where the flaws' keys are fixed words, `causes_from_keys` is the prefix that makes a cause of each."""
+
     def check(context: Context) -> Iterator[Diagnostic]:
         for flaw, nodes, tensors in context.placement.startup.flaws:
             if flaw.topic == topic:
@@ -28,6 +30,7 @@ def flaws_about(topic: Topic) -> Check:
                     tensors=tensors,
                     affected=tuple(context.placement.cpu_nodes) if flaw.outcome == "all-cpu" else (),
                     key=flaw.key,
+                    cause=causes_from_keys + flaw.key.replace("_", "-") if causes_from_keys else flaw.cause,
                     severity=_SEVERITIES[flaw.outcome],
                     evidence=flaw.evidence,
                     whole_model=True,

@@ -26,7 +26,7 @@ def review(target: Target) -> Iterator[Flaw]:
         yield from _vtcm(target)
     if is_on(target, key := "extended_udma") and target.chip.arch < _UDMA_ARCH:
         message = f"{key}=1 needs HTP v{_UDMA_ARCH}, so session creation fails on {_describe(target)}"
-        yield Flaw("fatal-option", "fails", key, message, "remove it for this chip")
+        yield Flaw("fatal-option", "fails", key, message, "remove it for this chip", cause="option-for-other-chip")
 
 
 def _chip(value: str) -> Chip | None:
@@ -38,7 +38,7 @@ def _describe(target: Target) -> str:
 
 
 def _mismatch(key: str, message: str, remedy: str, outcome: Outcome = "defeated") -> Flaw:
-    return Flaw("mismatched-option", outcome, key, message, remedy)
+    return Flaw("mismatched-option", outcome, key, message, remedy, cause="option-for-other-chip")
 
 
 def _architecture(target: Target, named: Chip | None) -> Iterator[Flaw]:
@@ -60,7 +60,15 @@ def _vtcm(target: Target) -> Iterator[Flaw]:
     if size > most:
         message = f"vtcm_mb={size} is more than the {most} MB of {_describe(target)}; it compiles, but cannot load"
         outcome: Outcome = "advice" if target.soc_assumed else "defeated"
-        yield Flaw("mismatched-option", outcome, "vtcm_mb", message, f"remove it, or set vtcm_mb={most}", "source")
+        yield Flaw(
+            "mismatched-option",
+            outcome,
+            "vtcm_mb",
+            message,
+            f"remove it, or set vtcm_mb={most}",
+            "source",
+            cause="option-for-other-chip",
+        )
 
 
 def _bf16(target: Target, chips: list[Chip]) -> Iterator[Flaw]:
@@ -72,4 +80,11 @@ def _bf16(target: Target, chips: list[Chip]) -> Iterator[Flaw]:
         yield _mismatch(key, message, f"set soc_model={target.soc}", "advice")
     elif several or not chips or chips[0].number < BF16_CHIP.number:
         given = f"soc_model={read(target, 'soc_model')}" if chips else "no soc_model"
-        yield Flaw("fatal-option", "fails", key, f"{key}=1 with {given} fails session creation", remedy)
+        yield Flaw(
+            "fatal-option",
+            "fails",
+            key,
+            f"{key}=1 with {given} fails session creation",
+            remedy,
+            cause="option-for-other-chip",
+        )

@@ -37,3 +37,4 @@ class Flaw(NamedTuple):
     message: str
     remedy: str
     evidence: Evidence = "measured"
+    cause: str = ""  # one that the rule declares

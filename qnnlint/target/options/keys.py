@@ -37,7 +37,7 @@ def review(target: Target) -> Iterator[Flaw]:
             first = ".".join(map(str, (*given.option.since, 0)))
             message = f"onnxruntime-qnn {target.runtime} does not know the option {given.key}, and ignores it"
             remedy = f"upgrade the target to {first} or later, or remove the option"
-            yield Flaw("unknown-option", "defeated", given.key, message, remedy, "source")
+            yield Flaw("unknown-option", "defeated", given.key, message, remedy, "source", cause="newer-option")
 
 
 def _is_for_others(given: Given) -> bool:
@@ -73,10 +73,19 @@ def _unknown(given: Given, target: Target) -> Flaw:
         remedy = "correct the key; the runtime matches it exactly, letter case included"
     elif newer:
         message = f"the {given.scope} option '{given.key}' is unknown to onnxruntime-qnn {MEASURED_RUNTIME}"
-        return Flaw("unknown-option", "advice", given.key, message, f"check that {target.runtime} has added it")
+        return Flaw(
+            "unknown-option",
+            "advice",
+            given.key,
+            message,
+            f"check that {target.runtime} has added it",
+            cause="unknown-key",
+        )
     else:
         remedy = "remove it"
-    return Flaw("unknown-option", "defeated", given.key, message, remedy)
+    return Flaw(
+        "unknown-option", "defeated", given.key, message, remedy, cause="misplaced-option" if home else "unknown-key"
+    )
 
 
 def _guess(key: str, scope: Scope) -> str:

@@ -34,7 +34,8 @@ def review(target: Target) -> Iterator[Flaw]:
         else:
             if option.needs and given.active and not is_on(target, option.needs):
                 message = f"{given.key} does nothing without {option.needs}=1"
-                yield _ignored(given, message, f"set {option.needs}=1, or remove {given.key}")
+                remedy = f"set {option.needs}=1, or remove {given.key}"
+                yield Flaw("ignored-option", "defeated", given.key, message, remedy, cause="incomplete-options")
 
 
 def compiles_for_several_chips(target: Target) -> bool:
@@ -48,7 +49,7 @@ def op_packages(target: Target) -> list[str]:
 
 
 def _ignored(given: Given, message: str, remedy: str, outcome: Outcome = "defeated") -> Flaw:
-    return Flaw("ignored-option", outcome, given.key, message, remedy)
+    return Flaw("ignored-option", outcome, given.key, message, remedy, cause="invalid-value")
 
 
 def _judge(given: Given, option: Option, target: Target) -> Flaw | None:
@@ -76,7 +77,7 @@ def _choice(given: Given, option: Option) -> Flaw:
     guess = "" if given.value.isdigit() else did_you_mean(given.value, option.choices)
     if given.key == "qnn_context_priority":
         message = f"{given} is no priority, so the backend does not start and every node runs on the CPU{guess}"
-        return Flaw("disabled-backend", "all-cpu", given.key, message, remedy)
+        return Flaw("disabled-backend", "all-cpu", given.key, message, remedy, cause="invalid-value")
     if given.key == "backend_type":
         guess = did_you_mean("htp", option.choices) if given.value.lower() in ("npu", "dsp") else guess
         return _ignored(given, f"{given} is ignored, and HTP is used{guess}", f"{remedy}, in lower case")
@@ -90,12 +91,26 @@ def _number(given: Given) -> Flaw | None:
     remedy = f"set {given.key} to a whole number, with no sign or unit"
     if given.key in _UNPARSED and (number is None or (given.key == "device_id" and abs(number) >= 2**31)):
         outcome, result = _UNPARSED[given.key]
-        return Flaw("fatal-option", outcome, given.key, f"{given} is not a number that fits, so {result}", remedy)
+        return Flaw(
+            "fatal-option",
+            outcome,
+            given.key,
+            f"{given} is not a number that fits, so {result}",
+            remedy,
+            cause="invalid-value",
+        )
     if number is None or number < 0:
         return _ignored(given, f"{given} is not a count, and does not take effect", remedy)
     if given.key == "device_id" and number:
         message = f"{given} sends every node to the CPU unless the target has that many further devices"
-        return Flaw("disabled-backend", "defeated", given.key, message, "remove it on a chip with one NPU")
+        return Flaw(
+            "disabled-backend",
+            "defeated",
+            given.key,
+            message,
+            "remove it on a chip with one NPU",
+            cause="option-needs-resource",
+        )
     if not given.value.strip().lstrip("+").isdigit():
         return _ignored(given, f"{given} is read as {number}", remedy, "advice" if number else "defeated")
     return None
@@ -116,7 +131,7 @@ def _soc_model(given: Given, target: Target) -> Flaw | None:
         message = f"{given} names no chip to onnxruntime-qnn {target.runtime}, which carries on as if it were unset"
         return _ignored(given, message, remedy)
     message = f"{given} is not the number of a chip with an HTP, so the model runs on the CPU"
-    return Flaw("disabled-backend", "all-cpu", given.key, message, remedy)
+    return Flaw("disabled-backend", "all-cpu", given.key, message, remedy, cause="invalid-value")
 
 
 def _chip_meant(value: str) -> Chip | None:
@@ -133,4 +148,4 @@ def _op_packages(given: Given) -> Flaw:
         return _ignored(given, message, "write each entry as OpType:path:InterfaceSymbol[:Target], with commas between")
     message = "if a library in op_packages cannot be loaded on the target, every node runs on the CPU"
     remedy = "ship each library at its path, and confirm with --runtime-check; HTP op packages do not exist on Windows"
-    return Flaw("disabled-backend", "advice", given.key, message, remedy)
+    return Flaw("disabled-backend", "advice", given.key, message, remedy, cause="option-needs-resource")

@@ -46,7 +46,8 @@ class Findings {
 
   #filter() {
     const [rule, wanted] = [byId("rule").value, byId("finding-search").value.toLowerCase()];
-    const words = (finding) => [finding.rule, finding.message, finding.module, ...finding.spots.map(([name]) => name)];
+    const words = ({ rule, cause, message, module, spots }) =>
+      [`${rule}/${cause}`, message, module, ...spots.map(([name]) => name)];
     const passes = (finding) =>
       !this.#hiddenSeverities.has(finding.severity) &&
       (!rule || finding.rule === rule) &&

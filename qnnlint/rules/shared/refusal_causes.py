@@ -1,0 +1,95 @@
+"""The causes that placement gives for a refusal, as the rules that report refusals declare them.
+
+A refusal that comes from a declared defect has the defect's id in place of these.
+"""
+
+# Why a node is refused. That is a fallback, or a failure where the runtime cannot take the node back.
+REFUSED = {
+    "no-builder": "the provider has no builder for the op",
+    "op": "the target refuses the op in every form",
+    "backend": "only another backend takes the op",
+    "chip": "only other chips take this form",
+    "no-float": "the chip runs no float op",
+    "bf16": "the op is not taken in bfloat16 mode",
+    "dtype": "an operand's type is not accepted",
+    "rank": "an operand's rank is not accepted",
+    "shape": "an operand's shape is not accepted",
+    "size": "a window or a tensor is too large",
+    "empty": "a tensor has no elements",
+    "attribute": "an attribute's value is not accepted",
+    "value": "a constant operand's value is not accepted",
+    "not-constant": "an operand must be constant, and is not",
+    "not-a-tensor": "an operand is a sequence, a map or an optional",
+    "operand": "an optional operand is missing or not accepted",
+    "inputs": "the number of inputs is not accepted",
+    "output": "an optional output is not accepted",
+    "reader": "the node is refused because of what reads its result",
+    "invalid": "the node lacks its first input or output",
+    "opset": "the model's opset is too old or too new",
+    "opt-in": "the provider takes the op only when an option asks it to",
+    "quantisation": "the op is not taken with these quantised types",
+    "encoding": "the op needs other quantisation parameters",
+    "per-channel": "quantisation per channel is not accepted here",
+    "blocked": "quantisation in blocks is not accepted here",
+    "lpbq": "low-power block quantisation is not accepted in this form",
+    "dynamic-quantisation": "dynamic quantisation is not accepted in this form",
+    "raw-integers": "a quantised tensor is also used as plain integers",
+    "lone-qdq": "a single Q or DQ makes no partition",
+    "not-a-gelu": "the nodes resemble a Gelu, and are not fused as one",
+    "dynamic-shape": "a shape is not static",
+    "control-flow": "the node is in the body of an If, a Loop or a Scan that stays on the CPU",
+    "tangled-partition": "a subgraph reads a computed tensor from outside, which makes the provider give up",
+    "precompiled": "the node stands beside a compiled context",
+    "observed": "the runtime check saw a fallback that was not predicted",
+}
+
+# Why a session cannot be created, although no node may have been refused.
+SESSION_FAILURES = {
+    "ir-version": "the runtime does not know the model's IR version",
+    "unknown-op": "the runtime does not know the op",
+    "invalid-node": "a node is not valid ONNX",
+    "no-cpu-kernel": "a node falls back, and the CPU has no kernel for it",
+    "cpu-kernel-limit": "a node falls back, and the CPU's kernel refuses this form",
+    "invalid-scale": "the compiler refuses a quantisation scale",
+    "context-too-large": "the compiled context is too large",
+    "bias-opset": "the runtime quantises a bias with a node that the model's opset lacks",
+    "constant-partition": "a partition reads only constants",
+    "dead-partition": "nothing reads a partition's results",
+    "empty-tensor": "an empty tensor is converted to another quantised type",
+    "float-gelu": "a decomposed Gelu is built in float on a chip without it",
+    "float-layer-quantised-result": "a float linear layer between Reshapes has a quantised result",
+    "float-mask": "the condition of a quantised Where comes from a float32 test",
+    "float-transpose-rank": "a float Transpose of rank 5 is more than the chip can finalise",
+    "float32-kernels": "one float32 kernel cannot read what another wrote",
+    "float64-at-boundary": "a float64 tensor crosses between the CPU and the NPU",
+    "fused-cast": "the runtime fuses a Cast into a LayerNormalization of mixed types",
+    "fused-result-lost": "a result inside a fused pattern is also read outside it",
+    "groupnorm-without-bias": "a decomposed GroupNorm after a convolution has no bias",
+    "input-row-too-long": "a row of an input does not fit in VTCM",
+    "int64-gathernd-at-boundary": "an int64 result of GatherND leaves the NPU",
+    "int64-rank-5-at-boundary": "an int64 tensor of rank 5 crosses between the CPU and the NPU",
+    "prelu-slope-axis": "a 16-bit PRelu's slope varies along another axis than the last",
+    "quantised-capture": "a subgraph reads a tensor to which the runtime extends quantisation",
+    "reciprocal-to-float": "a Reciprocal reads a quantised tensor and gives float",
+    "regrouped-linear-layer": "a float linear layer stands between Reshapes that regroup its axes",
+    "rmsnorm-gamma-first": "a decomposed RMSNorm ends in Mul(gamma, x)",
+    "scalar-affine-rank-5": "a float Mul and Add by scalars have rank 5",
+    "scaled-softmax-axis": "a scaled Softmax works on an axis that the fused form cannot take",
+    "undeclared-shape": "the result of a GroupNormalization has no declared shape",
+    "wide-transpose-at-boundary": "a 64-bit Transpose lies at a partition's edge",
+}
+
+RUN_FAILURES = {
+    "attention-output-inside": "an optional result of Attention stays inside the partition",
+    "convinteger-input-leaves": "the float input of a dynamically quantised Conv also leaves the partition",
+    "empty-input": "a Concat has an empty input",
+    "gather-rank-5": "a float Gather has a result of rank 5",
+    "input-quantised-and-float": "a partition reads one input both as float and quantised",
+    "scale-is-input": "a scale or zero point is also an input of the model",
+    "wide-transpose-at-boundary": SESSION_FAILURES["wide-transpose-at-boundary"],
+}
+
+UNKNOWN = {
+    "gpu-untested": "neither the provider's tests nor its documentation cover this form on the GPU",
+    "context": "the node holds a Genie model, which is not examined",
+}

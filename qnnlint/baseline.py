@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qnnlint.errors import UsageError
-from qnnlint.finding import SEVERITY_ORDER, Finding, Result, StaleEntry
+from qnnlint.evidence import SEVERITY_ORDER
+from qnnlint.finding import Finding, Result, StaleEntry
 from qnnlint.text_file import read_text
 
 BASELINE_VERSION = 1

@@ -1,4 +1,4 @@
-"""How a claim about the runtime is known."""
+"""How a claim about the runtime is known, and how grave it is."""
 
 from typing import Literal
 
@@ -10,3 +10,9 @@ EVIDENCE_MEANING: dict[Evidence, str] = {
     "documented": "stated in upstream documentation",
     "reported": "reported by users, not reproduced",
 }
+
+
+Severity = Literal["error", "warning", "note"]
+
+
+SEVERITY_ORDER: dict[str, int] = {"error": 0, "warning": 1, "note": 2}

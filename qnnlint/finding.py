@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from qnnlint.evidence import Evidence
+from qnnlint.evidence import Evidence, Severity
 from qnnlint.target import GPU, HTP, Target
 
 if TYPE_CHECKING:
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from qnnlint.schemas.fixes import FixReport
     from qnnlint.schemas.runtime import RuntimeReport
 
-Severity = Literal["error", "warning", "note"]
-SEVERITY_ORDER: dict[str, int] = {"error": 0, "warning": 1, "note": 2}
 NOT_IN_JSON = {"json": False}
 
 

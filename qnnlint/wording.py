@@ -50,3 +50,12 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def figure(value: float) -> str:
+    """`2,000`, `0.25`, `-3.4e38`."""
+    if 100 <= abs(value) < 1e6:
+        return f"{value:,.0f}"
+    if abs(value) >= 1e99:
+        return "-inf" if value < 0 else "inf"
+    return f"{value:.3g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")

@@ -39,3 +39,12 @@ def minilm():
         return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
     except Exception as error:
         pytest.skip(f"cannot download the model: {error}")
+
+
+@pytest.fixture(scope="session")
+def simulator():
+    from tools.sweep.simulator import Simulator
+
+    simulator = Simulator()
+    yield simulator
+    simulator.close()

@@ -16,8 +16,9 @@ from qnnlint.cli.workers import failed, run_jobs
 from qnnlint.config.values import whole_number
 from qnnlint.engine.analysis import internal_error
 from qnnlint.errors import QnnlintError
+from qnnlint.evidence import SEVERITY_ORDER
 from qnnlint.files.guard import guarding, is_guarding
-from qnnlint.finding import SEVERITY_ORDER, Result
+from qnnlint.finding import Result
 from qnnlint.report import Report
 from qnnlint.rules.registry import registry
 

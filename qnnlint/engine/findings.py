@@ -10,7 +10,8 @@ from typing import TypeVar
 from qnnlint.engine.identity import Places, common_module, fingerprint, in_any_layer
 from qnnlint.engine.repository import project_root
 from qnnlint.engine.source_lines import SourceFinder
-from qnnlint.finding import SEVERITY_ORDER, Cost, Finding, RuleInfo, Source
+from qnnlint.evidence import SEVERITY_ORDER
+from qnnlint.finding import Cost, Finding, RuleInfo, Source
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.rules.rule import Context, Diagnostic
 

@@ -46,17 +46,18 @@ class Window(NamedTuple):
     ceil_mode: bool
     counts_padding: bool  # whether an average divides by the padded elements too
     group: int
+    depthwise: bool  # whether each channel is a group of its own, and gives one channel
 
     @classmethod
     def of(cls, node: Node) -> Window:
         sizes, outputs = dims_of(node.input(0))[2:], dims_of(node.output())[2:]
         rank = len(sizes)
-        filters = dims_of(node.input(_WEIGHT_POSITIONS[node.op_type]))[2:] if node.op_type in _WEIGHT_POSITIONS else ()
+        weight = dims_of(node.input(_WEIGHT_POSITIONS[node.op_type])) if node.op_type in _WEIGHT_POSITIONS else ()
         pads, auto_pad = sized_attribute(node, "pads", 2 * rank, 0), node.attributes.get("auto_pad", "NOTSET")
         columns = (
             sizes,
             outputs if len(outputs) == rank else (0,) * rank,
-            filters if len(filters) == rank else sized_attribute(node, "kernel_shape", rank, 1),
+            weight[2:] if len(weight) == rank + 2 else sized_attribute(node, "kernel_shape", rank, 1),
             [max(stride, 1) for stride in sized_attribute(node, "strides", rank, 1)],
             sized_attribute(node, "dilations", rank, 1),
             pads[:rank],
@@ -69,7 +70,8 @@ class Window(NamedTuple):
             axes = tuple(_padded(axis, transposed=transposed, upper=auto_pad == "SAME_UPPER") for axis in axes)
         counts_padding = node.op_type == "LpPool" or bool(int_attribute(node, "count_include_pad", 0))
         ceil_mode, group = bool(int_attribute(node, "ceil_mode", 0)), int_attribute(node, "group", 1)
-        return cls(axes, auto_pad, ceil_mode, counts_padding, group)
+        depthwise = bool(weight) and dims_of(node.input(0))[1:2] == dims_of(node.output())[1:2] == (group,)
+        return cls(axes, auto_pad, ceil_mode, counts_padding, group, depthwise)
 
     @property
     def same(self) -> bool:

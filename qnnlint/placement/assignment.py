@@ -16,9 +16,9 @@ from qnnlint.qnn.finalise import depends_on_layout
 from qnnlint.qnn.grouping import group
 from qnnlint.qnn.grouping.qdq import single
 from qnnlint.qnn.judge import judge
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.shared_tensors import settle_shared_tensors
 from qnnlint.qnn.unit import Unit
-from qnnlint.target import Target
 
 _OLDEST_OPSET = 7  # the layout rewrite knows no older one, and without it the provider is not asked
 _MOST_EXPANSIONS = 8
@@ -51,10 +51,10 @@ def _is_claimed_without_shape(unit: Unit) -> bool:
 class Assignment:
     """The units of the graph that finally runs, their verdicts and their partitions."""
 
-    def __init__(self, graph: Graph, editor: Editor, target: Target, startup: Startup) -> None:
+    def __init__(self, graph: Graph, editor: Editor, profile: Profile, startup: Startup) -> None:
         self._graph = graph
         self._editor = editor
-        self._target = target
+        self._profile = profile
         self._before_layout: dict[Unit, Unit] = {}
         self._first_verdicts: dict[Unit, Refusal] = {}
         self._rewritten: Graph | None = None
@@ -89,7 +89,7 @@ class Assignment:
         self.partitions = [[unit] for unit in self.units if not self._on_cpu(unit)]
 
     def _negotiate(self) -> None:
-        self.units, self.refusals = group(self._graph, self._target)
+        self.units, self.refusals = group(self._graph, self._profile)
         self.refusals.update((unit, _SHAPELESS) for unit in self.refusals if _is_claimed_without_shape(unit))
         self._first_verdicts = dict(self.refusals)
         disputed = self._settle_neighbours(self._graph)
@@ -102,8 +102,8 @@ class Assignment:
 
     def _settle_neighbours(self, graph: Graph) -> bool:
         """Verdicts that depend on what the provider has checked before. True if two units dispute a tensor."""
-        disputed = settle_shared_tensors(self.units, self.refusals, self._target)
-        settle_control_flow(self.units, self.refusals, graph, self._target)
+        disputed = settle_shared_tensors(self.units, self.refusals, self._profile)
+        settle_control_flow(self.units, self.refusals, graph, self._profile)
         return disputed
 
     def _layout_matters(self) -> bool:
@@ -136,17 +136,17 @@ class Assignment:
         to_channels_last(editor, {node for node in editor.unordered() if editor.source(node) in taken})
         first_units: dict[Node | None, Unit] = {unit.node: unit for unit in self.units}
 
-        def judge_again(unit: Unit, target: Target) -> Refusal | None:
+        def judge_again(unit: Unit, profile: Profile) -> Refusal | None:
             """Op checks describe the model as written, so their first verdict already covers the NHWC form."""
             first = first_units.get(editor.source(unit.node))
             if unit.node.domain == NHWC_DOMAIN:
                 return None if first is None else self._first_verdicts.get(first)
             if first is not None and not first.fusion and editor.is_as_it_was(unit.nodes, first.nodes):
                 return self._first_verdicts.get(first)
-            return judge(unit, target)
+            return judge(unit, profile)
 
         graph = self._rewritten = editor.freeze(share=False)
-        self.units, self.refusals = group(graph, self._target, judge=judge_again, after_layout=True)
+        self.units, self.refusals = group(graph, self._profile, judge=judge_again, after_layout=True)
         self._settle_neighbours(graph)
         self.partitions = self._partition(self.units, [])
         for unit in self.units:
@@ -181,8 +181,8 @@ class Assignment:
         callers = {node: call for call, body in bodies.items() for node in body}
         results = [tensor for call in bodies for tensor in call.node.writes()]
         graph = Graph(callers, outer.inputs, results, (), outer.info)
-        new, refusals = group(graph, self._target)
-        settle_control_flow(new, refusals, graph, self._target)
+        new, refusals = group(graph, self._profile)
+        settle_control_flow(new, refusals, graph, self._profile)
         members: dict[Unit, list[Unit]] = {call: [] for call in bodies}
         for unit in new:
             call = callers[unit.node]

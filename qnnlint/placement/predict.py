@@ -16,6 +16,7 @@ from qnnlint.qnn import finalise
 from qnnlint.qnn.gpu_qdq import gpu_qdq_failures
 from qnnlint.qnn.grouping.qdq import single
 from qnnlint.qnn.judge import judge
+from qnnlint.qnn.profile import profile_of
 from qnnlint.qnn.unit import Unit
 from qnnlint.target import Target
 
@@ -24,9 +25,9 @@ _ADDED = "the runtime adds a {} beside it, which falls back"
 
 def place(graph: Graph, target: Target) -> Placement:
     """Predict what the runtime does with the graph."""
-    startup = start(graph, target)
-    simple, editor = simplify(graph, target, lambda node: judge(single(graph, node), target) is None)
-    assignment = Assignment(simple, editor, target, startup)
+    profile, startup = profile_of(target), start(graph, target)
+    simple, editor = simplify(graph, target, lambda node: judge(single(graph, node), profile) is None)
+    assignment = Assignment(simple, editor, profile, startup)
     written = {unit: assignment.as_written(unit) for unit in assignment.units}
     placement = Placement(
         startup=startup,
@@ -44,7 +45,7 @@ def place(graph: Graph, target: Target) -> Placement:
     if not startup.decides:
         placement.failures += gpu_qdq_failures(graph) if target.is_gpu else []
         placement.failures += _provider_failures(assignment)
-        placement.failures += finalise.failures(assignment.final_graph, assignment.partitions, target)
+        placement.failures += finalise.failures(assignment.final_graph, assignment.partitions, profile)
     placement.failures += kernel_failures(_fallen_back(assignment))
     needing_cpu = placement.cpu_nodes | placement.helped_by_cpu
     placement.failures += late_failures(graph, target, needing_cpu, chain.from_iterable(placement.partitions))

@@ -4,8 +4,8 @@ from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.ort.verdict import DYNAMIC_SHAPE, Refusal
 from qnnlint.qnn.grouping.qdq import single
 from qnnlint.qnn.judge import judge
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.unit import Unit
-from qnnlint.target import Target
 
 _CAUSE = "control-flow"
 _AS_WHERE = "compute both branches and choose with Where, or make the condition a constant"
@@ -23,7 +23,7 @@ def _refuse_if(reason: str) -> Refusal:
     return Refusal(_CAUSE, f"{reason}, so it runs on the CPU with all that is in its branches", _AS_WHERE)
 
 
-def judge_control_flow(node: Node, graph: Graph, target: Target, seen: set[Tensor]) -> Refusal | None:
+def judge_control_flow(node: Node, graph: Graph, profile: Profile, seen: set[Tensor]) -> Refusal | None:
     """`seen` holds the tensors of the nodes that the provider has accepted before this one."""
     if node.op_type != "If" or node.domain:
         reason = f"the provider does not take {node.op_type}, nor anything in its body"
@@ -45,7 +45,7 @@ def judge_control_flow(node: Node, graph: Graph, target: Target, seen: set[Tenso
     if first & second or any(result.name == output.name for result in results for output in node.writes()):
         remedy = "give every tensor in the branches a name of its own"
         return _refuse_if("the If's branches use the same tensor name")._replace(remedy=remedy)
-    return _judge_branches(node, target) or _judge_choice(node, results, graph, target)
+    return _judge_branches(node, profile) or _judge_choice(node, results, graph, profile)
 
 
 def _defined(branch: Graph, owner: Node) -> list[Tensor]:
@@ -53,15 +53,15 @@ def _defined(branch: Graph, owner: Node) -> list[Tensor]:
     return own + [tensor for node in branch.nodes for tensor in node.writes()]
 
 
-def _judge_branches(node: Node, target: Target) -> Refusal | None:
+def _judge_branches(node: Node, profile: Profile) -> Refusal | None:
     """Each node is judged alone: there are no QDQ groups, fusions or layout changes in a branch."""
     for branch in node.subgraphs:
         seen = set(node.captures)
         for member in branch.nodes:
             if member.subgraphs:
-                refusal = judge_control_flow(member, branch, target, seen)
+                refusal = judge_control_flow(member, branch, profile, seen)
             else:
-                refusal = judge(single(branch, member), target)
+                refusal = judge(single(branch, member), profile)
             if refusal is not None and refusal.effect == "cpu":
                 return refusal._replace(reason=f"in a branch of the If, {refusal.reason}")
             if refusal is not None:
@@ -70,14 +70,14 @@ def _judge_branches(node: Node, target: Target) -> Refusal | None:
     return None
 
 
-def _judge_choice(node: Node, results: list[Tensor], graph: Graph, target: Target) -> Refusal | None:
+def _judge_choice(node: Node, results: list[Tensor], graph: Graph, profile: Profile) -> Refusal | None:
     """The provider runs both branches and selects between their results."""
     choice = Node(node.name, "Where", (node.input(0), *results), node.outputs, opset=node.opset)
-    refusal = judge(single(graph, choice), target)
+    refusal = judge(single(graph, choice), profile)
     return refusal and refusal._replace(reason=f"an If becomes a Where, and {refusal.reason}")
 
 
-def settle_control_flow(units: list[Unit], refusals: dict[Unit, Refusal], graph: Graph, target: Target) -> None:
+def settle_control_flow(units: list[Unit], refusals: dict[Unit, Refusal], graph: Graph, profile: Profile) -> None:
     """Replace the verdicts on nodes that hold subgraphs."""
     if not any(unit.node.subgraphs for unit in units):
         return
@@ -85,7 +85,7 @@ def settle_control_flow(units: list[Unit], refusals: dict[Unit, Refusal], graph:
     for unit in units:
         if unit.node.subgraphs:
             refusals.pop(unit, None)
-            if (refusal := judge_control_flow(unit.node, graph, target, seen)) is not None:
+            if (refusal := judge_control_flow(unit.node, graph, profile, seen)) is not None:
                 refusals[unit] = refusal
         if unit not in refusals:
             seen.update(operand.tensor for operand in unit.inputs + unit.outputs if operand is not None)

@@ -1,19 +1,17 @@
 """The verdict on one unit."""
 
 from qnnlint.ort.verdict import DYNAMIC_SHAPE, Refusal
-from qnnlint.qnn import ops  # noqa: F401 - importing a family registers its checks
 from qnnlint.qnn.overrides import option_refusal
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.dynamic import claims_unseen
 from qnnlint.qnn.support.empty import empty_tensor
-from qnnlint.qnn.support.registry import CHECKS
 from qnnlint.qnn.unit import Unit
-from qnnlint.target import Target
 
 _DYNAMIC = Refusal(DYNAMIC_SHAPE, "a shape is not static")
 _INCOMPLETE = Refusal("invalid", "the node lacks its first input or output", "repair or re-export the model")
 
 
-def judge(unit: Unit, target: Target) -> Refusal | None:
+def judge(unit: Unit, profile: Profile) -> Refusal | None:
     """Why the target refuses a single node or QDQ group, or None if it takes it."""
     for operand in unit.inputs + unit.outputs:
         if operand is None:
@@ -24,21 +22,29 @@ def judge(unit: Unit, target: Target) -> Refusal | None:
             return Refusal("not-a-tensor", reason, "pass the tensors one by one, or stacked into one")
         if tensor.static_shape is None:
             return _dynamic(unit)
-    refusal = _check(unit, target)
-    if not target.is_gpu:
+    refusal = _check(unit, profile)
+    if not profile.is_gpu:
         return refusal or empty_tensor(unit)
     return refusal._replace(evidence="source") if refusal and refusal.evidence == "measured" else refusal
 
 
-def _check(unit: Unit, target: Target) -> Refusal | None:
-    check = CHECKS.get(unit.op_type)
+def _check(unit: Unit, profile: Profile) -> Refusal | None:
+    check = profile.checks.get(unit.op_type)
     if check is None:
         from qnnlint.qnn.support.no_builder import no_builder
 
         return no_builder(unit)
     if unit.input(0) is None or not any(unit.outputs):
         return _INCOMPLETE
-    return option_refusal(unit, target) or check(unit, target)
+    return option_refusal(unit, profile.target) or _with_defects(check(unit, profile), unit, profile)
+
+
+def _with_defects(checked: Refusal | None, unit: Unit, profile: Profile) -> Refusal | None:
+    """A unit that is refused in time never meets the compiler, so a fallback outranks a failure."""
+    if checked is not None and checked.effect == "cpu":
+        return checked
+    found = [each.as_refusal(profile) for each in profile.occurrences("check", unit, profile)]
+    return next((each for each in found if each.effect == "cpu"), None) or checked or next(iter(found), None)
 
 
 def _dynamic(unit: Unit) -> Refusal:

@@ -1,13 +1,13 @@
 """A partition as the compiler receives it: a graph of its own."""
 
 from qnnlint.model.graph import Graph, Node, Tensor
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.unit import Operand, Unit
-from qnnlint.target import Target
 
 
 class Partition:
-    def __init__(self, graph: Graph, units: list[Unit], target: Target) -> None:
-        self.target = target
+    def __init__(self, graph: Graph, units: list[Unit], profile: Profile) -> None:
+        self.profile = profile
         self.graph = graph
         self.units = units
         self.unit_of = {node: unit for unit in units for node in unit.nodes}

@@ -10,8 +10,8 @@ from qnnlint.ops.quantisation import Quantisation
 from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE, NHWC_DOMAIN
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.judge import judge
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.unit import Operand, Unit
-from qnnlint.target import Target
 
 _NARROW = frozenset({"uint8", "int8", "uint16", "int16"})
 _ALWAYS_QUANTISED = ("QLinearConv", "QLinearMatMul")
@@ -31,7 +31,7 @@ _EXPECTS_PLAIN = Refusal(
 )
 
 
-def settle_shared_tensors(units: list[Unit], refusals: dict[Unit, Refusal], target: Target) -> bool:
+def settle_shared_tensors(units: list[Unit], refusals: dict[Unit, Refusal], profile: Profile) -> bool:
     """Revise the verdicts on units that disagree about a tensor. True if there were any."""
     raw = {
         operand.tensor
@@ -40,9 +40,9 @@ def settle_shared_tensors(units: list[Unit], refusals: dict[Unit, Refusal], targ
         for operand in unit.inputs + unit.outputs
         if operand is not None and operand.quant is None and operand.tensor.dtype in _NARROW and not operand.constant
     }
-    if not raw or not target.is_htp:
+    if not raw or not profile.is_htp:
         return False
-    book = _Descriptions(raw, refusals, target)
+    book = _Descriptions(raw, refusals, profile)
     book.describe_idle_reshapes(units)
     for unit in units:
         why = refusals.get(unit)
@@ -52,10 +52,10 @@ def settle_shared_tensors(units: list[Unit], refusals: dict[Unit, Refusal], targ
 
 
 class _Descriptions:
-    def __init__(self, watched: set[Tensor], refusals: dict[Unit, Refusal], target: Target) -> None:
+    def __init__(self, watched: set[Tensor], refusals: dict[Unit, Refusal], profile: Profile) -> None:
         self._watched = watched
         self._refusals = refusals
-        self._target = target
+        self._profile = profile
         # The quantised operand that described each; None when plain.
         self._first: dict[Tensor | None, Operand | None] = {}
         self.disputed = False
@@ -98,7 +98,7 @@ class _Descriptions:
                 self._refusals.setdefault(unit, _EXPECTS_QUANTISED)
         elif unit.op_type == "Transpose":
             self._refusals.pop(unit, None)
-            if first.quant is not None and (why := judge(_with_quantisation(unit, first.quant), self._target)):
+            if first.quant is not None and (why := judge(_with_quantisation(unit, first.quant), self._profile)):
                 self._refusals[unit] = why
         elif unit.op_type == "Cast" and result is not None and result.dtype in _CAST_FROM_QUANTISED:
             self._refusals.pop(unit, None)

@@ -1,6 +1,6 @@
 """GitHub Actions annotations. A step shows only ten of each level, so the worst come first."""
 
-from qnnlint.finding import SEVERITY_ORDER
+from qnnlint.evidence import SEVERITY_ORDER
 from qnnlint.report import Report, phrases
 from qnnlint.report.escaping import for_log
 

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from qnnlint.finding import SEVERITY_ORDER, Finding, Result
+from qnnlint.evidence import SEVERITY_ORDER
+from qnnlint.finding import Finding, Result
 from qnnlint.target import Target
 from qnnlint.wording import byte_size, count, listing, percent
 

@@ -8,7 +8,8 @@ from urllib.parse import quote
 
 import sarif_om as sarif
 
-from qnnlint.finding import SEVERITY_ORDER, Finding, Result, RuleInfo
+from qnnlint.evidence import SEVERITY_ORDER
+from qnnlint.finding import Finding, Result, RuleInfo
 from qnnlint.report import Report, phrases
 from qnnlint.report.json import dumps
 from qnnlint.report.rule_docs import explain, sentence

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from qnnlint.finding import SEVERITY_ORDER, Finding, Result
+from qnnlint.evidence import SEVERITY_ORDER
+from qnnlint.finding import Finding, Result
 from qnnlint.report import Report, phrases
 from qnnlint.report.escaping import for_log
 from qnnlint.wording import count

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.qnn.support.table import WITHOUT_FP16_SOC
+from qnnlint.qnn.profile import WITHOUT_FP16_SOC
 from qnnlint.rewrites.edit import Change, Edit, Request, change_of
 from qnnlint.rewrites.families.control_flow import flatten_if, unroll_loop
 from qnnlint.rewrites.families.types import leave_float16, narrow_float32

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.ops.quantisation import DQ, Q
+from qnnlint.qnn.surroundings import is_float
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, figure, is_float
+from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
 from qnnlint.rules.shared.quantised import ABSURD
-from qnnlint.wording import count
+from qnnlint.wording import count, figure
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node, Tensor

@@ -9,9 +9,10 @@ from qnnlint.finding import Example, RuleInfo
 from qnnlint.model.values import floats
 from qnnlint.ops.quantisation import encoding_of
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.numbers import SIMULATOR, figure
+from qnnlint.rules.shared.numbers import SIMULATOR
 from qnnlint.rules.shared.quantised import qdq_groups
 from qnnlint.target import HTP
+from qnnlint.wording import figure
 
 if TYPE_CHECKING:
     from qnnlint.qnn.unit import Unit

@@ -9,7 +9,8 @@ from qnnlint.finding import Example, RuleInfo
 from qnnlint.model.values import scalar
 from qnnlint.ops.quantisation import Q
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, figure
+from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
+from qnnlint.wording import figure
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node

@@ -9,8 +9,9 @@ from qnnlint.finding import Example, RuleInfo
 from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ops.traits import MOVES
 from qnnlint.qnn.grouping.selectors import SELECTORS
+from qnnlint.qnn.surroundings import is_float
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.numbers import Numbers, is_float
+from qnnlint.rules.shared.numbers import Numbers
 from qnnlint.rules.shared.quantised import quantiser_of
 from qnnlint.target import HTP
 

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from qnnlint.analysis.saturation import NEGATIVE
 from qnnlint.finding import Example, RuleInfo
+from qnnlint.qnn.surroundings import is_float
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, figure, is_float
+from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
 from qnnlint.target import HTP
+from qnnlint.wording import figure
 
 _MODEL = """g (bool[1,8] keep, float[4,8] scores) => (float[4,8] y) <float hidden = {%s}> {
   masked = Where(keep, scores, hidden)

@@ -7,9 +7,10 @@ from qnnlint.finding import Example, RuleInfo
 from qnnlint.ops.ranges.layers import reduced_elements
 from qnnlint.ops.ranges.range import FP16_MAX
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, figure
+from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
 from qnnlint.rules.shared.spelt_norms import SpeltNorm, spelt_norms
 from qnnlint.target import HTP
+from qnnlint.wording import figure
 
 _RMS_NORM = """g (float[4,8] x) => (float[4,8] y)
 <float gain = {1000}, float two = {2}, int64[1] last = {-1}, float epsilon = {1e-6}%s> {

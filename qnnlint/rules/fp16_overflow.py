@@ -8,16 +8,19 @@ from typing import TYPE_CHECKING
 from qnnlint.analysis.saturation import NEGATIVE_OUTPUT, POSITIVE_OUTPUT, sides
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.model.values import scalar
+from qnnlint.ops.ranges.propagate import STATE_THE_RANGE
 from qnnlint.ops.ranges.range import FP16_MAX
 from qnnlint.ops.traits import WEIGHTED_SUMS
+from qnnlint.qnn.surroundings import is_float
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.numbers import SIMULATOR, STATE_THE_RANGE, Numbers, figure, is_float
+from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
 from qnnlint.rules.shared.quantised import quantiser_of
 from qnnlint.rules.shared.spelt_norms import spelt_norms
 from qnnlint.target import HTP
+from qnnlint.wording import figure
 
 if TYPE_CHECKING:
-    from qnnlint.finding import Severity
+    from qnnlint.evidence import Severity
     from qnnlint.model.graph import Node, Tensor
 
 INFO = RuleInfo(

@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
+from qnnlint.ops.ranges.propagate import STATE_THE_RANGE
+from qnnlint.ops.readers import real_readers
 from qnnlint.ops.traits import WEIGHTED_SUMS
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.numbers import SIMULATOR, STATE_THE_RANGE, Numbers, figure, real_readers
+from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
 from qnnlint.rules.shared.spelt_norms import spelt_norms
 from qnnlint.target import HTP
+from qnnlint.wording import figure
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node, Tensor

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.ops.traits import COMPARISONS, MOVES
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, figure
+from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
 from qnnlint.target import HTP
+from qnnlint.wording import figure
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node, Tensor

@@ -16,7 +16,7 @@ from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
 
 if TYPE_CHECKING:
-    from qnnlint.finding import Severity
+    from qnnlint.evidence import Severity
     from qnnlint.model.graph import Node, Tensor
 
 _MODEL = """g (float[1,2,4,4] x) => (float[1,2,4,4] y)

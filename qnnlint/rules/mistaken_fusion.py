@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.model.values import scalar
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, figure
+from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
 from qnnlint.target import HTP
+from qnnlint.wording import figure
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.ops.readers import real_readers
 from qnnlint.ops.traits import COMPARISONS, WEIGHTED_SUMS
+from qnnlint.qnn.surroundings import is_float
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, is_float, real_readers
+from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
 from qnnlint.wording import count
 
 _MODEL = "g (float[4,2] x) => (float[4,2] y) <float[2,2] w = {1, 2, %s, 4}> {\n  y = MatMul(x, w)\n}"

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.model.dtypes import INTEGERS
+from qnnlint.ops.ranges.propagate import STATE_THE_RANGE
 from qnnlint.ops.ranges.range import FP16_MAX
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.numbers import SIMULATOR, STATE_THE_RANGE, Numbers, figure
+from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
 from qnnlint.target import HTP
+from qnnlint.wording import figure
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node, Tensor

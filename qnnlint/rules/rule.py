@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     from qnnlint.config.settings import Settings
-    from qnnlint.evidence import Evidence
-    from qnnlint.finding import Fix, RuleInfo, Severity
+    from qnnlint.evidence import Evidence, Severity
+    from qnnlint.finding import Fix, RuleInfo
     from qnnlint.model.graph import Graph, Node, Tensor
     from qnnlint.placement.placement import Placement
     from qnnlint.rewrites.rewrite import Rewrite

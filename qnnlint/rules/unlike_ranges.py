@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.ops.quantisation import DQ, Q
+from qnnlint.ops.readers import real_readers
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.numbers import SIMULATOR, Numbers, figure, real_readers
+from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
 from qnnlint.rules.shared.quantised import ABSURD, encoding_before, quantiser_of
+from qnnlint.wording import figure
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node, Tensor

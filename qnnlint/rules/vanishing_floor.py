@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.model.values import float_attribute, scalar
+from qnnlint.ops.readers import real_readers
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.numbers import FP16_ROUNDS_TO_ZERO, SIMULATOR, Numbers, figure, real_readers
+from qnnlint.rules.shared.numbers import FP16_ROUNDS_TO_ZERO, SIMULATOR, Numbers
 from qnnlint.rules.shared.spelt_norms import spelt_norms
 from qnnlint.target import HTP
+from qnnlint.wording import figure
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Graph, Node, Tensor

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from qnnlint.finding import Example, RuleInfo, Severity
+from qnnlint.evidence import Severity
+from qnnlint.finding import Example, RuleInfo
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 
 if TYPE_CHECKING:

@@ -49,7 +49,7 @@ class Target:
 
     @property
     def runtime_release(self) -> tuple[int, ...]:
-        return tuple(int(part) for part in self.runtime.split("."))
+        return release_of(self.runtime)
 
     def option(self, key: str) -> str | None:
         """A provider option, which the runtime also reads from a prefixed session option."""
@@ -86,6 +86,10 @@ def runtime_version(text: str) -> str:
     if match is None:
         raise UsageError(f"runtime version '{text}' is not of the form X.Y.Z, such as {MEASURED_RUNTIME}")
     return ".".join(str(int(part or 0)) for part in match.groups())
+
+
+def release_of(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in version.split("."))
 
 
 def leading_integer(text: str) -> int | None:

@@ -1,7 +1,7 @@
 import onnx
 import pytest
 
-from qnnlint.qnn.support.registry import CHECKS
+from qnnlint.qnn.catalogue import CHECKS
 from tests.helpers import GOOD, parse
 from tools.differential import one_op, runner
 from tools.differential.case import GENERATORS

@@ -14,6 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
+from qnnlint.qnn.profile import BF16_CLASS, GPU_CLASS, class_of_chip
 from qnnlint.qnn.support import table
 from qnnlint.target import CHIPS
 from qnnlint.target.chips import DEFAULT_CHIP
@@ -30,9 +31,9 @@ def benches() -> dict[str, Bench]:
     """One chip of each class, the default chip first."""
     found: dict[str, Bench] = {}
     for chip in (DEFAULT_CHIP, *CHIPS.values()):
-        found.setdefault(table.class_of_chip(chip), Bench(chip.number, {}))
-    found[table.BF16_CLASS] = Bench(_BF16_SOC, {"htp_bf16_enable": "1"})
-    found[table.GPU_CLASS] = Bench(DEFAULT_CHIP.number, {}, "gpu")
+        found.setdefault(class_of_chip(chip), Bench(chip.number, {}))
+    found[BF16_CLASS] = Bench(_BF16_SOC, {"htp_bf16_enable": "1"})
+    found[GPU_CLASS] = Bench(DEFAULT_CHIP.number, {}, "gpu")
     return found
 
 

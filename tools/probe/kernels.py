@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import onnx
 
 from qnnlint.ops.quantisation import BLOCKED, PER_CHANNEL, PER_TENSOR
+from qnnlint.qnn.profile import WITHOUT_FP16_CLASS
 from qnnlint.qnn.support import kernel_table
 from qnnlint.qnn.support.forms import ASYMMETRIC, FROM_ZERO, OUTPUT, SYMMETRIC, Form, middle
-from qnnlint.qnn.support.table import ACCEPTED, CRASHES, FAILS, FORMAT, REFUSED, WITHOUT_FP16_CLASS
+from qnnlint.qnn.support.table import ACCEPTED, CRASHES, FAILS, FORMAT, REFUSED
 from qnnlint.target.chips import CHIPS
 from tools import oracle
 from tools.differential.builder import Builder, Encoding, InvalidModelError, Value

@@ -3,16 +3,17 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from qnnlint.qnn.catalogue import CHECKS
+from qnnlint.qnn.profile import GPU_CLASS, WITHOUT_FP16_CLASS, class_of_chip
 from qnnlint.qnn.support import kernel_table, table
 from qnnlint.qnn.support.gpu import gpu_doubt
 from qnnlint.qnn.support.no_builder import FAMILIES, REMEDIES
-from qnnlint.qnn.support.registry import CHECKS
 from qnnlint.target import CHIPS
 from qnnlint.target.chips import DEFAULT_CHIP
 
 OPS_PAGE = Path(__file__).resolve().parents[2] / "docs" / "ops.md"
-_USUAL = table.class_of_chip(DEFAULT_CHIP)
-_CLASSES = sorted({table.class_of_chip(chip) for chip in CHIPS.values()})  # SM8350 sorts first, as the least able
+_USUAL = class_of_chip(DEFAULT_CHIP)
+_CLASSES = sorted({class_of_chip(chip) for chip in CHIPS.values()})  # SM8350 sorts first, as the least able
 
 # What the checks ask beyond type and rank.
 CONDITIONS = {
@@ -89,8 +90,8 @@ def _cell(form: str, chip_class: str) -> str:
 
 
 def _gpu_cell(form: str) -> str:
-    if table.mark(form, "float32", 4, table.GPU_CLASS) != table.ACCEPTED:
-        return "unknown" if table.ACCEPTED in "".join(table.rows(form, table.GPU_CLASS).values()) else "no"
+    if table.mark(form, "float32", 4, GPU_CLASS) != table.ACCEPTED:
+        return "unknown" if table.ACCEPTED in "".join(table.rows(form, GPU_CLASS).values()) else "no"
     return "unknown" if gpu_doubt(form, "float32", 4) else "yes"
 
 
@@ -123,7 +124,7 @@ def _other_architectures() -> str:
                 differing.setdefault(cell, []).append(chip_class)
         rows += [(form, " ".join(classes), cell) for cell, classes in differing.items()]
     introduction = f"Where these ops differ from {_USUAL}. A `q` marks the chips without float."
-    introduction += f" {table.WITHOUT_FP16_CLASS} is a v68 without fp16, and is not counted among the others."
+    introduction += f" {WITHOUT_FP16_CLASS} is a v68 without fp16, and is not counted among the others."
     return _table("Other architectures", introduction, ("Op", "Chips", "NPU"), rows)
 
 

@@ -18,6 +18,7 @@ from qnnlint.ops.traits import MOVES
 if TYPE_CHECKING:
     from qnnlint.ops.ranges.elementwise import Transfer
 
+STATE_THE_RANGE = "if the inputs are not of about unit size, state their range with --input-range [NAME=]LOW:HIGH"
 _TRANSFERS: dict[str, Transfer] = {**ELEMENTWISE, **LAYERS}
 _ABSENT = [UNKNOWN] * 5
 _SMALL_INTEGERS = 64  # elements; shape arithmetic, which loading has folded already

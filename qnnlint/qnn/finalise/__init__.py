@@ -17,8 +17,8 @@ from qnnlint.qnn.finalise.scales import unusable_scales
 from qnnlint.qnn.finalise.vtcm import long_rows
 from qnnlint.qnn.finalise.without_fp16 import float_masks, wide_transposes
 from qnnlint.qnn.partition import Partition
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.unit import Unit
-from qnnlint.target import Target
 
 _CHECKS = (
     missing_edges,
@@ -39,15 +39,18 @@ _CHECKS = (
 )
 
 
-def failures(graph: Graph, partitions: list[list[Unit]], target: Target) -> list[Failure]:
+def failures(graph: Graph, partitions: list[list[Unit]], profile: Profile) -> list[Failure]:
     """`graph` is what finally runs, after the layout rewrite. Nothing of the kind is known of the GPU."""
-    if not target.is_htp:
+    if not profile.is_htp:
         return []
     found = list(oversized_context(partitions))
     for units in partitions:
-        partition = Partition(graph, units, target)
+        partition = Partition(graph, units, profile)
         for check in _CHECKS:
             found += check(partition)
+        for unit in units:
+            defects = profile.occurrences("finalise", unit, partition)
+            found += (Failure(each.as_refusal(profile), each.nodes) for each in defects)
     return found
 
 

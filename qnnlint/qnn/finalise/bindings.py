@@ -86,7 +86,7 @@ def _notices_clash(reader: Node) -> bool:
 
 def _offloaded_input(partition: Partition, tensor: Tensor) -> Tensor | None:
     """The result of an offloaded Q takes over the name of the model input that it quantises."""
-    q = partition.graph.producer(tensor) if partition.target.offloads_io_quantisation else None
+    q = partition.graph.producer(tensor) if partition.profile.target.offloads_io_quantisation else None
     source = q.input(0) if q is not None and q.op_type == "QuantizeLinear" else None
     return source if partition.graph.is_input(source) else None
 

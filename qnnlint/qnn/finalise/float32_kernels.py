@@ -11,7 +11,7 @@ from qnnlint.model.graph import Node, Tensor
 from qnnlint.model.values import int_attribute, stored_scalar
 from qnnlint.ort.verdict import Failure, Refusal
 from qnnlint.qnn.partition import Partition
-from qnnlint.qnn.support.table import WITHOUT_FP16_SOC
+from qnnlint.qnn.profile import WITHOUT_FP16_SOC
 
 _PLAIN_AT_FIRST = ("Div", "Exp", "LogSoftmax", "Max", "Min", "Pow", "Reciprocal", "ReduceSum", "Sqrt", "Sub", "Tan")
 _ONLY_FAST = (
@@ -28,7 +28,7 @@ _COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "No
 
 def clashing_kernels(partition: Partition) -> Iterator[Failure]:
     """The result of an op that is in none of the lists counts as fast, so nothing is claimed of its readers."""
-    chip = partition.target.chip
+    chip = partition.profile.chip
     if chip.number != WITHOUT_FP16_SOC:
         return
     # The tensors that no fast kernel has touched, each with the op that made it plain, if one has.
@@ -80,6 +80,8 @@ def _is_plain_at_first(node: Node) -> bool:
 
 
 def _failure(partition: Partition, plain: Node, fast: Node) -> Failure:
-    reason = f"{partition.target.chip.part} cannot finalise a float32 {fast.op_type} that comes after a {plain.op_type}"
+    reason = (
+        f"{partition.profile.chip.part} cannot finalise a float32 {fast.op_type} that comes after a {plain.op_type}"
+    )
     refusal = Refusal("float32-kernels", reason, "quantise the model", effect="fails", rewrites=("change-precision",))
     return Failure(refusal, partition.blame(fast) + plain.origins)

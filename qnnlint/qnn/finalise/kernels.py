@@ -19,12 +19,6 @@ _FLOAT_RECIPROCAL = Refusal(
     "put a QuantizeLinear and a DequantizeLinear after it, or leave its input in float",
     effect="fails",
 )
-_WIDE_GATHER = Refusal(
-    "gather-rank-5",
-    "a float Gather whose result has rank 5 and a first axis above 1 compiles, then fails or gives wrong numbers",
-    "flatten the indices so that the result has rank 4 or less, and Reshape it afterwards",
-    effect="run-fails",
-)
 _SCALAR_AFFINE = Refusal(
     "scalar-affine-rank-5",
     "HTP cannot finalise a float Mul and Add by scalars at rank 5 when the fourth axis has size 1",
@@ -53,8 +47,6 @@ def missing_kernels(partition: Partition) -> Iterator[Failure]:
             yield Failure(_INNER_SLOPE, unit.origins)
         elif unit.node.op_type == "Reciprocal" and _ends_in_float(partition, unit):
             yield Failure(_FLOAT_RECIPROCAL, unit.origins)
-        elif unit.node.op_type == "Gather" and not unit.fusion and _grows_to_five_axes(unit):
-            yield Failure(_WIDE_GATHER, unit.origins)
         elif unit.node.op_type == "Add" and _is_scalar_affine(partition, unit):
             yield Failure(_SCALAR_AFFINE, unit.origins)
 
@@ -74,10 +66,3 @@ def _is_scalar_affine(partition: Partition, add: Unit) -> bool:
     mul = partition.producer(data.tensor, "Mul")
     constants = (mul.input(1) if mul else None, add.node.input(1))
     return all(each is not None and stored_scalar(each) is not None and (each.rank or 0) < 5 for each in constants)
-
-
-def _grows_to_five_axes(gather: Unit) -> bool:
-    data, result = gather.input(0), gather.output()
-    if data is None or result is None or not data.dtype.startswith("float"):
-        return False
-    return data.rank < len(result.dims) == 5 and result.dims[0] > 1

@@ -23,7 +23,7 @@ _REGROUPED = Refusal(
 
 
 def regrouped_layers(partition: Partition) -> Iterator[Failure]:
-    for unit in partition.units if partition.target.chip.arch >= _FIRST_ARCH else ():
+    for unit in partition.units if partition.profile.chip.arch >= _FIRST_ARCH else ():
         layer = unit.node
         if layer.op_type not in ("MatMul", "Gemm") or len(unit.nodes) > 1 or not is_initializer(layer.input(1)):
             continue

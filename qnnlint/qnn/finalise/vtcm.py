@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from qnnlint.model.dtypes import DTYPE_BITS
 from qnnlint.ort.verdict import Failure, Refusal
 from qnnlint.qnn.partition import Partition
-from qnnlint.target import Target
+from qnnlint.qnn.profile import Profile
 from qnnlint.target.target import leading_integer
 from qnnlint.wording import byte_size
 
@@ -15,14 +15,14 @@ _MOST_USED_MB = 8  # the compiler uses no more, even on a chip that has it
 _TILE_WIDTH, _TILE_HEIGHT = 2, 8
 
 
-def _budget(target: Target) -> int:
-    asked = leading_integer(target.option("vtcm_mb") or "") or 0
-    return min(asked if asked > 0 else target.chip.vtcm_mb, _MOST_USED_MB) * _MB
+def _budget(profile: Profile) -> int:
+    asked = leading_integer(profile.target.option("vtcm_mb") or "") or 0
+    return min(asked if asked > 0 else profile.chip.vtcm_mb, _MOST_USED_MB) * _MB
 
 
 def long_rows(partition: Partition) -> Iterator[Failure]:
     """Only inputs are bound so. A row of any length may be computed inside the partition, or leave it."""
-    budget = _budget(partition.target)
+    budget = _budget(partition.profile)
     for tensor, node in partition.inputs.items():
         shape = tensor.static_shape
         if not shape or (tensor.nbytes or 0) <= budget:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.ort.verdict import Failure, Refusal
 from qnnlint.qnn.partition import Partition
-from qnnlint.qnn.support.table import WITHOUT_FP16_SOC
+from qnnlint.qnn.profile import WITHOUT_FP16_SOC
 
 _CHANNEL_SHUFFLE = (0, 2, 1, 3, 4)
 _DROP_NAN_TEST = "remove the IsNaN and the Where if they test a dequantised tensor, which is never NaN"
@@ -14,7 +14,7 @@ _KEEP_MASK = ("And", "Not", "Or", "Reshape", "Transpose", "Xor")
 
 
 def _lacks_fp16(partition: Partition) -> bool:
-    chip = partition.target.chip
+    chip = partition.profile.chip
     return not chip.has_float or chip.number == WITHOUT_FP16_SOC
 
 
@@ -29,14 +29,14 @@ def float_masks(partition: Partition) -> Iterator[Failure]:
         elif earlier is not None and node.op_type in _KEEP_MASK:
             tests[node.output()] = earlier
         elif earlier is not None and node.op_type == "Where" and unit.is_qdq_group:
-            part, test = partition.target.chip.part, earlier.op_type
+            part, test = partition.profile.chip.part, earlier.op_type
             reason = f"{part} cannot finalise a quantised Where whose condition comes from a float32 {test}"
             remedy = _DROP_NAN_TEST if test == "IsNaN" else f"quantise both inputs of the {test}"
             yield Failure(Refusal("float-mask", reason, remedy, effect="fails"), unit.origins + earlier.origins)
 
 
 def wide_transposes(partition: Partition) -> Iterator[Failure]:
-    chip = partition.target.chip
+    chip = partition.profile.chip
     for node, unit in partition.unit_of.items() if _lacks_fp16(partition) else ():
         source = node.input(0)
         if source is None or source.dtype != "float32" or any(member.is_qdq for member in unit.nodes):

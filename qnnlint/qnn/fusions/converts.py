@@ -19,7 +19,7 @@ def _convert(pool: Pool, name: str, first: Unit, q: Unit) -> Fusion | None:
         return None
     if source.tensor.static_shape is None or source.rank > _MOST_AXES or output.dtype not in _QUANTISED:
         return None
-    return Fusion(name, [first, q], source, _EMPTY if source.tensor.size == 0 and pool.target.is_htp else None)
+    return Fusion(name, [first, q], source, _EMPTY if source.tensor.size == 0 and pool.profile.is_htp else None)
 
 
 def _scale_type(operand: Operand | None) -> str:
@@ -39,5 +39,5 @@ def cast_and_quantise(pool: Pool, cast: Unit) -> Fusion | None:
     q, source = pool.child(cast, Q), cast.input(0)
     if q is None or source is None or source.constant or pool.parent(source, DQ):
         return None
-    convertible = ("bool", "uint8", "float16", "float32") if pool.target.chip.has_float else ("bool", "uint8")
+    convertible = ("bool", "uint8", "float16", "float32") if pool.profile.chip.has_float else ("bool", "uint8")
     return _convert(pool, "CastLoneQFusion", cast, q) if source.dtype in convertible else None

@@ -81,8 +81,8 @@ def _validated(pool: Pool, parts: list[Unit], root: Operand | None) -> Fusion | 
     why = pool.validate("Gelu", [source], output)
     if why is not None and why.effect == "cpu":
         return _miss(pool, erf, f"that is refused: {why.reason}", why.remedy)
-    if dq is not None and pool.target.is_htp and not pool.target.chip.has_float:
-        reason = f"a Gelu spelt out between a DQ and a Q is built in float, which {pool.target.chip.part} cannot run"
+    if dq is not None and pool.profile.is_htp and not pool.profile.chip.has_float:
+        reason = f"a Gelu spelt out between a DQ and a Q is built in float, which {pool.profile.chip.part} cannot run"
         why = Refusal("float-gelu", reason, _FUSE_FIRST, effect="fails")
     return Fusion("GeluFusion", parts, root, why)
 

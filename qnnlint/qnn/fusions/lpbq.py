@@ -11,7 +11,7 @@ _CAUSE = "lpbq"
 
 def _weight_parts(pool: Pool, weight: Operand | None, *users: Unit) -> list[Unit] | None:
     """The DQ that makes the block scales, and the Q of a weight that is stored as float."""
-    if weight is None or weight.quant is None or not weight.quant.block_size or not pool.target.is_htp:
+    if weight is None or weight.quant is None or not weight.quant.block_size or not pool.profile.is_htp:
         return None
     q = pool.parent(weight, Q)
     stored = q.input(0) if q else weight

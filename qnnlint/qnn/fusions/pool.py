@@ -7,8 +7,8 @@ from qnnlint.model.graph import Graph, Node, Shape, Tensor
 from qnnlint.model.values import stored_scalar
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.judge import judge
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.unit import Operand, Unit
-from qnnlint.target import Target
 
 _EMITTED_OPSET = 21
 # Alone, these are validated too late to fall back. In a fusion they are validated in time.
@@ -23,9 +23,9 @@ class Fusion(NamedTuple):
 
 
 class Pool:
-    def __init__(self, graph: Graph, target: Target, units: list[Unit], *, after_layout: bool) -> None:
+    def __init__(self, graph: Graph, profile: Profile, units: list[Unit], *, after_layout: bool) -> None:
         self.graph = graph
-        self.target = target
+        self.profile = profile
         self.after_layout = after_layout
         self.unit_of = {node: unit for unit in units for node in unit.nodes}
         self.claimed: set[Unit] = set()
@@ -78,7 +78,7 @@ class Pool:
         """The verdict on an op that a fusion would emit."""
         tensors = tuple(map(tensor_of, inputs))
         node = Node(op_type, op_type, tensors, (tensor_of(output),), attributes, opset=_EMITTED_OPSET)
-        why = judge(Unit(node, (node,), tuple(inputs), (output,)), self.target)
+        why = judge(Unit(node, (node,), tuple(inputs), (output,)), self.profile)
         if why is not None and why.effect != "unknown" and op_type in _CHANNELS_LAST:
             return why._replace(effect="cpu")
         return why

@@ -23,7 +23,7 @@ def scaled_softmax(pool: Pool, mul: Unit) -> Fusion | None:
             why = pool.validate("Softmax", [source], softmax.output())
             fusion = pool.checked("ScaleSoftmaxFusion", [mul, softmax], source, why)
             axis = softmax.attribute("axis", -1 if softmax.node.opset >= 13 else 1)
-            if fusion is not None and pool.target.is_htp and axis not in (-1, source.rank - 1):
+            if fusion is not None and pool.profile.is_htp and axis not in (-1, source.rank - 1):
                 return fusion._replace(refusal=_INNER_AXIS)
             return fusion
     return None

@@ -4,32 +4,32 @@ from collections.abc import Callable
 
 from qnnlint.model.graph import Graph
 from qnnlint.ort.verdict import DYNAMIC_SHAPE, Refusal
-from qnnlint.qnn.fusions import fuse
 from qnnlint.qnn.fusions.pool import Pool
 from qnnlint.qnn.grouping import options
+from qnnlint.qnn.grouping.fusing import fuse
 from qnnlint.qnn.grouping.qdq import node_units
 from qnnlint.qnn.judge import judge
 from qnnlint.qnn.ops.movement import padded_indices
 from qnnlint.qnn.overrides import packaged_ops
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.unit import Unit
-from qnnlint.target import Target
 
 
 def group(
     graph: Graph,
-    target: Target,
+    profile: Profile,
     *,
-    judge: Callable[[Unit, Target], Refusal | None] = judge,
+    judge: Callable[[Unit, Profile], Refusal | None] = judge,
     after_layout: bool = False,
 ) -> tuple[list[Unit], dict[Unit, Refusal]]:
     """Every node of the graph in exactly one unit, in topological order, and the refusals among them.
 
     The provider is asked twice; `after_layout` is its second look, once the runtime has changed the layout.
     """
-    on_cpu, packaged = options.kept_on_cpu(target), packaged_ops(target)
-    offloads = target.offloads_io_quantisation
+    on_cpu, packaged = options.kept_on_cpu(profile.target), packaged_ops(profile.target)
+    offloads = profile.target.offloads_io_quantisation
     units = node_units(graph)
-    pool = Pool(graph, target, units, after_layout=after_layout)
+    pool = Pool(graph, profile, units, after_layout=after_layout)
     units, refusals = fuse(pool, units, packaged.union(on_cpu))
     for unit in units:
         op_type = unit.node.op_type
@@ -39,7 +39,7 @@ def group(
             refusals[unit] = on_cpu[op_type]
         elif offloads and options.converts_graph_io(graph, unit):
             refusals[unit] = options.OFFLOADED
-        elif (refusal := judge(unit, target)) is not None:
+        elif (refusal := judge(unit, profile)) is not None:
             refusals[unit] = _explained(refusal, unit, pool)
         elif op_type == "NonZero" and (refusal := padded_indices(graph.consumers(unit.node.output()))):
             refusals[unit] = refusal
@@ -52,6 +52,6 @@ def _explained(refusal: Refusal, unit: Unit, pool: Pool) -> Refusal:
         return refusal
     if refusal.effect == "cpu" and unit in pool.near_misses:
         return pool.near_misses[unit]
-    if unit.declined and pool.target.is_htp and not pool.target.chip.has_float:
+    if unit.declined and pool.profile.is_htp and not pool.profile.chip.has_float:
         return refusal._replace(reason=f"{refusal.reason}; it is not run quantised because {unit.declined}")
     return refusal

@@ -2,12 +2,12 @@
 
 from qnnlint.model.values import int_attribute
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.kernels import require_kernel
 from qnnlint.qnn.support.operands import dims, require_absent, require_positive
 from qnnlint.qnn.support.refusals import require_attribute, require_dtype, require_rank, wrong_attribute
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.unit import Unit
-from qnnlint.target import Target
 
 _FLOATS = ("float32", "float16")
 _DECOMPOSE = "export the attention as MatMul, Softmax and MatMul"
@@ -46,7 +46,7 @@ def _require_float_mask(unit: Unit) -> Refusal | None:
 
 
 @checks("Attention")
-def attention(unit: Unit, target: Target) -> Refusal | None:
+def attention(unit: Unit, profile: Profile) -> Refusal | None:
     return (
         _contrib(unit, "export the model before onnxruntime's transformer optimiser fuses the attention")
         or _require_whole_cache(unit)
@@ -56,12 +56,12 @@ def attention(unit: Unit, target: Target) -> Refusal | None:
         or require_rank(unit, "query", unit.input(0), 3, 4)
         or require_dtype(unit, "query", unit.input(0), _FLOATS)
         or _require_float_mask(unit)
-        or require_kernel(unit, target, "Attention")
+        or require_kernel(unit, profile, "Attention")
     )
 
 
 @checks("GroupQueryAttention")
-def group_query_attention(unit: Unit, target: Target) -> Refusal | None:
+def group_query_attention(unit: Unit, profile: Profile) -> Refusal | None:
     window, cache = int_attribute(unit.node, "local_window_size", -1), dims(unit.output(1))
     if len(cache) != 4:
         return Refusal("output", "GroupQueryAttention has no present_key output of rank 4", "export it with its cache")
@@ -72,20 +72,20 @@ def group_query_attention(unit: Unit, target: Target) -> Refusal | None:
     return (
         next(filter(None, refusals), None)
         or _require_unset(unit, "kv_cache_bit_width", "keep the cache in float")
-        or require_kernel(unit, target, "Attention")
+        or require_kernel(unit, profile, "Attention")
     )
 
 
 @checks("RotaryEmbedding")
-def rotary_embedding(unit: Unit, target: Target) -> Refusal | None:
+def rotary_embedding(unit: Unit, profile: Profile) -> Refusal | None:
     remedy = "export the rotation as Mul, Add and Concat"
-    if target.is_gpu:
+    if profile.is_gpu:
         return Refusal("backend", "RotaryEmbedding is implemented only for HTP", remedy)
     return (
         _contrib(unit, f"use ONNX's RotaryEmbedding (opset 23), or {remedy}")
         or require_dtype(unit, "input", unit.input(0), _FLOATS)
         or _require_fed_positions(unit)
-        or require_kernel(unit, target, "RotaryEmbedding")
+        or require_kernel(unit, profile, "RotaryEmbedding")
     )
 
 

@@ -4,6 +4,10 @@ import math
 
 from qnnlint.ops.window import Window
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
+from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.gpu import known_broken
 from qnnlint.qnn.support.kernels import after_layout, refuse_without_fp16, require_operands, require_stored_scales
 from qnnlint.qnn.support.operands import dims
@@ -19,7 +23,6 @@ from qnnlint.qnn.support.weights import (
 )
 from qnnlint.qnn.support.windows import require_covered, require_known_padding, require_undilated
 from qnnlint.qnn.unit import Operand, Unit
-from qnnlint.target import Target
 
 _AXES = {1: " 1-D", 2: "", 3: " 3-D"}
 _TILE = 8  # rows, and columns of 8-bit values
@@ -28,7 +31,7 @@ _SLICE_AFTER = "use stride 1, and take every n-th result with a Slice"
 
 
 @checks("Conv", "ConvTranspose")
-def conv(unit: Unit, target: Target) -> Refusal | None:
+def conv(unit: Unit, profile: Profile) -> Refusal | None:
     weight, transposed = unit.input(1), unit.op_type == "ConvTranspose"
     if weight is None:
         return None
@@ -36,16 +39,16 @@ def conv(unit: Unit, target: Target) -> Refusal | None:
     refusal = require_rank(unit, "input", unit.input(0), 3, 5) or require_known_padding(unit)
     if refusal is None and transposed:
         refusal = require_undilated(unit, Window.of(unit.node), _LARGER_KERNEL)
-    if refusal is None and target.is_htp:
+    if refusal is None and profile.is_htp:
         refusal = (
             require_whole_blocks(unit, weight, 1) if blocked else require_channel_axis(unit, weight, int(transposed))
         )
     if weight.quant is not None and not weight.quant.constant:
         refusal = refusal or require_stored_scales(unit)
-    return refusal or after_layout(validate_conv(unit, target, blocked=blocked))
+    return refusal or after_layout(validate_conv(unit, profile, blocked=blocked))
 
 
-def validate_conv(unit: Unit, target: Target, *, blocked: bool = False) -> Refusal | None:
+def validate_conv(unit: Unit, profile: Profile, *, blocked: bool = False) -> Refusal | None:
     """What the provider finds once it builds the op."""
     data, weight, window = unit.input(0), unit.input(1), Window.of(unit.node)
     group, filters, forward = window.group, dims(weight), unit.op_type != "ConvTranspose"
@@ -53,20 +56,20 @@ def validate_conv(unit: Unit, target: Target, *, blocked: bool = False) -> Refus
         return None
     if forward and (refusal := _require_computable_padding(unit, window)):
         return refusal
-    depthwise = forward and len(window.axes) < 3 and data.dims[1] == group == filters[0]
+    depthwise = forward and len(window.axes) < 3 and window.depthwise
     kernel = ("Conv depthwise" if depthwise else "Conv" if forward else "ConvTranspose") + _AXES[len(window.axes)]
-    operands = {"weight": kernel_weight(unit, target, blocked=blocked), "bias": unit.input(2)}
+    operands = {"weight": kernel_weight(unit, profile, blocked=blocked), "bias": unit.input(2)}
     halves_one_axis = depthwise and window.strides in ((2,), (1, 2), (2, 1))
-    refusal = require_operands(unit, target, kernel, data, operands)
-    if target.is_gpu:
+    refusal = require_operands(unit, profile, kernel, data, operands)
+    if profile.is_gpu:
         awkward = group == 2 and filters[1:2] == (3,)
         return refusal or (known_broken("Conv with 2 groups of 3 channels") if awkward else None)
     return (
         refusal
-        or (_require_pointwise(unit, weight, target) if blocked else None)
+        or (_require_pointwise(unit, weight, profile) if blocked else None)
         or require_matching_bias(unit, weight, requantised=data.rank > 3 and unit.op_type != "QLinearConv")
         or (_require_depthwise_window if depthwise else _require_plane_window)(unit, data, window)
-        or (refuse_without_fp16(unit, target, "by channel with stride 2 on one axis") if halves_one_axis else None)
+        or (refuse_without_fp16(unit, profile, "by channel with stride 2 on one axis") if halves_one_axis else None)
         or (None if forward else _require_computed_end(unit, data, window) or _require_few_groups(unit, weight))
         or (_require_volume_window(unit, window) if len(window.axes) == 3 else None)
     )
@@ -81,8 +84,8 @@ def _require_computable_padding(unit: Unit, window: Window) -> Refusal | None:
     return require_covered(unit, window, "crashes")
 
 
-def _require_pointwise(unit: Unit, weight: Operand, target: Target) -> Refusal | None:
-    optimised = is_optimised(unit, weight, target)
+def _require_pointwise(unit: Unit, weight: Operand, profile: Profile) -> Refusal | None:
+    optimised = is_optimised(unit, weight, profile)
     fits = unit.op_type == "Conv" if optimised else Window.of(unit.node).group == 1
     if fits and weight.dims[2:] == (1, 1):
         return None
@@ -99,16 +102,6 @@ def _require_depthwise_window(unit: Unit, data: Operand, window: Window) -> Refu
     if window.dilated and window.strided and not (quantised and strides == window.dilations == (2, 2)):
         reason = f"depthwise {unit.op_type} has {_steps(window)}; accepted: either, but not both"
         return Refusal("attribute", reason, f"{_SLICE_AFTER}, or {_LARGER_KERNEL}")
-    if (
-        quantised
-        and len(strides) == 2
-        and window.axes[0].size > 1
-        and max(strides) > 2
-        and strides not in ((3, 3), (4, 4))
-    ):
-        reason = f"quantised depthwise {unit.op_type} with strides={list(strides)} validates and then fails to compile"
-        accepted = "strides up to 2, [3, 3] or [4, 4]"
-        return Refusal("attribute", f"{reason}; accepted: {accepted}", _SLICE_AFTER, effect="fails")
     return None
 
 
@@ -162,3 +155,24 @@ def _require_volume_window(unit: Unit, window: Window) -> Refusal | None:
         return None
     accepted = "no dilation in depth, and none at all when height or width is strided"
     return Refusal("attribute", f"3-D {unit.op_type} has {_steps(window)}; accepted: {accepted}", _LARGER_KERNEL)
+
+
+@defect.refusal(
+    "Conv",
+    "QLinearConv",
+    message="quantised depthwise $op with strides=$strides validates and then fails to compile; accepted: strides up "
+    "to 2, [3, 3] or [4, 4]",
+    remedy=_SLICE_AFTER,
+    examples=Examples(
+        "float[1,4,12,12] x", "y = Conv<group = 4, strides = [3, {{1|3}}]>(x, w)", "float[4,1,3,3] w", quantised="uint8"
+    ),
+    key="attribute",
+)
+def depthwise_conv_wide_stride(unit: Unit, _: Profile) -> Answer:
+    """A quantised depthwise Conv with a stride over 2, unless both strides are 3 or both are 4."""
+    if not unit.is_qdq_group and unit.op_type != "QLinearConv":
+        return None
+    window = Window.of(unit.node)
+    if not (window.depthwise and len(window.axes) == 2 and window.axes[0].size > 1):
+        return None
+    return max(window.strides) > 2 and window.strides not in ((3, 3), (4, 4)) and Match({"strides": [*window.strides]})

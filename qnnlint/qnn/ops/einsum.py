@@ -5,12 +5,12 @@ from functools import cache
 
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.ops.matrices import batch_words
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.gpu import known_broken
 from qnnlint.qnn.support.kernels import require_kernel
 from qnnlint.qnn.support.refusals import require_rank
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.unit import Unit
-from qnnlint.target import Target
 
 _PRODUCT, _BROADCAST, _SUM = "product", "broadcast product", "multiply and sum"
 _REMEDY = "write it with MatMul and Transpose"
@@ -34,17 +34,17 @@ def _lowering(equation: str) -> str:
 
 
 @checks("Einsum")
-def einsum(unit: Unit, target: Target) -> Refusal | None:
+def einsum(unit: Unit, profile: Profile) -> Refusal | None:
     equation, data = unit.attribute("equation", ""), unit.input(0)
     lowering = _lowering(equation) if isinstance(equation, str) else ""
     if not lowering:
         accepted = "matrix products such as bij,bjk->bik or bid,bjd->bij, with every axis named"
         return Refusal("attribute", f"Einsum has the equation {equation}; accepted: {accepted}", _REMEDY)
-    if lowering == _SUM and (target.is_gpu or (data is not None and data.quant is not None)):
-        where = "on the GPU" if target.is_gpu else "when quantised"
+    if lowering == _SUM and (profile.is_gpu or (data is not None and data.quant is not None)):
+        where = "on the GPU" if profile.is_gpu else "when quantised"
         return Refusal("attribute", f"Einsum with the equation {equation} is not implemented {where}", _REMEDY)
-    if target.is_gpu:
+    if profile.is_gpu:
         broken = known_broken("an Einsum that broadcasts its second input") if lowering == _BROADCAST else None
-        return broken or require_kernel(unit, target, "Einsum")
+        return broken or require_kernel(unit, profile, "Einsum")
     kernel = "Einsum" + batch_words(unit)
-    return require_rank(unit, "input", data, 2, 5) or require_kernel(unit, target, kernel, "weight")
+    return require_rank(unit, "input", data, 2, 5) or require_kernel(unit, profile, kernel, "weight")

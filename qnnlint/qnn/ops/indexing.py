@@ -4,12 +4,15 @@ from dataclasses import replace
 
 from qnnlint.model.values import axis_of
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.partition import Partition
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.measured import HIGH_RANK, element_of, high_rank_failure, measured
 from qnnlint.qnn.support.operands import first, present, result, same_zero_point
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, require_dtype, wrong_rank
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.unit import Operand, Unit
-from qnnlint.target import Target
 
 _MOST_INDICES = 4096  # larger tables of indices are not read
 
@@ -42,38 +45,38 @@ def _leading_sizes(unit: Unit, indices: Operand) -> tuple[int, ...]:
     return first(unit).dims[batch:][: indices.dims[-1]] if indices.dims and isinstance(batch, int) else ()
 
 
-def _wide_indices(unit: Unit, target: Target) -> Refusal | None:
+def _wide_indices(unit: Unit, profile: Profile) -> Refusal | None:
     indices = unit.input(1)
-    if target.is_htp and indices and indices.dtype == "int64" and indices.at_edge and indices.rank == HIGH_RANK:
+    if profile.is_htp and indices and indices.dtype == "int64" and indices.at_edge and indices.rank == HIGH_RANK:
         reason = f"{unit.op_type}'s indices are an int64 input of rank 5, which the compiler fails to narrow"
         return Refusal("rank", reason, "feed them with fewer axes and Reshape them, or as int32", effect="fails")
     return None
 
 
-def _int64_row(unit: Unit, target: Target) -> Refusal | None:
+def _int64_row(unit: Unit, profile: Profile) -> Refusal | None:
     output = result(unit)
-    if target.is_htp and output.dtype == "int64" and output.at_edge and 0 < output.rank < first(unit).rank:
+    if profile.is_htp and output.dtype == "int64" and output.at_edge and 0 < output.rank < first(unit).rank:
         reason = f"{unit.op_type} with a scalar index does not take int64 where that is an output of the model"
         return Refusal("dtype", reason, "declare that output as int32, or use an index of shape [1] and a Squeeze")
     return None
 
 
 @checks("Gather", "GatherElements")
-def gather(unit: Unit, target: Target) -> Refusal | None:
+def gather(unit: Unit, profile: Profile) -> Refusal | None:
     data, indices = first(unit), unit.input(1)
     on_first = axis_of(unit.node, 0) == 0 and (data.rank >= HIGH_RANK - 1 or (indices and indices.rank >= HIGH_RANK))
     form = f"{unit.op_type} on axis 0" if on_first else ""
     # Gather widens its result again only if it has narrowed its data; int64 indices do not count.
     element = element_of(replace(unit, inputs=(data,)), data) if unit.op_type == "Gather" else ""
-    refusal = _int64_row(unit, target) or measured(unit, target, form, element=element, rank=_highest_rank(unit))
+    refusal = _int64_row(unit, profile) or measured(unit, profile, form, element=element, rank=_highest_rank(unit))
     slices = unit.op_type == "Gather" and indices is not None and indices.constant and indices.tensor.size == 1
     if slices and refusal is not None and refusal.effect == "fails" and data.dtype != "int64":
         refusal = None  # the compiler makes a Slice of it
-    return _out_of_range(unit, _axis_size(unit)) or same_zero_point(unit) or refusal or _wide_indices(unit, target)
+    return _out_of_range(unit, _axis_size(unit)) or same_zero_point(unit) or refusal or _wide_indices(unit, profile)
 
 
 @checks("GatherND")
-def gather_nd(unit: Unit, target: Target) -> Refusal | None:
+def gather_nd(unit: Unit, profile: Profile) -> Refusal | None:
     data, indices, output = first(unit), unit.input(1), result(unit)
     if indices is None:
         return None
@@ -82,25 +85,25 @@ def gather_nd(unit: Unit, target: Target) -> Refusal | None:
     remedy = "put the batch position in the indices, as their first column"
     too_high = indices.rank == HIGH_RANK or output.rank == HIGH_RANK > data.rank
     return (
-        (require_attribute(unit, "batch_dims", 0, (0,), remedy) if target.is_htp else None)
+        (require_attribute(unit, "batch_dims", 0, (0,), remedy) if profile.is_htp else None)
         or _out_of_range(unit, _leading_sizes(unit, indices))
-        or measured(unit, target, rank=_highest_rank(unit))
-        or high_rank_failure(target, too_high, "GatherND with indices or a result")
+        or measured(unit, profile, rank=_highest_rank(unit))
+        or high_rank_failure(profile, too_high, "GatherND with indices or a result")
     )
 
 
 @checks("ArrayFeatureExtractor")
-def feature_extractor(unit: Unit, target: Target) -> Refusal | None:
+def feature_extractor(unit: Unit, profile: Profile) -> Refusal | None:
     indices = unit.input(1)
     if indices is None or indices.rank == 0:
         return Refusal("rank", "ArrayFeatureExtractor's indices are a scalar", "give them an axis of size 1")
     rank = first(unit).rank + indices.rank - 1
     widened = rank == HIGH_RANK and result(unit).dtype == "int64" and result(unit).at_edge
-    return measured(unit, target, rank=rank) or high_rank_failure(target, widened, "an int64 ArrayFeatureExtractor")
+    return measured(unit, profile, rank=rank) or high_rank_failure(profile, widened, "an int64 ArrayFeatureExtractor")
 
 
 @checks("ScatterElements", "ScatterND")
-def scatter(unit: Unit, target: Target) -> Refusal | None:
+def scatter(unit: Unit, profile: Profile) -> Refusal | None:
     indices = unit.input(1)
     by_tuples = unit.op_type == "ScatterND"
     accepted = ("none", "add", "mul") if by_tuples else ("none", "add", "mul", "max")
@@ -109,29 +112,45 @@ def scatter(unit: Unit, target: Target) -> Refusal | None:
     return (
         require_attribute(unit, "reduction", "none", accepted, "do this step in the application")
         or _out_of_range(unit, _leading_sizes(unit, indices) if by_tuples and indices else _axis_size(unit))
-        or measured(unit, target, form, rank=_highest_rank(unit))
-        or (_scatter_tuples(unit, indices, target) if by_tuples and indices else None)
-        or _wide_indices(unit, target)
+        or measured(unit, profile, form, rank=_highest_rank(unit))
+        or (_scatter_tuples(unit, indices, profile) if by_tuples and indices else None)
+        or _wide_indices(unit, profile)
     )
 
 
-def _scatter_tuples(unit: Unit, indices: Operand, target: Target) -> Refusal | None:
+def _scatter_tuples(unit: Unit, indices: Operand, profile: Profile) -> Refusal | None:
     data = first(unit)
-    if target.is_htp and indices.rank < 2 <= data.rank:
+    if profile.is_htp and indices.rank < 2 <= data.rank:
         remedy = "add a leading axis of size 1 to the indices and the updates"
         return wrong_rank(unit, "indices operand", indices.rank, 2, HIGH_RANK - 1, remedy)
     if data.rank < HIGH_RANK:
         too_high = _highest_rank(unit) == HIGH_RANK and not indices.constant
-        return high_rank_failure(target, too_high, "ScatterND with indices or updates")
+        return high_rank_failure(profile, too_high, "ScatterND with indices or updates")
     every_axis = data.dims[0] == 1 and indices.dims[-1:] == (HIGH_RANK,)
-    return high_rank_failure(target, every_axis, "ScatterND that indexes every axis of a batch of 1")
+    return high_rank_failure(profile, every_axis, "ScatterND that indexes every axis of a batch of 1")
 
 
 @checks("OneHot")
-def one_hot(unit: Unit, target: Target) -> Refusal | None:
+def one_hot(unit: Unit, profile: Profile) -> Refusal | None:
     return (
         require_constant(unit, "depth", unit.input(1))
         or require_constant(unit, "values", unit.input(2))
         or require_dtype(unit, "indices", first(unit), ("int32", "uint32", "int64"))
-        or measured(unit, target, operand=result(unit))
+        or measured(unit, profile, operand=result(unit))
     )
+
+
+@defect.late_failure(
+    "Gather",
+    effect="run-fails",
+    message="a float Gather whose result has rank 5 and a first axis above 1 compiles, then fails or gives wrong "
+    "numbers",
+    remedy="flatten the indices so that the result has rank 4 or less, and Reshape it afterwards",
+    examples=Examples("float[{{2|1}},3,4,5] x", "y = Gather<axis = 2>(x, i)", "int64[2,2] i = {0, 1, 3, 2}"),
+)
+def gather_rank_5(unit: Unit, _: Partition) -> bool:
+    """A float Gather that raises the rank to 5, with a first axis above 1."""
+    data, output = unit.input(0), unit.output()
+    if data is None or output is None or not data.dtype.startswith("float"):
+        return False
+    return data.rank < len(output.dims) == 5 and output.dims[0] > 1

@@ -2,6 +2,7 @@
 
 from qnnlint.model.values import int_attribute
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.kernels import require_kernel
 from qnnlint.qnn.support.operands import require_absent
 from qnnlint.qnn.support.refusals import (
@@ -16,7 +17,6 @@ from qnnlint.qnn.support.refusals import (
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.weights import BLOCK_MULTIPLES, optimises_blocks
 from qnnlint.qnn.unit import Operand, Unit
-from qnnlint.target import Target
 
 _SYMMETRIC_NIBBLES = 0x88
 _FLOATS = ("float32", "float16")
@@ -24,28 +24,28 @@ _SYMMETRIC = "quantise symmetrically (MatMulNBitsQuantizer with is_symmetric=Tru
 
 
 @checks("MatMulNBits")
-def matmul_nbits(unit: Unit, target: Target) -> Refusal | None:
+def matmul_nbits(unit: Unit, profile: Profile) -> Refusal | None:
     bits, data = int_attribute(unit.node, "bits", 0), unit.input(0)
     if data is None:
         return None
-    refusal = _require_gpu_blocks(unit) if target.is_gpu else _require_htp_blocks(unit)
-    if refusal is None and target.is_htp and data.rank != 3:
+    refusal = _require_gpu_blocks(unit) if profile.is_gpu else _require_htp_blocks(unit)
+    if refusal is None and profile.is_htp and data.rank != 3:
         refusal = wrong_rank(unit, "input", data.rank, 3, 3, "reshape the input to [batch, tokens, K]")
     return (
         refusal
         or _require_whole_blocks(unit)
         or require_absent(unit, "g_idx", 4, "quantise without activation reordering (GPTQ's desc_act)")
         or require_absent(unit, "bias", 5, "add the bias in a separate Add; saving after CPU optimisation fuses it")
-        or _require_zero_points(unit, target)
-        or (require_dtype(unit, "input", data, _FLOATS) if target.is_gpu else None)
-        or _validate(unit, target, bits)
+        or _require_zero_points(unit, profile)
+        or (require_dtype(unit, "input", data, _FLOATS) if profile.is_gpu else None)
+        or _validate(unit, profile, bits)
     )
 
 
-def _validate(unit: Unit, target: Target, bits: int) -> Refusal | None:
+def _validate(unit: Unit, profile: Profile, bits: int) -> Refusal | None:
     """The provider reads the weight and scales without asking whether they are constant, once the input has passed."""
-    in_integers = target.is_htp and bits == 4 and optimises_blocks(unit, target) and _is_symmetric(unit.input(3))
-    refusal = None if in_integers else require_kernel(unit, target, f"MatMulNBits {bits}-bit")
+    in_integers = profile.is_htp and bits == 4 and optimises_blocks(unit, profile) and _is_symmetric(unit.input(3))
+    refusal = None if in_integers else require_kernel(unit, profile, f"MatMulNBits {bits}-bit")
     computed = require_constant(unit, "weight", unit.input(1)) or require_constant(unit, "scales", unit.input(2))
     if computed and (refusal is None or refusal.cause == "chip"):
         return fatal(computed, "crashes")
@@ -79,21 +79,21 @@ def _is_symmetric(zero_points: Operand | None) -> bool:
     return zero_points is None or all((chunk == _SYMMETRIC_NIBBLES).all() for chunk in zero_points.tensor.chunks())
 
 
-def _require_zero_points(unit: Unit, target: Target) -> Refusal | None:
+def _require_zero_points(unit: Unit, profile: Profile) -> Refusal | None:
     zero_points = unit.input(3)
     if zero_points is None:
         return None
     if zero_points.dtype != "uint8":
         reason = f"MatMulNBits's zero points are {zero_points.dtype}; accepted: packed uint8, or none"
         return Refusal("dtype", reason, "quantise with the default or RTN algorithm; HQQ writes float zero points")
-    if target.is_gpu and not _is_symmetric(zero_points):
+    if profile.is_gpu and not _is_symmetric(zero_points):
         return Refusal("quantisation", "MatMulNBits is asymmetric; accepted on the GPU: every zero point 8", _SYMMETRIC)
     return None
 
 
 @checks("GatherBlockQuantized")
-def gather_block_quantized(unit: Unit, target: Target) -> Refusal | None:
-    if target.is_htp:
+def gather_block_quantized(unit: Unit, profile: Profile) -> Refusal | None:
+    if profile.is_htp:
         remedy = "leave Gather out of op_types_to_quantize, so that the embedding table stays a plain Gather"
         return Refusal("backend", "GatherBlockQuantized is implemented only for the GPU", remedy)
     block = int_attribute(unit.node, "block_size", 128)

@@ -8,6 +8,7 @@ from qnnlint.model.graph import Tensor
 from qnnlint.model.values import float_attribute, int_attribute
 from qnnlint.ops.quantisation import PER_CHANNEL
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.forms import granularity
 from qnnlint.qnn.support.gpu import known_broken
 from qnnlint.qnn.support.kernels import require_kernel, require_operands
@@ -16,18 +17,17 @@ from qnnlint.qnn.support.refusals import require_attribute, require_rank
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.weights import is_blocked, is_optimised, kernel_weight, require_whole_blocks
 from qnnlint.qnn.unit import Operand, Unit
-from qnnlint.target import Target
 
 _TOP_RANK = 5
 
 
 @checks("MatMul")
-def matmul(unit: Unit, target: Target) -> Refusal | None:
+def matmul(unit: Unit, profile: Profile) -> Refusal | None:
     data, weight = unit.input(0), unit.input(1)
     if data is None or weight is None:
         return None
-    if target.is_gpu:
-        return require_kernel(unit, target, "MatMul") or _gpu_broadcast(data, weight)
+    if profile.is_gpu:
+        return require_kernel(unit, profile, "MatMul") or _gpu_broadcast(data, weight)
     blocked = 2 <= weight.rank <= 4 and math.prod(weight.dims[:-2]) == 1 and is_blocked(weight, weight.rank - 2)
     both_wide = all(side.quant and side.dtype.endswith("16") and not side.constant for side in (data, weight))
     dense = (weight.rank < 2 and not both_wide) or (weight.rank == 2 and weight.constant)
@@ -40,21 +40,21 @@ def matmul(unit: Unit, target: Target) -> Refusal | None:
         (require_whole_blocks(unit, weight, weight.rank - 2) if blocked else None)
         or require_rank(unit, "input", data, 2 if blocked else 0, top_rank)
         or require_rank(unit, "weight", weight, 0, _TOP_RANK)
-        or _require_types(unit, target, kernel, data, {"weight": kernel_weight(unit, target, blocked=blocked)})
-        or (_require_one_batch(unit, data, weight, target) if blocked else _require_simple_batches(unit))
+        or _require_types(unit, profile, kernel, data, {"weight": kernel_weight(unit, profile, blocked=blocked)})
+        or (_require_one_batch(unit, data, weight, profile) if blocked else _require_simple_batches(unit))
     )
 
 
 def _require_types(
-    unit: Unit, target: Target, kernel: str, data: Operand, operands: Mapping[str, Operand | None]
+    unit: Unit, profile: Profile, kernel: str, data: Operand, operands: Mapping[str, Operand | None]
 ) -> Refusal | None:
     """The validator overlooks the channels of a constant first input, unless both inputs are of 16 bits."""
     weight, quant = operands["weight"], data.quant
-    if weight is None or quant is None or not (target.is_htp and data.constant and quant.per_channel):
-        return require_operands(unit, target, kernel, data, operands)
+    if weight is None or quant is None or not (profile.is_htp and data.constant and quant.per_channel):
+        return require_operands(unit, profile, kernel, data, operands)
     if not (data.dtype.endswith("16") and weight.dtype.endswith("16")):
         data = replace(data, quant=replace(quant, scale=Tensor("", quant.scale.dtype, ())))
-    refusal = require_operands(unit, target, kernel, data, operands)
+    refusal = require_operands(unit, profile, kernel, data, operands)
     if refusal is not None or granularity(weight) != PER_CHANNEL:
         return refusal
     reason = f"both inputs of {unit.op_type} are quantised per channel, which validates and then fails to compile"
@@ -67,8 +67,8 @@ def batch_words(unit: Unit) -> str:
     return " batched" if all(math.prod(dims(unit.input(n))[:-2]) > 1 for n in (0, 1)) else ""
 
 
-def _require_one_batch(unit: Unit, data: Operand, weight: Operand, target: Target) -> Refusal | None:
-    if math.prod(data.dims[:-2]) == 1 or is_optimised(unit, weight, target):
+def _require_one_batch(unit: Unit, data: Operand, weight: Operand, profile: Profile) -> Refusal | None:
+    if math.prod(data.dims[:-2]) == 1 or is_optimised(unit, weight, profile):
         return None
     reason = "MatMul with a blocked weight validates, and then fails to compile for a batch of more than one matrix"
     return Refusal("shape", reason, "merge the input's batch axes into its rows with a Reshape", effect="fails")
@@ -97,30 +97,30 @@ def _gpu_broadcast(data: Operand, weight: Operand) -> Refusal | None:
 
 
 @checks("FusedMatMul")
-def fused_matmul(unit: Unit, target: Target) -> Refusal | None:
+def fused_matmul(unit: Unit, profile: Profile) -> Refusal | None:
     transposes = any(int_attribute(unit.node, name, 0) for name in ("transA", "transB", "transBatchA", "transBatchB"))
     return (
         require_rank(unit, "input", unit.input(0), 2, _TOP_RANK)
         or require_rank(unit, "weight", unit.input(1), 2, _TOP_RANK)
-        or require_kernel(unit, target, "FusedMatMul", "weight")
-        or (_require_simple_batches(unit) if target.is_htp and not transposes else None)
+        or require_kernel(unit, profile, "FusedMatMul", "weight")
+        or (_require_simple_batches(unit) if profile.is_htp and not transposes else None)
     )
 
 
 @checks("Gemm")
-def gemm(unit: Unit, target: Target) -> Refusal | None:
+def gemm(unit: Unit, profile: Profile) -> Refusal | None:
     data, weight, beta = unit.input(0), unit.input(1), float_attribute(unit.node, "beta", 1.0)
     if data is None or weight is None:
         return None
     depth_axis = int(int_attribute(unit.node, "transB", 0) != 0)
     blocked, bias = is_blocked(weight, depth_axis), unit.input(2) if beta else None
-    operands = {"weight": kernel_weight(unit, target, blocked=blocked), "bias": bias, "output": unit.output()}
+    operands = {"weight": kernel_weight(unit, profile, blocked=blocked), "bias": bias, "output": unit.output()}
     return (
         require_attribute(unit, "alpha", 1.0, (1.0,), "multiply the weight by alpha instead")
         or require_attribute(unit, "beta", 1.0, (1.0, 0.0), "multiply the bias by beta instead")
         or require_rank(unit, "weight", weight, 2, 2)
-        or (require_whole_blocks(unit, weight, depth_axis) if blocked and target.is_htp else None)
-        or _require_types(unit, target, "Gemm", data, operands)
+        or (require_whole_blocks(unit, weight, depth_axis) if blocked and profile.is_htp else None)
+        or _require_types(unit, profile, "Gemm", data, operands)
         or _require_row_bias(unit, bias, weight.dims[1 - depth_axis])
     )
 

@@ -5,72 +5,72 @@ from collections.abc import Iterable
 from qnnlint.model.graph import Node
 from qnnlint.model.values import int_attribute, listed
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.measured import HIGH_RANK, high_rank_failure, measured
 from qnnlint.qnn.support.operands import first, result, same_zero_point, shifts_zero_point, values
 from qnnlint.qnn.support.refusals import either, require_attribute, require_constant
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.unit import Unit
-from qnnlint.target import Target
 
 _TAKE_PADDED_INDICES = ("Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND", "Reshape", "Transpose")
 
 
 @checks("Reshape", "Flatten", "Squeeze", "Unsqueeze")
-def reshape(unit: Unit, target: Target) -> Refusal | None:
+def reshape(unit: Unit, profile: Profile) -> Refusal | None:
     if int_attribute(unit.node, "allowzero", 0) and 0 in values(unit.input(1)):
         return Refusal("empty", "Reshape has allowzero=1 and a size of 0", "remove the empty tensor from the model")
     grows = first(unit).rank < result(unit).rank == HIGH_RANK and first(unit).dims[-1:] != result(unit).dims[-1:]
     subject = f"a {unit.op_type} that changes the zero point"
-    return measured(unit, target, "Reshape") or high_rank_failure(target, grows and shifts_zero_point(unit), subject)
+    return measured(unit, profile, "Reshape") or high_rank_failure(profile, grows and shifts_zero_point(unit), subject)
 
 
 @checks("Transpose", "Identity", "Concat", "NonZero")
-def rearrange(unit: Unit, target: Target) -> Refusal | None:
-    return measured(unit, target)
+def rearrange(unit: Unit, profile: Profile) -> Refusal | None:
+    return measured(unit, profile)
 
 
 @checks("Split")
-def split(unit: Unit, target: Target) -> Refusal | None:
+def split(unit: Unit, profile: Profile) -> Refusal | None:
     if refusal := require_constant(unit, "split", unit.input(1)):
         return refusal
     if len(unit.outputs) > 1:
-        return measured(unit, target)
-    return _run_as("Transpose" if first(unit).dtype == "int64" else "Reshape", unit, target)
+        return measured(unit, profile)
+    return _run_as("Transpose" if first(unit).dtype == "int64" else "Reshape", unit, profile)
 
 
-def _run_as(form: str, unit: Unit, target: Target) -> Refusal | None:
-    refusal = measured(unit, target, form)
+def _run_as(form: str, unit: Unit, profile: Profile) -> Refusal | None:
+    refusal = measured(unit, profile, form)
     if refusal is None or refusal.cause == "no-float":
         return refusal
     return refusal._replace(reason=f"this {unit.op_type} has the limits of a {form}, and {refusal.reason}")
 
 
 @checks("Slice")
-def slice_(unit: Unit, target: Target) -> Refusal | None:
+def slice_(unit: Unit, profile: Profile) -> Refusal | None:
     for role, operand in zip(("starts", "ends", "axes", "steps"), unit.inputs[1:], strict=False):
         if refusal := require_constant(unit, role, operand):
             return refusal
-    return measured(unit, target)
+    return measured(unit, profile)
 
 
 @checks("Tile", "Expand")
-def repeat(unit: Unit, target: Target) -> Refusal | None:
+def repeat(unit: Unit, profile: Profile) -> Refusal | None:
     sizes = unit.input(1)
     if sizes is not None and sizes.tensor.size == 0:
         return Refusal("empty", f"{unit.op_type}'s second input is empty, so it does nothing", "remove the node")
     if unit.op_type == "Expand":
-        return require_constant(unit, "shape", unit.input(1)) or measured(unit, target)
+        return require_constant(unit, "shape", unit.input(1)) or measured(unit, profile)
     idle = first(unit).rank == HIGH_RANK and first(unit).dims == result(unit).dims
     return (
         require_constant(unit, "repeats", unit.input(1))
         or same_zero_point(unit)
-        or measured(unit, target)
-        or high_rank_failure(target, idle, "a Tile that repeats nothing")
+        or measured(unit, profile)
+        or high_rank_failure(profile, idle, "a Tile that repeats nothing")
     )
 
 
 @checks("Pad")
-def pad(unit: Unit, target: Target) -> Refusal | None:
+def pad(unit: Unit, profile: Profile) -> Refusal | None:
     if len(unit.inputs) > 3:
         return Refusal("operand", "Pad has an axes input", "drop the axes, and give pads for every axis")
     remedy = "for wrap, join slices of the input with Concat"
@@ -84,8 +84,8 @@ def pad(unit: Unit, target: Target) -> Refusal | None:
         return refusal
     pads, mode = (listed(unit.node, "pads", 1) or []), unit.attribute("mode", "constant")
     if max(pads, default=0) < 0:
-        return _run_as("Slice", unit, target)
-    refusal = measured(unit, target, f"Pad in {mode} mode")
+        return _run_as("Slice", unit, profile)
+    refusal = measured(unit, profile, f"Pad in {mode} mode")
     # What SM8350 fails on at rank 5 is reflecting the last axis of a batch.
     spared = mode == "reflect" and (first(unit).dims[:1] == (1,) or not any(pads[HIGH_RANK - 1 :: HIGH_RANK]))
     return None if spared and refusal and refusal.effect == "fails" and first(unit).rank == HIGH_RANK else refusal
@@ -107,9 +107,9 @@ def _pad_amounts(unit: Unit) -> Refusal | None:
 
 
 @checks("Shape")
-def shape(unit: Unit, target: Target) -> Refusal | None:
+def shape(unit: Unit, profile: Profile) -> Refusal | None:
     """Only one that the runtime has not folded gets here, as in the body of a function."""
-    return Refusal("op", "the NPU does not run Shape", "store the shape as an initializer") if target.is_htp else None
+    return Refusal("op", "the NPU does not run Shape", "store the shape as an initializer") if profile.is_htp else None
 
 
 def padded_indices(readers: Iterable[Node]) -> Refusal | None:

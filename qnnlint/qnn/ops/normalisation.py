@@ -4,6 +4,7 @@ import math
 
 from qnnlint.model.values import int_attribute
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.profile import Profile, profile_of
 from qnnlint.qnn.support.kernels import after_layout, require_kernel
 from qnnlint.qnn.support.operands import dims, require_one_output, require_positive
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, require_rank, wrong_attribute, wrong_dtype
@@ -14,9 +15,9 @@ from qnnlint.target import Target
 _STATISTICS = ("scale", "bias", "mean", "variance")
 
 
-def _require_last_axis(unit: Unit, target: Target) -> Refusal | None:
+def _require_last_axis(unit: Unit, profile: Profile) -> Refusal | None:
     axis, rank = int_attribute(unit.node, "axis", -1), len(dims(unit.input(0)))
-    if target.is_gpu or axis in (-1, rank - 1):
+    if profile.is_gpu or axis in (-1, rank - 1):
         return None
     return wrong_attribute(unit, "axis", axis, "the last axis", "flatten the normalised axes into one with a Reshape")
 
@@ -33,11 +34,11 @@ def _varies_by_row(operand: Operand | None) -> bool:
 
 
 @checks("LayerNormalization")
-def layer_norm(unit: Unit, target: Target) -> Refusal | None:
+def layer_norm(unit: Unit, profile: Profile) -> Refusal | None:
     data, scale, bias = unit.input(0), unit.input(1), unit.input(2)
-    refusal = require_one_output(unit, "mean and deviation") or _require_last_axis(unit, target)
-    if refusal is not None or data is None or target.is_gpu:
-        return refusal or require_kernel(unit, target, "LayerNormalization")
+    refusal = require_one_output(unit, "mean and deviation") or _require_last_axis(unit, profile)
+    if refusal is not None or data is None or profile.is_gpu:
+        return refusal or require_kernel(unit, profile, "LayerNormalization")
     # A scale or bias that differs from row to row is applied by a separate Mul or Add.
     width, own_mul = dims(data)[-1], _varies_by_row(scale)
     own_add = own_mul or _varies_by_row(bias)
@@ -45,21 +46,21 @@ def layer_norm(unit: Unit, target: Target) -> Refusal | None:
         require_rank(unit, "input", data, 0, 4)
         or (None if own_mul else _require_vector(unit, "scale", scale, width))
         or (None if own_add else _require_vector(unit, "bias", bias, width))
-        or require_kernel(unit, target, "LayerNormalization", "scale", "bias")
+        or require_kernel(unit, profile, "LayerNormalization", "scale", "bias")
     )
 
 
 @checks("RMSNormalization", "SimplifiedLayerNormalization")
-def rms_norm(unit: Unit, target: Target) -> Refusal | None:
+def rms_norm(unit: Unit, profile: Profile) -> Refusal | None:
     data, scale = unit.input(0), unit.input(1)
     refusal = (
         require_one_output(unit, "inverse deviation")
         or require_rank(unit, "input", data, 0, 4)
-        or _require_last_axis(unit, target)
+        or _require_last_axis(unit, profile)
     )
     if refusal is None and int_attribute(unit.node, "axis", -1) in (-1, len(dims(data)) - 1) and _varies_by_row(scale):
         refusal = _require_vector(unit, "scale", scale, dims(scale)[-1])
-    return refusal or require_kernel(unit, target, "RMSNormalization", "scale") or _require_several_values(unit)
+    return refusal or require_kernel(unit, profile, "RMSNormalization", "scale") or _require_several_values(unit)
 
 
 def _require_several_values(unit: Unit) -> Refusal | None:
@@ -76,38 +77,38 @@ def _require_channel_vectors(unit: Unit) -> Refusal | None:
 
 
 @checks("InstanceNormalization")
-def instance_norm(unit: Unit, target: Target) -> Refusal | None:
+def instance_norm(unit: Unit, profile: Profile) -> Refusal | None:
     return (
         require_rank(unit, "input", unit.input(0), 3, 4)
         or _require_channel_vectors(unit)
         or require_positive(unit, "epsilon", 1e-5)
-        or after_layout(require_kernel(unit, target, "InstanceNormalization", "scale", "bias"))
+        or after_layout(require_kernel(unit, profile, "InstanceNormalization", "scale", "bias"))
     )
 
 
 @checks("GroupNormalization")
-def group_norm(unit: Unit, target: Target) -> Refusal | None:
+def group_norm(unit: Unit, profile: Profile) -> Refusal | None:
     return (
         require_rank(unit, "input", unit.input(0), 3, 8)
         or _require_channel_vectors(unit)
         or require_positive(unit, "epsilon", 1e-5)
         or after_layout(
-            require_rank(unit, "input", unit.input(0), 3, 4 if target.is_htp else 8)
-            or require_kernel(unit, target, "GroupNormalization", "scale", "bias")
+            require_rank(unit, "input", unit.input(0), 3, 4 if profile.is_htp else 8)
+            or require_kernel(unit, profile, "GroupNormalization", "scale", "bias")
         )
     )
 
 
 @checks("BatchNormalization")
-def batch_norm(unit: Unit, target: Target) -> Refusal | None:
+def batch_norm(unit: Unit, profile: Profile) -> Refusal | None:
     computed = (require_constant(unit, role, unit.input(n)) for n, role in enumerate(_STATISTICS, 1))
-    data, validated = unit.input(0), require_kernel(unit, target, "BatchNormalization", "scale", "bias")
-    if target.is_htp and data is not None and data.dtype == "float64":
+    data, validated = unit.input(0), require_kernel(unit, profile, "BatchNormalization", "scale", "bias")
+    if profile.is_htp and data is not None and data.dtype == "float64":
         return wrong_dtype(unit, "input", data, ("float32", "float16"), "compute it in float32")
     return (
         require_rank(unit, "input", unit.input(0), 0, 4)
         or next(filter(None, computed), None)
-        or (validated if validated and target.is_htp and _no_chip_takes(unit) else None)
+        or (validated if validated and profile.is_htp and _no_chip_takes(unit) else None)
         or _require_channel_vectors(unit)
         or require_one_output(unit, "training statistics")
         or after_layout(validated)
@@ -116,25 +117,25 @@ def batch_norm(unit: Unit, target: Target) -> Refusal | None:
 
 def _no_chip_takes(unit: Unit) -> bool:
     """The provider has its own list of types, and checks that in time to fall back."""
-    return require_kernel(unit, Target(), "BatchNormalization", "scale", "bias") is not None
+    return require_kernel(unit, profile_of(Target()), "BatchNormalization", "scale", "bias") is not None
 
 
 @checks("LpNormalization")
-def lp_norm(unit: Unit, target: Target) -> Refusal | None:
+def lp_norm(unit: Unit, profile: Profile) -> Refusal | None:
     return (
         require_attribute(unit, "p", 2, (2,), "write it as Abs, ReduceSum and Div")
-        or (require_rank(unit, "input", unit.input(0), 0, 4) if target.is_htp else None)
-        or require_kernel(unit, target, "LpNormalization")
+        or (require_rank(unit, "input", unit.input(0), 0, 4) if profile.is_htp else None)
+        or require_kernel(unit, profile, "LpNormalization")
     )
 
 
 @checks("LRN")
-def local_response_norm(unit: Unit, target: Target) -> Refusal | None:
+def local_response_norm(unit: Unit, profile: Profile) -> Refusal | None:
     size = int_attribute(unit.node, "size", 1)
     return (
         require_rank(unit, "input", unit.input(0), 3, 4)
         or (None if size % 2 else wrong_attribute(unit, "size", size, "an odd number", "retrain with an odd size"))
         or require_positive(unit, "alpha", 1e-4)
         or require_positive(unit, "beta", 0.75)
-        or after_layout(require_kernel(unit, target, "LRN"))
+        or after_layout(require_kernel(unit, profile, "LRN"))
     )

@@ -5,13 +5,13 @@ import math
 from qnnlint.model.values import sized_attribute
 from qnnlint.ops.window import Window
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.kernels import after_layout, refuse_without_fp16, require_kernel
 from qnnlint.qnn.support.operands import dims, require_one_output, require_positive
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, require_dtype, require_rank
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.windows import require_covered, require_known_padding, require_undilated
 from qnnlint.qnn.unit import Unit
-from qnnlint.target import Target
 
 _MOST_ROI_BINS = 4096
 _UNDILATED = "take the strided slices that the dilation reads, and pool those"
@@ -21,24 +21,24 @@ def _require_window(unit: Unit) -> Refusal | None:
     return require_undilated(unit, Window.of(unit.node), _UNDILATED) or require_known_padding(unit)
 
 
-def _validate(unit: Unit, target: Target, kernel: str) -> Refusal | None:
-    refusal = require_kernel(unit, target, kernel)
-    if target.is_htp and not unit.op_type.startswith("Global"):
+def _validate(unit: Unit, profile: Profile, kernel: str) -> Refusal | None:
+    refusal = require_kernel(unit, profile, kernel)
+    if profile.is_htp and not unit.op_type.startswith("Global"):
         refusal = (
             refusal
             or _require_every_window(unit)
             or _require_computable_padding(unit)
-            or _require_plain_kernel(unit, target)
+            or _require_plain_kernel(unit, profile)
         )
     return after_layout(refusal)
 
 
-def _require_plain_kernel(unit: Unit, target: Target) -> Refusal | None:
+def _require_plain_kernel(unit: Unit, profile: Profile) -> Refusal | None:
     window = Window.of(unit.node)
     if unit.op_type == "MaxPool" and window.strided and set(window.kernel) == {1}:
-        return refuse_without_fp16(unit, target, "with a kernel of 1 and a stride")
+        return refuse_without_fp16(unit, profile, "with a kernel of 1 and a stride")
     batched = unit.op_type == "LpPool" and dims(unit.input(0))[0] > 1
-    return refuse_without_fp16(unit, target, "of a batch") if batched else None
+    return refuse_without_fp16(unit, profile, "of a batch") if batched else None
 
 
 def _require_every_window(unit: Unit) -> Refusal | None:
@@ -64,30 +64,30 @@ def _require_computable_padding(unit: Unit) -> Refusal | None:
 
 
 @checks("MaxPool", "GlobalMaxPool")
-def max_pool(unit: Unit, target: Target) -> Refusal | None:
+def max_pool(unit: Unit, profile: Profile) -> Refusal | None:
     return (
-        require_rank(unit, "input", unit.input(0), 3, 4 if target.is_htp else 5)
+        require_rank(unit, "input", unit.input(0), 3, 4 if profile.is_htp else 5)
         or require_one_output(unit, "indices")
         or _require_window(unit)
-        or _validate(unit, target, "MaxPool")
+        or _validate(unit, profile, "MaxPool")
     )
 
 
 @checks("AveragePool", "GlobalAveragePool")
-def average_pool(unit: Unit, target: Target) -> Refusal | None:
+def average_pool(unit: Unit, profile: Profile) -> Refusal | None:
     kernel = "AveragePool 3-D" if len(dims(unit.input(0))) == 5 else "AveragePool"
     data = unit.input(0)
     refusal = require_rank(unit, "input", data, 3, 5) or _require_window(unit)
     if refusal and data and data.quant and data.dtype.endswith("8") and unit.attribute("dilations") is not None:
         reason = f"{refusal.reason}, and the CPU then makes it a QLinearAveragePool, which has no dilations"
         return refusal._replace(reason=reason, effect="fails")
-    return refusal or _validate(unit, target, kernel)
+    return refusal or _validate(unit, profile, kernel)
 
 
 @checks("LpPool")
-def lp_pool(unit: Unit, target: Target) -> Refusal | None:
-    top_rank = 5 if target.is_htp and target.flag("htp_bf16_enable") else 4
-    ceil_modes = (0, 1) if target.is_gpu else (0,)
+def lp_pool(unit: Unit, profile: Profile) -> Refusal | None:
+    top_rank = 5 if profile.is_htp and profile.flag("htp_bf16_enable") else 4
+    ceil_modes = (0, 1) if profile.is_gpu else (0,)
     return (
         require_dtype(unit, "input", unit.input(0), ("float32", "float16", "bfloat16"))
         or require_rank(unit, "input", unit.input(0), 3, top_rank)
@@ -95,12 +95,12 @@ def lp_pool(unit: Unit, target: Target) -> Refusal | None:
         or require_attribute(unit, "ceil_mode", 0, ceil_modes, "pad the input's end instead")
         or _require_window(unit)
         or after_layout(require_rank(unit, "input", unit.input(0), 3, 4))
-        or _validate(unit, target, "LpPool")
+        or _validate(unit, profile, "LpPool")
     )
 
 
 @checks("MaxRoiPool")
-def max_roi_pool(unit: Unit, target: Target) -> Refusal | None:
+def max_roi_pool(unit: Unit, profile: Profile) -> Refusal | None:
     bins = math.prod(dims(unit.input(1))[:1] + sized_attribute(unit.node, "pooled_shape", 2, 1))
     if bins > _MOST_ROI_BINS:
         reason = f"MaxRoiPool has {bins:,} bins over all its regions; accepted: up to {_MOST_ROI_BINS:,}"
@@ -110,5 +110,5 @@ def max_roi_pool(unit: Unit, target: Target) -> Refusal | None:
     return (
         (after_layout(computed) if rois is not None and rois.tensor.constant else computed)
         or require_positive(unit, "spatial_scale", 1.0)
-        or after_layout(require_kernel(unit, target, "MaxRoiPool"))
+        or after_layout(require_kernel(unit, profile, "MaxRoiPool"))
     )

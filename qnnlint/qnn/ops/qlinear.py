@@ -6,11 +6,11 @@ from qnnlint.ops.quantisation import Quantisation
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.ops.convolution import validate_conv
 from qnnlint.qnn.ops.matrices import matmul
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.refusals import not_constant, require_constant, require_rank
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.windows import require_known_padding
 from qnnlint.qnn.unit import Operand, Unit
-from qnnlint.target import Target
 
 _SCALES = {1: "input", 4: "weight", 6: "output"}  # by position; each is followed by its zero point
 
@@ -40,17 +40,17 @@ def _as_group(unit: Unit) -> Unit:
 
 
 @checks("QLinearConv")
-def qlinear_conv(unit: Unit, target: Target) -> Refusal | None:
+def qlinear_conv(unit: Unit, profile: Profile) -> Refusal | None:
     return (
         require_rank(unit, "input", unit.input(0), 3, 5)
         or require_known_padding(unit)
         or _require_encodings(unit, weight_channels=True)
         or require_constant(unit, "weight", unit.input(3))
         or require_constant(unit, "bias", unit.input(8))
-        or validate_conv(_as_group(unit), target)
+        or validate_conv(_as_group(unit), profile)
     )
 
 
 @checks("QLinearMatMul")
-def qlinear_matmul(unit: Unit, target: Target) -> Refusal | None:
-    return _require_encodings(unit, weight_channels=False) or matmul(_as_group(unit), target)
+def qlinear_matmul(unit: Unit, profile: Profile) -> Refusal | None:
+    return _require_encodings(unit, weight_channels=False) or matmul(_as_group(unit), profile)

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from qnnlint.ops.quantisation import PER_TENSOR
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.forms import OUTPUT, granularity
 from qnnlint.qnn.support.kernels import require_kernel, require_operands
 from qnnlint.qnn.support.operands import values
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, wrong_attribute
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.unit import Operand, Unit
-from qnnlint.target import Target
 
 _ACTIVATIONS = {"LSTM": ("sigmoid", "tanh", "tanh"), "GRU": ("sigmoid", "tanh")}
 
@@ -41,15 +41,15 @@ def require_plain_cell(unit: Unit) -> Refusal | None:
 
 
 @checks("LSTM", "GRU")
-def recurrent(unit: Unit, target: Target) -> Refusal | None:
-    return require_plain_cell(unit) or _build(unit, target)
+def recurrent(unit: Unit, profile: Profile) -> Refusal | None:
+    return require_plain_cell(unit) or _build(unit, profile)
 
 
-def _build(unit: Unit, target: Target) -> Refusal | None:
+def _build(unit: Unit, profile: Profile) -> Refusal | None:
     """These ops are claimed without validation. A quantised GRU is computed in float between conversions."""
     data = unit.input(0)
-    if data is None or data.quant is None or target.is_gpu:
-        return require_kernel(unit, target, unit.op_type)
+    if data is None or data.quant is None or profile.is_gpu:
+        return require_kernel(unit, profile, unit.op_type)
     if any(granularity(operand) not in ("", PER_TENSOR) for operand in unit.inputs if operand is not None):
         reason = f"{unit.op_type} with per-channel weights is claimed, and then cannot be built"
         return Refusal("quantisation", reason, "quantise its weights per tensor (per_channel=False)", effect="fails")
@@ -57,4 +57,4 @@ def _build(unit: Unit, target: Target) -> Refusal | None:
         reason = f"quantised {unit.op_type} without its first output, Y, crashes the provider"
         return Refusal("output", reason, "keep the output Y, even if nothing reads it", effect="crashes")
     real = Operand(replace(data.tensor, dtype="float32"))
-    return require_operands(unit, target, unit.op_type, real, {OUTPUT: real})
+    return require_operands(unit, profile, unit.op_type, real, {OUTPUT: real})

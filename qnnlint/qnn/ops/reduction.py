@@ -2,20 +2,20 @@
 
 from qnnlint.model.values import axis_of, int_attribute, listed
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.measured import HIGH_RANK, high_rank_failure, measured
 from qnnlint.qnn.support.operands import first, result
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, wrong_attribute
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.table import TOP_RANK
 from qnnlint.qnn.unit import Unit
-from qnnlint.target import Target
 
 _FIND_EXTREMES = ("ReduceLogSumExp", "ReduceMax", "ReduceMin")
 
 
 @checks("ReduceL2", "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum")
-def reduce(unit: Unit, target: Target) -> Refusal | None:
-    if unit.op_type == "ReduceProd" and target.is_htp:
+def reduce(unit: Unit, profile: Profile) -> Refusal | None:
+    if unit.op_type == "ReduceProd" and profile.is_htp:
         remedy = "multiply slices with Mul or, for positive values, use Exp(ReduceSum(Log(x)))"
         return Refusal("op", "the provider refuses ReduceProd on the NPU", remedy)
     axes = unit.input(1)
@@ -29,14 +29,14 @@ def reduce(unit: Unit, target: Target) -> Refusal | None:
     by_result = unit.op_type in ("ReduceL2", "ReduceLogSumExp") and first(unit).rank < TOP_RANK
     return (
         require_constant(unit, "axes", None if no_axes else axes)
-        or measured(unit, target, rank=result(unit).rank if by_result else None)
-        or _extreme_at_high_rank(unit, target)
+        or measured(unit, profile, rank=result(unit).rank if by_result else None)
+        or _extreme_at_high_rank(unit, profile)
     )
 
 
-def _extreme_at_high_rank(unit: Unit, target: Target) -> Refusal | None:
+def _extreme_at_high_rank(unit: Unit, profile: Profile) -> Refusal | None:
     data = first(unit)
-    if unit.op_type not in _FIND_EXTREMES or data.rank != HIGH_RANK or target.is_gpu:
+    if unit.op_type not in _FIND_EXTREMES or data.rank != HIGH_RANK or profile.is_gpu:
         return None
     axes = {axis % HIGH_RANK for axis in (listed(unit.node, "axes", 1) or [])} or set(range(HIGH_RANK))
     if "float" in data.dtype and len(axes) > 1:
@@ -45,28 +45,28 @@ def _extreme_at_high_rank(unit: Unit, target: Target) -> Refusal | None:
     if data.quant is None or 0 not in axes or (data.dims[0] == 1 and len(axes) == 1):
         return None
     fails = unit.op_type == "ReduceMin" or ("8" in data.dtype and 1 not in axes)
-    return high_rank_failure(target, fails, f"quantised {unit.op_type} over axis 0")
+    return high_rank_failure(profile, fails, f"quantised {unit.op_type} over axis 0")
 
 
 @checks("ArgMax", "ArgMin")
-def arg_extreme(unit: Unit, target: Target) -> Refusal | None:
+def arg_extreme(unit: Unit, profile: Profile) -> Refusal | None:
     remedy = "set select_last_index=0, which differs only where values tie"
-    return require_attribute(unit, "select_last_index", 0, (0,), remedy) or measured(unit, target)
+    return require_attribute(unit, "select_last_index", 0, (0,), remedy) or measured(unit, profile)
 
 
 @checks("TopK")
-def top_k(unit: Unit, target: Target) -> Refusal | None:
+def top_k(unit: Unit, profile: Profile) -> Refusal | None:
     axis = int_attribute(unit.node, "axis", -1)
     if axis < -1:
         return wrong_attribute(unit, "axis", axis, "-1, or 0 and above", f"write it as axis={axis_of(unit.node, -1)}")
-    return require_constant(unit, "k", unit.input(1)) or measured(unit, target)
+    return require_constant(unit, "k", unit.input(1)) or measured(unit, profile)
 
 
 @checks("CumSum")
-def cumulative_sum(unit: Unit, target: Target) -> Refusal | None:
+def cumulative_sum(unit: Unit, profile: Profile) -> Refusal | None:
     return (
         require_constant(unit, "axis", unit.input(1))
         or require_attribute(unit, "exclusive", 0, (0,), "subtract the input from the inclusive sum")
         or require_attribute(unit, "reverse", 0, (0,), "write it as ReduceSum(x) - CumSum(x) + x")
-        or measured(unit, target)
+        or measured(unit, profile)
     )

@@ -2,12 +2,12 @@
 
 from qnnlint.ops.resampling import DEFAULT_ROUNDING, DEFAULT_TRANSFORM, TRANSFORM, Resampling
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.kernels import after_layout, require_kernel
 from qnnlint.qnn.support.operands import dims, values
 from qnnlint.qnn.support.refusals import either, require_attribute, require_constant, require_dtype, require_rank
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.unit import Unit
-from qnnlint.target import Target
 
 _TENSORFLOW = "tf_half_pixel_for_nn"
 _TRANSFORMS = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", _TENSORFLOW)
@@ -21,8 +21,8 @@ def _kernel(mode: str, rank: int) -> str:
     return f"Resize {mode} {1 if rank < 4 else 3}-D"
 
 
-def _require_spatial(unit: Unit, target: Target) -> Refusal | None:
-    refusal = require_rank(unit, "input", unit.input(0), 3, 5 if target.is_htp else 8)
+def _require_spatial(unit: Unit, profile: Profile) -> Refusal | None:
+    refusal = require_rank(unit, "input", unit.input(0), 3, 5 if profile.is_htp else 8)
     if refusal is not None or dims(unit.input(0))[:2] == dims(unit.output())[:2]:
         return refusal
     reason = f"{unit.op_type} changes the batch or channel axis; accepted: only the axes after them"
@@ -69,7 +69,7 @@ def _require_tensorflow_form(mode: str, rounding: str, rank: int) -> Refusal | N
 
 
 @checks("Resize")
-def resize(unit: Unit, target: Target) -> Refusal | None:
+def resize(unit: Unit, profile: Profile) -> Refusal | None:
     _, mode, transform, rounding, legacy = Resampling.of(unit.node)
     if legacy:  # the provider gives it the defaults of later opsets
         transform, rounding = DEFAULT_TRANSFORM, DEFAULT_ROUNDING
@@ -78,26 +78,26 @@ def resize(unit: Unit, target: Target) -> Refusal | None:
         require_attribute(unit, "antialias", 0, (0,), "export with antialias=False, or resize before the model")
         or require_attribute(unit, "mode", "nearest", ("nearest", "linear", "cubic"))
         or require_attribute(unit, TRANSFORM, "half_pixel", _TRANSFORMS, "use half_pixel; crop with a Slice")
-        or _require_spatial(unit, target)
+        or _require_spatial(unit, profile)
     )
     if refusal is None and transform == _TENSORFLOW:
         refusal = _require_tensorflow_form(mode, rounding, rank)
-    elif refusal is None and mode == "nearest" and target.is_htp:
+    elif refusal is None and mode == "nearest" and profile.is_htp:
         refusal = _require_rounding(transform, rounding, rank)
     elif refusal is None and mode == "cubic":
         refusal = _require_exact_scales(unit)
-    return refusal or after_layout(require_kernel(unit, target, _kernel(mode, rank)))
+    return refusal or after_layout(require_kernel(unit, profile, _kernel(mode, rank)))
 
 
 @checks("Upsample")
-def upsample(unit: Unit, target: Target) -> Refusal | None:
+def upsample(unit: Unit, profile: Profile) -> Refusal | None:
     mode = Resampling.of(unit.node).mode
-    nearest = target.is_htp and mode == "nearest"
+    nearest = profile.is_htp and mode == "nearest"
     return (
         require_attribute(unit, "mode", "nearest", ("nearest", "linear", "cubic"))
-        or _require_spatial(unit, target)
-        or (require_dtype(unit, "input", unit.input(0), ("float32",)) if target.is_gpu else None)
+        or _require_spatial(unit, profile)
+        or (require_dtype(unit, "input", unit.input(0), ("float32",)) if profile.is_gpu else None)
         or after_layout(require_constant(unit, "scales", unit.input(1)))
         or after_layout(require_rank(unit, "input", unit.input(0), 4, 4) if nearest else None)
-        or after_layout(require_kernel(unit, target, _kernel(mode, len(dims(unit.input(0))))))
+        or after_layout(require_kernel(unit, profile, _kernel(mode, len(dims(unit.input(0))))))
     )

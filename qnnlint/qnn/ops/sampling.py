@@ -4,68 +4,67 @@ import math
 
 from qnnlint.model.values import float_attribute
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.profile import WITHOUT_FP16_SOC, Profile
 from qnnlint.qnn.support.kernels import after_layout, refuse_without_fp16, require_kernel
 from qnnlint.qnn.support.operands import dims, values
 from qnnlint.qnn.support.refusals import fatal, require_attribute, require_constant, require_rank, wrong_attribute
 from qnnlint.qnn.support.registry import checks
-from qnnlint.qnn.support.table import WITHOUT_FP16_SOC
 from qnnlint.qnn.unit import Unit
-from qnnlint.target import Target
 
 _LIMITS = ("max_output_boxes_per_class", "iou_threshold", "score_threshold")
 
 
 @checks("DepthToSpace", "SpaceToDepth")
-def depth_and_space(unit: Unit, target: Target) -> Refusal | None:
+def depth_and_space(unit: Unit, profile: Profile) -> Refusal | None:
     refusal = require_attribute(unit, "mode", "DCR", ("DCR", "CRD"))
     # With one channel in the result, the two modes are the same.
     depth_first = unit.attribute("mode", "DCR") == "DCR" or dims(unit.output())[1:2] == (1,)
     by_four = unit.op_type == "DepthToSpace" and unit.attribute("blocksize") == 4 and depth_first
     return (
         refusal
-        or after_layout(require_kernel(unit, target, unit.op_type))
-        or (refuse_without_fp16(unit, target, "by 4 in DCR mode or into one channel") if by_four else None)
+        or after_layout(require_kernel(unit, profile, unit.op_type))
+        or (refuse_without_fp16(unit, profile, "by 4 in DCR mode or into one channel") if by_four else None)
     )
 
 
 @checks("GridSample")
-def grid_sample(unit: Unit, target: Target) -> Refusal | None:
+def grid_sample(unit: Unit, profile: Profile) -> Refusal | None:
     kernel = "GridSample 3-D" if len(dims(unit.input(0))) == 5 else "GridSample"
     return (
         require_attribute(unit, "mode", "linear", ("linear", "bilinear", "nearest"), "sample bilinearly")
         or require_attribute(unit, "padding_mode", "zeros", ("zeros", "border", "reflection"))
         or after_layout(
-            require_rank(unit, "input", unit.input(0), 4, 5) or require_kernel(unit, target, kernel, "grid")
+            require_rank(unit, "input", unit.input(0), 4, 5) or require_kernel(unit, profile, kernel, "grid")
         )
     )
 
 
 @checks("RoiAlign")
-def roi_align(unit: Unit, target: Target) -> Refusal | None:
+def roi_align(unit: Unit, profile: Profile) -> Refusal | None:
     refusal = require_attribute(unit, "mode", "avg", ("avg",), "pool the regions with mode=avg")
     if refusal is None and float_attribute(unit.node, "spatial_scale", 1.0) == 0:
         refusal = wrong_attribute(unit, "spatial_scale", 0, "any other value")
-    return refusal or after_layout(require_kernel(unit, target, "RoiAlign", "rois"))
+    return refusal or after_layout(require_kernel(unit, profile, "RoiAlign", "rois"))
 
 
 @checks("NonMaxSuppression")
-def non_max_suppression(unit: Unit, target: Target) -> Refusal | None:
-    if target.is_gpu:
+def non_max_suppression(unit: Unit, profile: Profile) -> Refusal | None:
+    if profile.is_gpu:
         return Refusal("backend", "NonMaxSuppression is not implemented for the GPU", "run it after the model")
     computed = (require_constant(unit, role, unit.input(position)) for position, role in enumerate(_LIMITS, 2))
     return (
         next(filter(None, computed), None)
         or _require_box_limit(unit)
         or require_attribute(unit, "center_point_box", 0, (0,), "convert the boxes to corners first")
-        or require_kernel(unit, target, "NonMaxSuppression", "scores")
-        or _require_one_list(unit, target)
+        or require_kernel(unit, profile, "NonMaxSuppression", "scores")
+        or _require_one_list(unit, profile)
     )
 
 
-def _require_one_list(unit: Unit, target: Target) -> Refusal | None:
-    if target.chip.number != WITHOUT_FP16_SOC or math.prod(dims(unit.input(1))[:2]) == 1:
+def _require_one_list(unit: Unit, profile: Profile) -> Refusal | None:
+    if profile.chip.number != WITHOUT_FP16_SOC or math.prod(dims(unit.input(1))[:2]) == 1:
         return None
-    reason = f"on {target.chip.part}, NonMaxSuppression of several images or classes validates and then fails"
+    reason = f"on {profile.chip.part}, NonMaxSuppression of several images or classes validates and then fails"
     return Refusal("chip", reason, "run it after the model, or target a newer chip", effect="fails")
 
 
@@ -78,7 +77,7 @@ def _require_box_limit(unit: Unit) -> Refusal | None:
 
 
 @checks("STFT")
-def stft(unit: Unit, target: Target) -> Refusal | None:
+def stft(unit: Unit, profile: Profile) -> Refusal | None:
     signal, window = unit.input(0), unit.input(2)
     # The provider tells the window from the frame length by its being float32, and reads lengths without looking.
     mistaken = window if window is not None and window.dtype != "float32" and unit.input(3) is None else None
@@ -90,7 +89,7 @@ def stft(unit: Unit, target: Target) -> Refusal | None:
         return Refusal("operand", "STFT has a window that is not float32, and no frame_length", "give it frame_length")
     if dims(signal)[2:] == (2,):
         return Refusal("shape", "STFT's signal is complex; accepted: real", "transform each part on its own")
-    refusal = require_kernel(unit, target, "STFT")
-    if refusal is None and target.is_htp and window is not None and window.dtype == "float32":
+    refusal = require_kernel(unit, profile, "STFT")
+    if refusal is None and profile.is_htp and window is not None and window.dtype == "float32":
         return fatal(computed) if (computed := require_constant(unit, "window", window)) else None
     return refusal

@@ -2,29 +2,29 @@
 
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.ops.conversion import cast_form
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.measured import measured
 from qnnlint.qnn.support.operands import edge_float64, first, result
 from qnnlint.qnn.support.refusals import require_constant
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.unit import Unit
-from qnnlint.target import Target
 
 
 @checks("Bernoulli")
-def bernoulli(unit: Unit, target: Target) -> Refusal | None:
+def bernoulli(unit: Unit, profile: Profile) -> Refusal | None:
     """The provider compares the input with uniform noise, and casts the outcome."""
     output = result(unit)
-    return measured(unit, target) or edge_float64(output) or measured(unit, target, cast_form(output), element="bool")
+    return measured(unit, profile) or edge_float64(output) or measured(unit, profile, cast_form(output), element="bool")
 
 
 @checks("RandomNormalLike", "RandomUniformLike")
-def random_like(unit: Unit, target: Target) -> Refusal | None:
+def random_like(unit: Unit, profile: Profile) -> Refusal | None:
     """The input lends only its shape."""
-    return edge_float64(first(unit)) or measured(unit, target, operand=result(unit))
+    return edge_float64(first(unit)) or measured(unit, profile, operand=result(unit))
 
 
 @checks("Range")
-def range_(unit: Unit, target: Target) -> Refusal | None:
+def range_(unit: Unit, profile: Profile) -> Refusal | None:
     for role, operand in zip(("start", "limit", "delta"), unit.inputs, strict=False):
         if refusal := require_constant(unit, role, operand):
             return refusal
@@ -32,7 +32,7 @@ def range_(unit: Unit, target: Target) -> Refusal | None:
 
 
 @checks("Inverse")
-def inverse(unit: Unit, target: Target) -> Refusal | None:
+def inverse(unit: Unit, profile: Profile) -> Refusal | None:
     if first(unit).dims[-2:] != (2, 2):
         return Refusal("shape", "Inverse only takes 2x2 matrices", "invert larger ones in the application")
-    return measured(unit, target)
+    return measured(unit, profile)

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from qnnlint.ops.quantisation import BLOCKED, PER_CHANNEL, PER_TENSOR
 from qnnlint.ort.verdict import Effect, Refusal
+from qnnlint.qnn.profile import BF16_CLASS, WITHOUT_FP16_CLASS, Profile, class_of_chip
 from qnnlint.qnn.support import table
 from qnnlint.qnn.support.forms import OUTPUT, SYMMETRIC, Form
 from qnnlint.qnn.support.kernel_table import contents, row
 from qnnlint.qnn.support.measured import no_float
 from qnnlint.qnn.support.refusals import either
 from qnnlint.qnn.unit import Unit
-from qnnlint.target import Target
 
 _EFFECTS: dict[str, Effect] = {table.FAILS: "fails", table.CRASHES: "crashes"}
 _QUANT_TYPES = {
@@ -35,19 +35,19 @@ def _works(kernel: str, element: str, chip_class: str) -> bool:
     return table.ACCEPTED in first.values()
 
 
-def _newer_classes(target: Target) -> dict[int, str]:
-    if table.class_of(target) == table.BF16_CLASS:
+def _newer_classes(profile: Profile) -> dict[int, str]:
+    if profile.chip_class == BF16_CLASS:
         return {}
-    suffix = "" if target.chip.has_float else "q"
-    return {arch: f"v{arch}{suffix}" for arch in _ARCHITECTURES if arch > target.chip.arch}
+    suffix = "" if profile.chip.has_float else "q"
+    return {arch: f"v{arch}{suffix}" for arch in _ARCHITECTURES if arch > profile.chip.arch}
 
 
-def _chip(target: Target) -> str:
-    return f"{target.chip.part} is v{target.chip.arch}"
+def _chip(profile: Profile) -> str:
+    return f"{profile.chip.part} is v{profile.chip.arch}"
 
 
-def wrong_input(unit: Unit, target: Target, kernel: str, form: Form) -> Refusal:
-    subject, here = _subject(unit, kernel), table.class_of(target)
+def wrong_input(unit: Unit, profile: Profile, kernel: str, form: Form) -> Refusal:
+    subject, here = _subject(unit, kernel), profile.chip_class
     if form.granularity not in ("", PER_TENSOR):
         reason = f"{subject}'s input is quantised {form.granularity}; accepted: one scale for the whole tensor"
         return Refusal("quantisation", reason, "quantise activations per tensor")
@@ -55,20 +55,20 @@ def wrong_input(unit: Unit, target: Target, kernel: str, form: Form) -> Refusal:
     quantised = [element[1:] for element in taken if element.startswith("q")]
     setting = f"activation_type=QuantType.{_QUANT_TYPES[_nearest(form.dtype, quantised)]}" if quantised else ""
     needs_float = _works(kernel, form.element, "v73") and not _works(kernel, form.element, "v73q")
-    if not target.chip.has_float and (needs_float or not taken):
+    if not profile.chip.has_float and (needs_float or not taken):
         if quantised and not form.granularity:
-            return no_float(target)
-        reason = f"HTP computes {subject} only in floating point, which {target.chip.part} lacks"
+            return no_float(profile)
+        reason = f"HTP computes {subject} only in floating point, which {profile.chip.part} lacks"
         return Refusal("no-float", reason, "keep it out of the model, or target a chip with floating point")
-    if here == table.BF16_CLASS and _works(kernel, form.element, table.class_of_chip(target.chip)):
+    if here == BF16_CLASS and _works(kernel, form.element, class_of_chip(profile.chip)):
         reason = f"HTP has no bfloat16 {subject}, and htp_bf16_enable=1 asks for one"
         return Refusal("bf16", reason, "drop the provider option htp_bf16_enable")
-    if here == table.WITHOUT_FP16_CLASS and _works(kernel, form.element, f"v{target.chip.arch}"):
-        reason = f"{subject} on {form.type_name} needs fp16, which {target.chip.part} lacks"
+    if here == WITHOUT_FP16_CLASS and _works(kernel, form.element, f"v{profile.chip.arch}"):
+        reason = f"{subject} on {form.type_name} needs fp16, which {profile.chip.part} lacks"
         return Refusal("chip", reason, f"quantise it with {setting}" if setting else "target a newer chip")
-    for arch, newer in _newer_classes(target).items():
+    for arch, newer in _newer_classes(profile).items():
         if _works(kernel, form.element, newer):
-            reason = f"{subject} on {form.type_name} needs HTP v{arch} or later, and {_chip(target)}"
+            reason = f"{subject} on {form.type_name} needs HTP v{arch} or later, and {_chip(profile)}"
             return Refusal(
                 "chip", reason, f"quantise it with {setting}" if setting else f"target a chip with v{arch} or later"
             )
@@ -125,21 +125,21 @@ def _cure(role: str, form: Form, marks: Mapping[Form, str]) -> tuple[str, str]:
     return either(types), f"quantise the {role} to {best} ({setting}, or a TensorQuantOverrides entry for it alone)"
 
 
-def wrong_operand(unit: Unit, target: Target, kernel: str, element: str, role: str, form: Form, mark: str) -> Refusal:
-    subject, marks = _subject(unit, kernel), row(kernel, element, table.class_of(target))[role]
+def wrong_operand(unit: Unit, profile: Profile, kernel: str, element: str, role: str, form: Form, mark: str) -> Refusal:
+    subject, marks = _subject(unit, kernel), row(kernel, element, profile.chip_class)[role]
     effect = _EFFECTS.get(mark, "cpu")
     if table.ACCEPTED not in marks.values() and not element.startswith("q"):
-        refusal = wrong_input(unit, target, kernel, Form(element))
+        refusal = wrong_input(unit, profile, kernel, Form(element))
         return refusal._replace(effect=effect)
     named = role if form.constant or role == OUTPUT else "second input" if role == "weight" else f"computed {role}"
     accepted, remedy = _cure(named.removeprefix("computed "), form, marks)
     situation = f"{subject}'s input is {element.removeprefix('q')} and its {named} is {_describe(form)}"
-    for arch, newer in _newer_classes(target).items():
+    for arch, newer in _newer_classes(profile).items():
         if row(kernel, element, newer).get(role, {}).get(form) == table.ACCEPTED:
-            reason = f"{situation}, which needs HTP v{arch} or later, and {_chip(target)}"
+            reason = f"{situation}, which needs HTP v{arch} or later, and {_chip(profile)}"
             return Refusal("chip", reason, remedy, effect=effect)
-    if form.granularity == BLOCKED and not target.chip.has_float and element.endswith("16"):
-        reason = f"{situation}, which needs floating point, and {target.chip.part} has none"
+    if form.granularity == BLOCKED and not profile.chip.has_float and element.endswith("16"):
+        reason = f"{situation}, which needs floating point, and {profile.chip.part} has none"
         return Refusal("no-float", reason, f"quantise the {role} per channel", effect=effect)
     verdict = ", which validates and then fails to compile" if effect != "cpu" else ""
     return Refusal("quantisation", f"{situation}{verdict}; accepted: {accepted}", remedy, effect=effect)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from qnnlint.ops.quantisation import PER_CHANNEL, PER_TENSOR
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.profile import WITHOUT_FP16_CLASS, Profile
 from qnnlint.qnn.support import table
 from qnnlint.qnn.support.explain import wrong_input, wrong_operand
 from qnnlint.qnn.support.forms import ASYMMETRIC, OUTPUT, Form, symmetric_form, zero_point_kind
@@ -11,7 +12,6 @@ from qnnlint.qnn.support.gpu_kernels import gpu_verdict
 from qnnlint.qnn.support.kernel_table import row
 from qnnlint.qnn.support.refusals import not_constant
 from qnnlint.qnn.unit import Operand, Unit
-from qnnlint.target import Target
 
 # 4-bit activations run on the 8-bit kernels.
 _WIDENED = {"quint4": "quint8", "qint4": "qint8"}
@@ -33,30 +33,30 @@ def _has_float64_edge(unit: Unit) -> bool:
     return any(operand.at_edge and operand.dtype == "float64" for operand in unit.inputs + unit.outputs if operand)
 
 
-def require_kernel(unit: Unit, target: Target, kernel: str, *roles: str) -> Refusal | None:
+def require_kernel(unit: Unit, profile: Profile, kernel: str, *roles: str) -> Refusal | None:
     """Judge the types and quantisation of the input, of the operands after it, named by `roles`, and of the output."""
     operands = dict(zip(roles, unit.inputs[1:], strict=False))
     return require_operands(
-        unit, target, kernel, unit.inputs[0], {**operands, OUTPUT: next(filter(None, unit.outputs), None)}
+        unit, profile, kernel, unit.inputs[0], {**operands, OUTPUT: next(filter(None, unit.outputs), None)}
     )
 
 
 def require_operands(
-    unit: Unit, target: Target, kernel: str, data: Operand | None, operands: Mapping[str, Operand | None]
+    unit: Unit, profile: Profile, kernel: str, data: Operand | None, operands: Mapping[str, Operand | None]
 ) -> Refusal | None:
     """A validator's refusal falls back; a form that validates and then breaks the compiler is fatal."""
     if data is None:
         return None
-    if target.is_gpu:
+    if profile.is_gpu:
         return gpu_verdict(unit, kernel, data)
     if data.quant is not None and (refusal := require_stored_scales(unit)):
         return refusal
     stand_ins = _WIDENED if data.dtype != "float64" or _has_float64_edge(unit) else _NARROWED
     from_input = symmetric_form(data)
     element = stand_ins.get(from_input.element, from_input.element)
-    taken = row(kernel, element, table.class_of(target))
+    taken = row(kernel, element, profile.chip_class)
     if not taken or from_input.granularity not in ("", PER_TENSOR):
-        return wrong_input(unit, target, kernel, from_input)
+        return wrong_input(unit, profile, kernel, from_input)
     breaks = None
     for role, marks in taken.items():
         operand = operands.get(role)
@@ -67,7 +67,7 @@ def require_operands(
             form = form._replace(dtype=stand_ins.get(form.element, form.element).removeprefix("q"))
         mark = marks.get(form, table.REFUSED)
         if mark != table.ACCEPTED:
-            refusal = wrong_operand(unit, target, kernel, element, role, form, mark)
+            refusal = wrong_operand(unit, profile, kernel, element, role, form, mark)
             if mark == table.REFUSED:
                 return refusal
             breaks = breaks or refusal
@@ -88,10 +88,10 @@ def after_layout(refusal: Refusal | None) -> Refusal | None:
     return refusal._replace(reason=reason, effect="fails")
 
 
-def refuse_without_fp16(unit: Unit, target: Target, form: str) -> Refusal | None:
+def refuse_without_fp16(unit: Unit, profile: Profile, form: str) -> Refusal | None:
     """For a form that the compiler rewrites into ops that it has only in fp16."""
     data = unit.input(0)
-    if table.class_of(target) != table.WITHOUT_FP16_CLASS or data is None or data.dtype != "float32":
+    if profile.chip_class != WITHOUT_FP16_CLASS or data is None or data.dtype != "float32":
         return None
-    reason = f"on {target.chip.part}, float32 {unit.op_type} {form} validates and then fails to compile"
+    reason = f"on {profile.chip.part}, float32 {unit.op_type} {form} validates and then fails to compile"
     return Refusal("chip", reason, "convert the model to float16, or quantise it", effect="fails")

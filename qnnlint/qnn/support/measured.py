@@ -1,11 +1,11 @@
 """The table's verdict on an op's element type and rank, put into words."""
 
 from qnnlint.ort.verdict import Effect, Refusal
+from qnnlint.qnn.profile import BF16_CLASS, WITHOUT_FP16_CLASS, Profile, class_of_chip
 from qnnlint.qnn.support import table
 from qnnlint.qnn.support.gpu import gpu_doubt
 from qnnlint.qnn.support.refusals import either, wrong_rank
 from qnnlint.qnn.unit import Operand, Unit
-from qnnlint.target import Target
 from qnnlint.target.chips import DEFAULT_CHIP
 
 HIGH_RANK = 5
@@ -35,7 +35,7 @@ def element_of(unit: Unit, operand: Operand) -> str:
 
 def measured(
     unit: Unit,
-    target: Target,
+    profile: Profile,
     form: str = "",
     *,
     operand: Operand | None = None,
@@ -51,13 +51,13 @@ def measured(
         rank = max(operand.rank, result.rank if result else 0)
     form = form or unit.op_type
     element = element or element_of(unit, operand)
-    chip_class = table.class_of(target)
+    chip_class = profile.chip_class
     mark = table.mark(form, element, rank, chip_class)
     if mark in _EFFECTS and element.startswith("int64") and not _wide_edge_of_rank(unit, rank):
         mark = table.mark(form, "int32", rank, chip_class)  # only the Cast at the edge would have failed
     if mark == table.ACCEPTED:
-        return gpu_doubt(form, element, rank) if target.is_gpu else _per_channel(unit)
-    refusal = _explain(unit, target, form, element, rank)
+        return gpu_doubt(form, element, rank) if profile.is_gpu else _per_channel(unit)
+    refusal = _explain(unit, profile, form, element, rank)
     if mark == table.REFUSED:
         return refusal
     return refusal._replace(
@@ -82,18 +82,18 @@ def _per_channel(unit: Unit) -> Refusal | None:
     return None
 
 
-def high_rank_failure(target: Target, applies: bool, subject: str) -> Refusal | None:
+def high_rank_failure(profile: Profile, applies: bool, subject: str) -> Refusal | None:
     """The compiler takes most ops at rank 5 by rewriting them to rank 4, and fails where it has no rewrite."""
-    if not (applies and target.is_htp):
+    if not (applies and profile.is_htp):
         return None
     reason = f"the compiler fails on {subject} at rank {HIGH_RANK}"
     return Refusal("rank", reason, f"merge axes with a Reshape, down to rank {HIGH_RANK - 1}", effect="fails")
 
 
-def no_float(target: Target) -> Refusal:
+def no_float(profile: Profile) -> Refusal:
     return Refusal(
         "no-float",
-        f"{target.chip.part} has no float support on its NPU, and runs only quantised ops",
+        f"{profile.chip.part} has no float support on its NPU, and runs only quantised ops",
         "quantise the model with quantize_static and get_qnn_qdq_config from onnxruntime.quantization",
     )
 
@@ -102,22 +102,22 @@ def _words(element: str) -> str:
     return f"quantised {element[1:]}" if element.startswith("q") else element.partition("/")[0] or "an unknown type"
 
 
-def _explain(unit: Unit, target: Target, form: str, element: str, rank: int) -> Refusal:
+def _explain(unit: Unit, profile: Profile, form: str, element: str, rank: int) -> Refusal:
     """Blames the chip if another would do, then the rank if another would do, then the type."""
-    chip_class = table.class_of(target)
+    chip_class = profile.chip_class
     subject = form.partition("/")[0]
 
     def takes(other_class: str) -> bool:
         return table.mark(form, element, rank, other_class) == table.ACCEPTED
 
-    if chip_class == table.BF16_CLASS and takes(table.class_of_chip(target.chip)):
+    if chip_class == BF16_CLASS and takes(class_of_chip(profile.chip)):
         reason = f"with htp_bf16_enable=1 the provider does not take {subject} of {_words(element)}"
         return Refusal("bf16", reason, "remove the option, so that float32 runs as float16")
     marks = table.marks(form, element, chip_class)
-    if target.is_htp and not target.chip.has_float and table.ACCEPTED not in marks:
-        usual = table.marks(form, element, table.class_of_chip(DEFAULT_CHIP))
+    if profile.is_htp and not profile.chip.has_float and table.ACCEPTED not in marks:
+        usual = table.marks(form, element, class_of_chip(DEFAULT_CHIP))
         if table.ACCEPTED in usual and "float" in form + element:
-            return no_float(target)
+            return no_float(profile)
     if table.ACCEPTED in marks:
         least, most = marks.index(table.ACCEPTED), marks.rindex(table.ACCEPTED)
         reason = f"{subject} of {_words(element)} has rank {rank}; accepted: rank {least} to {most}"
@@ -128,15 +128,15 @@ def _explain(unit: Unit, target: Target, form: str, element: str, rank: int) -> 
         return Refusal("dtype", reason, f"declare that input or output as {_words(element).replace('64', '32')}")
     accepted = [name for name in accepted if "/" not in name and not name.endswith("int4")]
     remedy = _type_remedy(element, accepted)
-    if chip_class == table.WITHOUT_FP16_CLASS and takes(f"v{target.chip.arch}"):
-        reason = f"{subject} of {_words(element)} needs fp16, which {target.chip.part} lacks"
+    if chip_class == WITHOUT_FP16_CLASS and takes(f"v{profile.chip.arch}"):
+        reason = f"{subject} of {_words(element)} needs fp16, which {profile.chip.part} lacks"
         return Refusal("chip", reason, remedy or "target a newer chip")
-    newer = [name for name in _NEWER_CLASSES if int(name[1:]) > target.chip.arch and takes(name)]
-    if target.is_htp and newer:
-        reason = f"{subject} of {_words(element)} needs HTP {newer[0]}, and {target.chip.part} is v{target.chip.arch}"
+    newer = [name for name in _NEWER_CLASSES if int(name[1:]) > profile.chip.arch and takes(name)]
+    if profile.is_htp and newer:
+        reason = f"{subject} of {_words(element)} needs HTP {newer[0]}, and {profile.chip.part} is v{profile.chip.arch}"
         return Refusal("chip", reason, remedy or "target a newer chip")
     if not accepted:
-        return Refusal("dtype", f"{subject} does not run on this {target.device} at any type", _ELSEWHERE)
+        return Refusal("dtype", f"{subject} does not run on this {profile.device} at any type", _ELSEWHERE)
     choices = [name for name in accepted if not name.startswith("q")]
     if quantised := [name[1:] for name in accepted if name.startswith("q")]:
         choices.append(f"quantised {'/'.join(quantised)}")

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.unit import Unit
-from qnnlint.target import Target
 
-Check = Callable[[Unit, Target], Refusal | None]
+Check = Callable[[Unit, Profile], Refusal | None]
 
 CHECKS: dict[str, Check] = {}
 

@@ -9,31 +9,13 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from qnnlint.target import Chip, Target
-
 FORMAT = 1
 DATA = Path(__file__).parent.parent / "data" / "basic.json"
 
 ACCEPTED, REFUSED, FAILS, CRASHES, UNPROBED = "+", "-", "F", "X", "."
 TOP_RANK = 6  # higher ranks fare as this one does
-GPU_CLASS, BF16_CLASS, OTHER_CLASSES = "gpu", "bf16", "*"
-# The one chip that takes float32 ops without having fp16. It builds them from a smaller set of plain kernels.
-WITHOUT_FP16_SOC, WITHOUT_FP16_CLASS = 30, "SM8350"
+OTHER_CLASSES = "*"
 _ALL_REFUSED = REFUSED * (TOP_RANK + 1)
-
-
-def class_of_chip(chip: Chip) -> str:
-    """`v73`, or `v73q` for a chip of that architecture that only runs quantised models."""
-    if chip.number == WITHOUT_FP16_SOC:
-        return WITHOUT_FP16_CLASS
-    return f"v{chip.arch}{'' if chip.has_float else 'q'}"
-
-
-@lru_cache(maxsize=16)
-def class_of(target: Target) -> str:
-    if target.is_gpu:
-        return GPU_CLASS
-    return BF16_CLASS if target.flag("htp_bf16_enable") else class_of_chip(target.chip)
 
 
 @cache

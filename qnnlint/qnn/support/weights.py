@@ -5,10 +5,10 @@ from dataclasses import replace
 from qnnlint.model.dtypes import DTYPE_BITS
 from qnnlint.ops.quantisation import BLOCKED, PER_TENSOR
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.forms import SYMMETRIC, granularity, zero_point_kind
 from qnnlint.qnn.support.refusals import not_constant
 from qnnlint.qnn.unit import Operand, Unit
-from qnnlint.target import Target
 
 # A block must fill whole 32-bit words.
 BLOCK_MULTIPLES = {2: 16, 4: 8, 8: 4}
@@ -56,21 +56,21 @@ def _as_channels(weight: Operand) -> Operand:
     return replace(weight, quant=quant and replace(quant, node=replace(quant.node, attributes={})))
 
 
-def optimises_blocks(unit: Unit, target: Target) -> bool:
+def optimises_blocks(unit: Unit, profile: Profile) -> bool:
     """An option turns symmetric 4-bit blocks into a per-channel integer form, which needs no floating point."""
     data = unit.input(0)
     wide = data is not None and data.quant is not None and data.dtype.endswith("16")
-    return wide and unit.op_type != "Gemm" and target.flag("enable_block_quant_weight_optimization")
+    return wide and unit.op_type != "Gemm" and profile.flag("enable_block_quant_weight_optimization")
 
 
-def is_optimised(unit: Unit, weight: Operand, target: Target) -> bool:
-    return optimises_blocks(unit, target) and weight.dtype == "int4" and zero_point_kind(weight) == SYMMETRIC
+def is_optimised(unit: Unit, weight: Operand, profile: Profile) -> bool:
+    return optimises_blocks(unit, profile) and weight.dtype == "int4" and zero_point_kind(weight) == SYMMETRIC
 
 
-def kernel_weight(unit: Unit, target: Target, *, blocked: bool) -> Operand | None:
+def kernel_weight(unit: Unit, profile: Profile, *, blocked: bool) -> Operand | None:
     """The weight as its kernel gets it."""
     weight = unit.input(1)
-    if weight is None or granularity(weight) != BLOCKED or (blocked and not is_optimised(unit, weight, target)):
+    if weight is None or granularity(weight) != BLOCKED or (blocked and not is_optimised(unit, weight, profile)):
         return weight
     return _as_channels(weight)
 

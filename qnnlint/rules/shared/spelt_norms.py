@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from qnnlint.model.values import scalar
-from qnnlint.rules.shared.numbers import Numbers, real_readers
+from qnnlint.ops.readers import real_readers
+from qnnlint.rules.shared.numbers import Numbers
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Graph, Node, Tensor

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from qnnlint.finding import Severity
+from qnnlint.evidence import Severity
 from qnnlint.rules.rule import Check, Context, Diagnostic
 from qnnlint.target.options.flaw import Outcome, Topic
 

@@ -7,9 +7,10 @@ import pytest
 
 from qnnlint.model.load import load_graph
 from qnnlint.ort.kernels.limits import unmet_limit
+from qnnlint.qnn.catalogue import CHECKS
 from qnnlint.qnn.grouping.qdq import node_units
 from qnnlint.qnn.judge import judge
-from qnnlint.qnn.support.registry import CHECKS
+from qnnlint.qnn.profile import profile_of
 from qnnlint.target import make_target
 from tools.differential import one_op
 
@@ -42,6 +43,6 @@ def test_a_verdict_comes_back(op_type):
         unit = next(unit for unit in node_units(load_graph(sample.model)) if unit.op_type == op_type)
         for _ in range(40):
             broken = damaged(unit, rng)
-            refusal = judge(broken, rng.choice(TARGETS))
+            refusal = judge(broken, profile_of(rng.choice(TARGETS)))
             assert refusal is None or refusal.reason
             assert isinstance(unmet_limit(broken.node), str)

@@ -8,8 +8,9 @@ import pytest
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.model.weights import constant_tensor
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.catalogue import CHECKS
 from qnnlint.qnn.judge import judge
-from qnnlint.qnn.support.registry import CHECKS
+from qnnlint.qnn.profile import profile_of
 from qnnlint.qnn.unit import Operand, Unit
 from qnnlint.target import make_target
 
@@ -38,5 +39,5 @@ def test_a_verdict_comes_back(op_type):
         inputs, outputs = (
             tuple(operand(rng) for _ in range(rng.choice(n))) for n in ([0, 1, 2, 2, 3, 5], [0, 1, 1, 2])
         )
-        verdict = judge(Unit(node, (node,), inputs, outputs), rng.choice(TARGETS))
+        verdict = judge(Unit(node, (node,), inputs, outputs), profile_of(rng.choice(TARGETS)))
         assert verdict is None or (isinstance(verdict, Refusal) and verdict.reason)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from qnnlint.finding import Severity
+    from qnnlint.evidence import Severity
     from qnnlint.model.graph import Graph
     from qnnlint.qnn.unit import Unit
 

@@ -1,0 +1,81 @@
+"""What holds on one target: its chip's features, and the tables and defects of its release."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
+
+from qnnlint.qnn.defect import Chips
+from qnnlint.target import Target
+from qnnlint.target.target import release_of
+
+if TYPE_CHECKING:
+    from qnnlint.qnn.defect import Defect, Occurrence, Stage
+    from qnnlint.qnn.partition import Partition
+    from qnnlint.qnn.support.registry import Check
+    from qnnlint.qnn.surroundings import Surroundings
+    from qnnlint.qnn.unit import Unit
+    from qnnlint.target import Chip
+
+GPU_CLASS, BF16_CLASS = "gpu", "bf16"
+# The one chip that takes float32 ops without having fp16. It builds them from a smaller set of plain kernels.
+WITHOUT_FP16_SOC, WITHOUT_FP16_CLASS = 30, "SM8350"
+SM8350 = Chips(WITHOUT_FP16_CLASS, lambda chip: chip.number == WITHOUT_FP16_SOC)
+WITHOUT_FP16 = Chips("chips without fp16", lambda chip: not chip.has_float or SM8350.include(chip))
+_FIRST_BF16_SOC = 88
+
+
+def class_of_chip(chip: Chip) -> str:
+    """`v73`, or `v73q` for a chip of that architecture that only runs quantised models."""
+    return WITHOUT_FP16_CLASS if SM8350.include(chip) else f"v{chip.arch}{'' if chip.has_float else 'q'}"
+
+
+class Profile:
+    """Get it with `profile_of`. Only it and the option table compare releases."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.chip = target.chip
+        self.is_htp, self.is_gpu, self.device = target.is_htp, target.is_gpu, target.device
+        self.flag = target.flag
+        asks_bf16 = target.flag("htp_bf16_enable")
+        self.chip_class = GPU_CLASS if self.is_gpu else BF16_CLASS if asks_bf16 else class_of_chip(self.chip)
+        self.computes_in_bf16 = asks_bf16 and target.soc >= _FIRST_BF16_SOC
+
+    def has(self, defect: Defect) -> bool:
+        """Whether the defect is in force on this backend, chip and release."""
+        release = self.target.runtime_release
+        if (defect.since and release < release_of(defect.since)) or (
+            defect.fixed_in and release >= release_of(defect.fixed_in)
+        ):
+            return False
+        return self.target.name in defect.backends and defect.chips.include(self.chip)
+
+    @cached_property
+    def checks(self) -> dict[str, Check]:
+        """The provider's verdict on each op type that it has a builder for."""
+        from qnnlint.qnn.catalogue import CHECKS  # whose modules import this one
+
+        return CHECKS
+
+    @cached_property
+    def _defects(self) -> dict[tuple[Stage, str], list[Defect]]:
+        from qnnlint.qnn.catalogue import DEFECTS
+
+        found: dict[tuple[Stage, str], list[Defect]] = {}
+        for defect in filter(self.has, DEFECTS.values()):
+            for op_type in defect.op_types:
+                found.setdefault((defect.stage, op_type), []).append(defect)
+        return found
+
+    def occurrences(self, stage: Stage, unit: Unit, where: Profile | Partition | Surroundings) -> Iterator[Occurrence]:
+        """The defects of one stage that a unit has, in the order of their declaration."""
+        for defect in self._defects.get((stage, unit.fusion or unit.op_type), ()):
+            if (found := defect.find(unit, where)) is not None:
+                yield found
+
+
+@lru_cache(maxsize=16)
+def profile_of(target: Target) -> Profile:
+    return Profile(target)

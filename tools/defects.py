@@ -1,0 +1,128 @@
+"""Runs the examples of every declared defect on the installed release, and says where a declaration is untrue.
+
+python -m tools.defects [ID ...]
+"""
+
+import re
+import sys
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+import qnnlint
+from qnnlint.model.dtypes import DTYPE_CODES
+from qnnlint.model.load import load_graph
+from qnnlint.qnn.catalogue import DEFECTS
+from qnnlint.qnn.defect import Defect
+from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.profile import Profile
+from qnnlint.target import make_target
+from tools import oracle
+from tools.differential.graphs.quantiser import quantise_with
+from tools.sweep.comparison import random_feeds, relative_error, rounding_noise
+from tools.sweep.simulator import Simulator
+
+WRONG, RIGHT = 0.05, 0.03  # relative errors
+_QDQ = r"(\w+) = QDQ<(\w+), *([^,>]+), *([^,>]+)>\((\w+)\)"
+_DECLARATION = r"\w+(?:\[[^\]]*\])? +(\w+)( *= *\{[^}]*\})?"
+
+
+def build(example: Examples) -> tuple[onnx.ModelProto, dict[str, Any]]:
+    """The model of a bad or a good example, and inputs for it."""
+    model = _parse(example)
+    graph, constants = model.graph, [match[1] for match in re.finditer(_DECLARATION, example.constants)]
+    values = random_feeds(model, _bounds(example)) | {t.name: numpy_helper.to_array(t) for t in graph.initializer}
+    inputs = [value for value in graph.input if value.name not in constants and "/" not in value.name]
+    feeds = {value.name: values.pop(value.name) for value in inputs}
+    stored = [numpy_helper.from_array(value, name) for name, value in values.items()]
+    graph.CopyFrom(helper.make_graph(graph.node, "example", inputs, [], stored))
+    read = {name for node in graph.node for name in node.input}
+    for tensor in (tensor for node in load_graph(model).nodes for tensor in node.writes()):
+        info = helper.make_tensor_value_info(tensor.name, DTYPE_CODES.get(tensor.dtype, 0), tensor.shape)
+        if tensor.name not in read or tensor.name.startswith("out"):
+            graph.output.append(info)
+    if example.quantised:
+        activations, *per_channel = example.quantised.split()
+        kind, weights = "Q" + activations.title().replace("Ui", "UI"), "QInt8" if per_channel else "QUInt8"
+        weights = "QInt8" if kind == "QInt8" else weights
+        model = quantise_with(model, [feeds], activation_type=kind, weight_type=weights, per_channel=bool(per_channel))
+    return model, feeds
+
+
+def _parse(example: Examples) -> onnx.ModelProto:
+    """With its constants among the inputs, where ONNX's syntax lets a tensor have values or not."""
+    declared, lines = [text for text in (example.inputs, example.constants) if text], []
+    for line in example.lines:
+        if match := re.fullmatch(_QDQ, line):
+            result, dtype, scale, zero_point, source = match.groups()
+            parameters = f'"{result}/scale", "{result}/zero_point"'
+            declared += [f'float "{result}/scale" = {{{scale}}}', f'{dtype} "{result}/zero_point" = {{{zero_point}}}']
+            lines.append(f'"{result}/q" = QuantizeLinear({source}, {parameters})')
+            line = f'{result} = DequantizeLinear("{result}/q", {parameters})'
+        lines.append(line)
+    header = f'<ir_version: 10, opset_import: ["": {example.opset}, "com.microsoft": 1, "ai.onnx.ml": 1]>'
+    model = onnx.parser.parse_model(f"{header} example ({', '.join(declared)}) => () {{ {chr(10).join(lines)} }}")
+    for node in model.graph.node:
+        node.name = next(filter(None, node.output))
+    return model
+
+
+def _bounds(example: Examples) -> tuple[float, float] | None:
+    low, _, high = example.input_range.partition(":")
+    return (float(low), float(high)) if low else None
+
+
+def _options(example: Examples) -> dict[str, str]:
+    return dict(option.split("=", 1) for option in example.options.split())
+
+
+def lint(example: Examples, model: onnx.ModelProto, release: str | None = None) -> qnnlint.Result:
+    bounds = _bounds(example)
+    ranges = {"*": bounds} if bounds else None
+    return qnnlint.lint(
+        model, soc=example.soc, ep_options=_options(example), runtime_version=release, input_ranges=ranges
+    )
+
+
+def observe(defect: Defect, example: Examples, simulator: Simulator) -> str:
+    """What the runtime makes of an example: `right`, `wrong`, `unclear`, or the effect of a refusal."""
+    (model, feeds), soc, options = build(example), int(example.soc), _options(example)
+    if defect.effect == "wrong" and (actual := simulator.htp(model, feeds, soc, **options).outputs) is not None:
+        expected = simulator.cpu(model, feeds)
+        if expected.outputs is None:
+            raise ValueError(f"the example of {defect.id} does not run on the CPU: {expected.error}")
+        noises = (rounding_noise(model, output.name) for output in model.graph.output)
+        error = np.max(list(map(relative_error, expected.outputs, actual, noises)))
+        return "wrong" if error > WRONG else "right" if error < RIGHT else "unclear"
+    verdict = oracle.ask(model, soc=soc, ep_options=options, feeds=feeds if defect.effect == "run-fails" else None)
+    if verdict.session != "ok":
+        return verdict.session
+    return "cpu" if verdict.cpu_compute else "run-fails" if verdict.run_error else "right"
+
+
+def discrepancies(defect: Defect, release: str, simulator: Simulator) -> list[str]:
+    """How the declaration differs from what this release does."""
+    seen = observe(defect, defect.examples.bad, simulator)
+    if not Profile(make_target(soc=defect.examples.bad.soc, runtime=release)).has(defect):
+        return [f"its bad example is {seen} here too"] if seen == defect.effect else []
+    found = [] if seen == defect.effect else [f"its bad example is {seen}, not {defect.effect}"]
+    near_miss = observe(defect, defect.examples.good, simulator)
+    return found + ([] if near_miss == "right" else [f"its good example is {near_miss}"])
+
+
+def main(ids: list[str]) -> int:
+    from importlib.metadata import version
+
+    release, simulator, untrue = version("onnxruntime-qnn"), Simulator(), 0
+    for defect in [DEFECTS[each] for each in ids] or DEFECTS.values():
+        if found := discrepancies(defect, release, simulator):
+            untrue += 1
+            print(f"{defect.id}: {'; '.join(found)}")
+    print(f"{untrue} of {len(ids or DEFECTS)} declarations are untrue of onnxruntime-qnn {release}")
+    return int(untrue > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

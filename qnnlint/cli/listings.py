@@ -10,7 +10,8 @@ from qnnlint.config.values import rules_or_causes
 from qnnlint.errors import UsageError
 from qnnlint.report.json import dumps
 from qnnlint.report.rule_docs import explain, explain_cause
-from qnnlint.rules.registry import causes_of, registry
+from qnnlint.rules.causes import causes_of
+from qnnlint.rules.registry import registry
 from qnnlint.target.chips import CHIPS, product_slug
 from qnnlint.target.target import GPU, HTP
 
@@ -32,10 +33,9 @@ def _explain(name: str, colour: bool) -> None:
     names = rules_or_causes([name], registry().names)
     if not names:
         raise UsageError("--explain needs a rule (see --list-rules)")
-    asked = (name.partition("/") for name in (rules if "all" in names else dict.fromkeys(names)))
-    manual = "\n".join(
-        explain_cause(rules[id_].info, cause) if cause else explain(rules[id_].info) for id_, _, cause in asked
-    )
+    asked = (name.partition("/") for name in (rules if "all" in names else names))
+    pages = (explain_cause(rules[rule].info, cause) if cause else explain(rules[rule].info) for rule, _, cause in asked)
+    manual = "\n".join(dict.fromkeys(pages))
     if colour:
         from rich.markdown import Markdown
 

@@ -1,23 +1,27 @@
 """A rule's documentation as Markdown: the one source of `--explain`, `rules.md` and SARIF's help."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from textwrap import dedent
 
 from qnnlint.evidence import EVIDENCE_MEANING
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.rules.registry import causes_of
+from qnnlint.report.defect_docs import defects_table, explain_defect
+from qnnlint.report.markdown_parts import sentence, table
+from qnnlint.rules.causes import defect_called, defects_reported_by
 
 _SEVERITIES = """\
 An **error** means that the session will fail, hang or crash, or that the numbers are certainly wrong.
 A **warning** means that work falls back to the CPU, that numbers are probably wrong, or that an option is ignored.
 A **note** is advice, or something that merely might happen.
 """
+_DEFECTS = "Each is a cause of its own. `qnnlint --explain DEFECT` gives its remedy and its examples."
 
 
 def explain(rule: RuleInfo, level: int = 1) -> str:
     heading = "#" * (level + 1)
     facts = f"Severity: up to {rule.severity}. Targets: {', '.join(rule.targets)}. Since {rule.since}."
     opt_in = "" if rule.default else f" Runs only with `--extend-select {rule.id}`."
+    defects = defects_reported_by(rule.id)
     parts = [
         f"{'#' * level} {rule.id}",
         f"{sentence(rule.summary)} {facts}{opt_in}",
@@ -28,6 +32,7 @@ def explain(rule: RuleInfo, level: int = 1) -> str:
         f"{heading} How to mend it",
         rule.remedy,
         *([f"{heading} Causes", _causes_table(rule)] if rule.causes else []),
+        *([f"{heading} Defects", _DEFECTS, defects_table(defects)] if defects else []),
         *([f"{heading} Examples"] if rule.bad or rule.good else []),
         *(_example("Bad", example) for example in rule.bad),
         *(_example("Good", example) for example in rule.good),
@@ -38,12 +43,13 @@ def explain(rule: RuleInfo, level: int = 1) -> str:
 
 
 def explain_cause(rule: RuleInfo, cause: str) -> str:
-    summary = causes_of(rule)[cause]
-    if list(causes_of(rule)) == [rule.id]:
+    if cause not in rule.causes and (defect := defect_called(cause)):
+        return explain_defect(defect)
+    if cause not in rule.causes:
         return explain(rule)
     parts = [
         f"# {rule.id}/{cause}",
-        sentence(summary),
+        sentence(rule.causes[cause]),
         f"This is one cause of the rule {rule.id}: {rule.summary}.",
         f"`--ignore {rule.id}/{cause}` hides it alone, and `--explain {rule.id}` has examples and evidence.",
         "## Why is this bad?",
@@ -55,16 +61,7 @@ def explain_cause(rule: RuleInfo, cause: str) -> str:
 
 
 def _causes_table(rule: RuleInfo) -> str:
-    return _table(("Cause", "Meaning"), ((f"`{cause}`", summary) for cause, summary in rule.causes.items()))
-
-
-def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in (heading, *rows)]
-    return "\n".join([lines[0], "|---" * len(heading) + "|", *lines[1:]])
-
-
-def sentence(summary: str) -> str:
-    return f"{summary[:1].upper()}{summary[1:]}."
+    return table(("Cause", "Meaning"), ((f"`{cause}`", summary) for cause, summary in rule.causes.items()))
 
 
 def _example(kind: str, example: Example) -> str:
@@ -85,7 +82,7 @@ def reference(rules: Iterable[RuleInfo]) -> str:
         f"Every finding states its evidence: {evidence}.",
         "It also has a cause, which can be ignored and explained by itself; the rule's id, if the rule lists none.",
         "The examples are in ONNX's text syntax, and each one runs as a test.\n",
-        _table(("Rule", "Severity", "Evidence", "Summary"), rows) + "\n",
+        table(("Rule", "Severity", "Evidence", "Summary"), rows) + "\n",
         *(explain(rule, level=2) for rule in rules),
     ]
     return "\n".join(parts)

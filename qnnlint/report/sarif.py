@@ -12,7 +12,8 @@ from qnnlint.evidence import SEVERITY_ORDER
 from qnnlint.finding import Finding, Result, RuleInfo
 from qnnlint.report import Report, phrases
 from qnnlint.report.json import dumps
-from qnnlint.report.rule_docs import explain, sentence
+from qnnlint.report.markdown_parts import sentence
+from qnnlint.report.rule_docs import explain
 from qnnlint.target import HTP
 from qnnlint.version import __version__
 from qnnlint.wording import count, listing, printable

@@ -8,11 +8,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from qnnlint.rules.causes import possible_causes
 from qnnlint.rules.rule import Rule
 
 if TYPE_CHECKING:
     from qnnlint.config.settings import Settings
-    from qnnlint.finding import RuleInfo
 
 ENTRY_POINT_GROUP = "qnnlint.rules"
 
@@ -24,18 +24,13 @@ class Registry(NamedTuple):
     @property
     def names(self) -> list[str]:
         """Every rule's id, and every `rule/cause`."""
-        causes = (f"{rule_id}/{cause}" for rule_id, rule in self.rules.items() for cause in causes_of(rule.info))
+        causes = (f"{rule_id}/{cause}" for rule_id, rule in self.rules.items() for cause in possible_causes(rule.info))
         return [*self.rules, *causes]
 
     def run_by(self, settings: Settings) -> list[str]:
         """The ids of the rules that can speak under these settings."""
         chosen = (rule.info for rule in self.rules.values() if settings.runs(rule.info))
         return [info.id for info in chosen if settings.runtime is not None or not info.needs_runtime]
-
-
-def causes_of(rule: RuleInfo) -> dict[str, str]:
-    """The summary of each of a rule's causes, by id."""
-    return dict(rule.causes) or {rule.id: rule.summary}
 
 
 def own_rules() -> dict[str, Rule]:

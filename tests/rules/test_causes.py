@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 import qnnlint
-from qnnlint.rules.registry import causes_of, own_rules
+from qnnlint.qnn.catalogue import DEFECTS
+from qnnlint.rules.causes import causes_of
+from qnnlint.rules.registry import own_rules
 from tests.helpers import ROOT, run_cli, save
 
 CAUSES = {rule_id: causes_of(rule.info) for rule_id, rule in own_rules().items()}
@@ -34,7 +36,8 @@ def configured(text):
 def test_ids_are_kebab_case_with_a_summary():
     for cause, summary in (pair for declared in CAUSES.values() for pair in declared.items()):
         assert re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", cause)
-        assert re.fullmatch(r".*[^.]", summary)
+        assert summary
+        assert summary.endswith(".") == (cause in DEFECTS)
 
 
 def test_every_cause_in_the_source_is_declared():
@@ -114,7 +117,7 @@ def test_every_cause_is_explained_and_listed():
     assert {row["rule"]: row["causes"] for row in listed if row["rule"] in CAUSES} == CAUSES
     names = [f"{rule_id}/{cause}" for rule_id, declared in CAUSES.items() for cause in declared]
     manual = run_cli("--explain", ",".join(names)).out
-    assert len(re.findall(r"^# ", manual, re.MULTILINE)) == len(names)
+    assert len(re.findall(r"^# \S+$", manual, re.MULTILINE)) == len(names)
     assert "An operand's rank is not accepted." in run_cli("--explain", "rank").out
 
 
@@ -129,3 +132,13 @@ def test_reports_show_the_cause(workdir):
 def test_fix_leaves_an_ignored_cause_alone(workdir):
     [result] = run_cli(save(TWO_CAUSES), "--fix", "--ignore=rank", "--format=json").results
     assert [node for fix in result["fixes"]["applied"] for node in fix["nodes"]] == ["sign"]
+
+
+def test_every_defect_is_explained_whole_and_stands_in_its_rules_table():
+    pages = run_cli("--explain", ",".join(f"{defect.rule}/{defect.id}" for defect in DEFECTS.values())).out
+    for defect, page in zip(DEFECTS.values(), re.split(r"^# (?=\S+$)", pages, flags=re.MULTILINE)[1:], strict=True):
+        held = (defect.condition, defect.chips.words, defect.since, defect.fixed_in, *defect.rewrites, *defect.op_types)
+        assert all(part in page for part in (*held, str(defect.examples.bad), str(defect.examples.good)))
+        assert "$" not in page
+    tables = {rule: run_cli("--explain", rule).out for rule in {defect.rule for defect in DEFECTS.values()}}
+    assert all(f"| `{defect.id}` |" in tables[defect.rule] for defect in DEFECTS.values())

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from qnnlint.rules.registry import causes_of, own_rules
+from qnnlint.rules.causes import possible_causes
+from qnnlint.rules.registry import own_rules
 from tests.helpers import run_cli, save
 
 RULES = [rule.info for rule in own_rules().values()]
@@ -40,7 +41,7 @@ def test_bad_example_is_reported(workdir, rule, example):
     assert found
     for finding in found:
         assert finding["help"]
-        assert finding["cause"] in causes_of(rule)
+        assert finding["cause"] in possible_causes(rule)
         for text in (finding["message"], finding["help"]):
             assert not text.endswith(".")
             assert not re.match(r"(The|A|An|This|Use|Set) ", text)

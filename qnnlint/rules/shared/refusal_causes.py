@@ -83,7 +83,6 @@ RUN_FAILURES = {
     "attention-output-inside": "an optional result of Attention stays inside the partition",
     "convinteger-input-leaves": "the float input of a dynamically quantised Conv also leaves the partition",
     "empty-input": "a Concat has an empty input",
-    "gather-rank-5": "a float Gather has a result of rank 5",
     "input-quantised-and-float": "a partition reads one input both as float and quantised",
     "scale-is-input": "a scale or zero point is also an input of the model",
     "wide-transpose-at-boundary": SESSION_FAILURES["wide-transpose-at-boundary"],

@@ -1,4 +1,4 @@
-"""The time and memory of each refusal, under a cap on memory. Linux only.
+"""The time and memory of each refusal under a cap on memory, and the room that `--fix` takes. Linux only.
 
     python -m benchmarks.limits
 
@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from onnx import TensorProto, helper
 
+from benchmarks.models import with_constants
 from qnnlint.model.limits import MAX_ENTRIES, MAX_NODES, MAX_STRUCTURE_BYTES
 from qnnlint.model.wire import delimited, field_header
 
@@ -23,10 +24,24 @@ MOST_SECONDS, MOST_MEGABYTES = 2, 200
 _CAPPED = f"""
 import resource, sys, time
 resource.setrlimit(resource.RLIMIT_DATA, ({MOST_MEGABYTES} << 20,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, ({3 * MOST_SECONDS},) * 2)
 from qnnlint.cli import main
 code = main(["model.onnx"])
 peak = next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM"))
 print(code, time.process_time(), peak / 1024)
+"""
+# Drafts are only ever added, so the disk is at its fullest when the output is about to take its name.
+_FIX = """
+import pathlib, resource, sys
+from qnnlint.cli import main
+disk = []
+def audit(event, details):
+    if event == "os.rename" and str(details[1]).endswith("model.qnn.onnx"):
+        disk.append(sum(path.stat().st_size for path in pathlib.Path().glob(".qnnlint-*/**/*") if path.is_file()))
+sys.addaudithook(audit)
+assert main(["model.onnx", "--fix"]) == 0
+peak = next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM"))
+print(max(disk) / 2**20, max(peak, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) / 1024)
 """
 _START, _OPSET = b"\x08\x0a", delimited(8, b"\x10\x15")
 _RELU = helper.make_node("Relu", ["x"], ["y"]).SerializeToString()
@@ -43,6 +58,17 @@ class Refusal(NamedTuple):
         return (
             self.code == 2 and "limit" in self.said and self.seconds < most_seconds and self.megabytes < MOST_MEGABYTES
         )
+
+
+class FixCost(NamedTuple):
+    """Megabytes."""
+
+    weights: float
+    disk: float
+    memory: float  # of the largest process: qnnlint, or the runtime that verifies
+
+    def holds(self) -> bool:
+        return self.disk < 2.02 * self.weights and self.memory < 2 * self.weights + MOST_MEGABYTES
 
 
 def _graph(folder: Path, entries: bytes) -> None:
@@ -122,6 +148,14 @@ def measure(case: str) -> Refusal:
     return Refusal(int(code), float(seconds), float(megabytes), done.stderr)
 
 
+def measure_fix(layers: int, *, as_nodes: bool) -> FixCost:
+    """`--fix` of a model with 4 MB of weights to a layer."""
+    with tempfile.TemporaryDirectory() as folder:
+        model = with_constants(Path(folder, "model.onnx"), layers, 1024, as_nodes=as_nodes)
+        printed = subprocess.check_output([sys.executable, "-c", _FIX], cwd=folder, text=True)
+        return FixCost(model.stat().st_size / 2**20, *map(float, printed.splitlines()[-1].split()))
+
+
 def main() -> None:
     print("| Input | Refused in |\n|---|---|")
     failed = False
@@ -130,6 +164,11 @@ def main() -> None:
         verdict = "" if refusal.holds() else f" **fails**: {refusal.said.strip()}"
         print(f"| {case} | {refusal.seconds:.1f} s, {refusal.megabytes:.0f} MB{verdict} |", flush=True)
         failed |= bool(verdict)
+    print("\n| Weights | Disk | Memory |\n|---|---|---|")
+    for where, as_nodes in (("Constant nodes", True), ("initializers", False)):
+        cost = measure_fix(50, as_nodes=as_nodes)
+        print(f"| {cost.weights:.0f} MB in {where} |", *(f"{megabytes:.0f} MB |" for megabytes in cost[1:]))
+        failed |= not cost.holds()
     sys.exit(failed)
 
 

@@ -61,6 +61,18 @@ def weighted(path: Path, layers: int, width: int, *, external: bool) -> Path:
     return path
 
 
+def with_constants(path: Path, layers: int, width: int, *, as_nodes: bool) -> Path:
+    """A stack of MatMuls that `--fix` has to mend, with its weights in Constant nodes or in initializers."""
+    random = np.random.default_rng(0)
+    arrays = (random.standard_normal((width, width), np.float32) / width**0.5 for _ in range(layers))
+    weights = [numpy_helper.from_array(array, f"w{n}") for n, array in enumerate(arrays)]
+    nodes = [helper.make_node("Constant", [], [w.name], name=w.name, value=w) for w in weights if as_nodes]
+    nodes += [helper.make_node("MatMul", [f"t{n}", f"w{n}"], [f"t{n + 1}"], name=f"matmul{n}") for n in range(layers)]
+    nodes += [helper.make_node("Softsign", [f"t{layers}"], ["soft"]), helper.make_node("Hardmax", ["soft"], ["y"])]
+    onnx.save(_model(nodes, [] if as_nodes else weights, width), path)
+    return path
+
+
 def real(folder: Path) -> list[Path]:
     """Static MiniLM, ResNet-50 and distilgpt2. Exporting them, once, needs torch and transformers."""
     makers = {"minilm_static": _minilm, "resnet50": _resnet, "distilgpt2": _distilgpt2}

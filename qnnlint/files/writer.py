@@ -67,6 +67,16 @@ def move_into_place(staged: Mapping[Path, Path]) -> None:
             with finished.open("r+b") as file:
                 os.fsync(file.fileno())
             _inherit_access(finished, path)
+    try:
+        _rename(staged)
+    except UsageError:
+        raise
+    except BaseException:  # a signal must not leave an old model beside new weights
+        _rename({path: finished for path, finished in staged.items() if finished.exists()})
+        raise
+
+
+def _rename(staged: Mapping[Path, Path]) -> None:
     for path, finished in staged.items():
         with naming(path):
             finished.replace(path)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
+from typing import TypeGuard
 
 import onnx
 import onnx_ir as ir
@@ -15,13 +17,18 @@ from qnnlint.errors import QnnlintError, UsageError
 from qnnlint.files.guard import check_writable
 from qnnlint.files.writer import move_into_place
 from qnnlint.fix.sparse import densify
+from qnnlint.fix.strings import make_utf8
+from qnnlint.model import wire
 from qnnlint.model.graph import ModelInfo
 from qnnlint.model.model_file import ModelFile
 from qnnlint.model.suffixes import TEXT_SUFFIXES
 
 _LARGE_BYTES = 1024  # smaller tensors stay in the model, where shape inference can read them
-_MOST_INLINE_BYTES = (1 << 31) - (64 << 20)  # protobuf's limit, less room for the graph
+_PROTOBUF_BYTES = 1 << 31
+_MOST_INLINE_BYTES = _PROTOBUF_BYTES - (64 << 20)  # protobuf's limit, less room for the graph
 _WEIGHTS = "weights.bin"
+_CHUNK_BYTES = 4 << 20
+_Change = Callable[[ir.TensorProtocol], ir.TensorProtocol]
 
 
 def data_path(output: Path) -> Path:
@@ -54,33 +61,46 @@ class Drafts:
                 raise QnnlintError(f"cannot fix the model without all of its external data '{external.location}'")
         whole = file.whole()
         proto = onnx.load(whole, "protobuf", load_external_data=False) if isinstance(whole, Path) else whole
+        make_utf8(proto)
         densify(proto, info.path.parent if info.path else self.folder)
         model = ir.from_proto(proto)
-        for value in _initializers(model):
-            value.const_value = value.const_value and _located(value.const_value, info)
-        for node in chain(model.graph.all_nodes(), *(function.all_nodes() for function in model.functions.values())):
+        _map_initializers(model, lambda tensor: _located(tensor, info))
+        for node in _nodes(model):
             for name, attribute in node.attributes.items():
                 if isinstance(attribute.value, ir.ExternalTensor):
-                    node.attributes[name] = ir.AttrTensor(name, _in_memory(_located(attribute.value, info)))
+                    tensor = _located(attribute.value, info)
+                    node.attributes[name] = ir.AttrTensor(name, tensor if _is_constant(node) else _in_memory(tensor))
         model.graph.sort()
         return self.save(model)
 
     def load(self, draft: Path) -> ir.Model:
-        return ir.load(draft)
+        model = ir.load(draft)
+        _map_constants(model, self._anchored)
+        return model
+
+    def _anchored(self, tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+        """onnx-ir does not tell the constants of a function where their folder is."""
+        if isinstance(tensor, ir.ExternalTensor):
+            tensor.base_dir = self.folder
+        return tensor
 
     def save(self, model: ir.Model) -> Path:
         with (self.folder / _WEIGHTS).open("ab") as weights:
-            for value in _initializers(model):
-                tensor = value.const_value
-                if tensor is None or tensor.dtype == ir.DataType.STRING or getattr(tensor, "location", "") == _WEIGHTS:
-                    continue
-                if tensor.nbytes < _LARGE_BYTES:
-                    value.const_value = _in_memory(tensor)
-                    continue
+
+            def stored(tensor: ir.TensorProtocol, least_bytes: int) -> ir.TensorProtocol:
+                if tensor.dtype == ir.DataType.STRING or self._holds(tensor):
+                    return tensor
+                if tensor.nbytes < least_bytes:
+                    return _in_memory(tensor)
                 weights.write(bytes(-weights.tell() % 64))  # the runtime maps weights, so they must be aligned
                 offset = weights.tell()
                 weights.write(tensor.tobytes())
-                value.const_value = _external(tensor, _WEIGHTS, offset, self.folder)
+                if isinstance(tensor, ir.ExternalTensor):
+                    tensor.release()  # its mapped pages would count as memory
+                return _external(tensor, _WEIGHTS, offset, self.folder)
+
+            _map_initializers(model, lambda tensor: stored(tensor, _LARGE_BYTES))
+            _map_constants(model, lambda tensor: stored(tensor, wire.LARGE_BYTES))
         self._count += 1
         path = self.folder / f"draft-{self._count}.onnx"
         ir.save(model, path)
@@ -90,13 +110,30 @@ class Drafts:
         """Write a draft as the output, all at once. Returns its data file, if it has one."""
         model = self.load(draft)
         stored = sum(value.const_value.nbytes for value in _initializers(model) if value.const_value is not None)
-        with_data = bool(info.external_files) or stored > _MOST_INLINE_BYTES
+        constants = sum(tensor.nbytes for _, tensor in _constants(model))
+        if constants > _PROTOBUF_BYTES:
+            raise QnnlintError("cannot write over 2 GB of weights in Constant nodes; export them as initializers")
+        with_data = bool(info.external_files) or stored + constants > _MOST_INLINE_BYTES
         staged = self._staging() / output.name
         file_format = TEXT_SUFFIXES.get(output.suffix.lower(), "protobuf")
+        payloads: dict[bytes, wire.Span] = {}
+
+        def embedded(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+            """A large weight is only marked, and copied in afterwards: protobuf would hold it three times over."""
+            if not self._holds(tensor) or file_format != "protobuf" or tensor.nbytes <= wire.LARGE_BYTES:
+                return _in_memory(tensor)
+            key = uuid.uuid4().hex.encode()
+            payloads[key] = wire.Span(tensor.offset or 0, tensor.nbytes)
+            return _marked(tensor, key)
+
+        _map_constants(model, embedded)
         if with_data:
             ir.save(model, staged, file_format, data_path(staged).name, _LARGE_BYTES, alignment=4096)
         else:
-            ir.save(ir.external_data.load_to_model(model), staged, file_format)
+            _map_initializers(model, embedded)
+            ir.save(model, staged, file_format)
+        if payloads:
+            self._copy_in(staged, payloads)
         with_data = with_data and data_path(staged).exists()
         refuse_to_harm(output, overwrite=overwrite, with_data=with_data)
         move_into_place(({data_path(output): data_path(staged)} if with_data else {}) | {output: staged})
@@ -107,6 +144,20 @@ class Drafts:
         refuse_to_harm(output, overwrite=overwrite, with_data=False)
         move_into_place({output: staged})
 
+    def _holds(self, tensor: ir.TensorProtocol) -> TypeGuard[ir.ExternalTensor]:
+        return isinstance(tensor, ir.ExternalTensor) and tensor.location == _WEIGHTS
+
+    def _copy_in(self, model: Path, payloads: dict[bytes, wire.Span]) -> None:
+        pieces = wire.with_payloads(model.read_bytes(), payloads)
+        with model.open("wb") as file, (self.folder / _WEIGHTS).open("rb") as weights:
+            for piece in pieces:
+                if isinstance(piece, bytes):
+                    file.write(piece)
+                    continue
+                weights.seek(piece.start)
+                for done in range(0, piece.length, _CHUNK_BYTES):
+                    file.write(weights.read(min(_CHUNK_BYTES, piece.length - done)))
+
     def _staging(self) -> Path:
         (self.folder / "output").mkdir(exist_ok=True)
         return self.folder / "output"
@@ -114,6 +165,41 @@ class Drafts:
 
 def _initializers(model: ir.Model) -> Iterator[ir.Value]:
     return (value for graph in model.graphs() for value in graph.initializers.values())
+
+
+def _nodes(model: ir.Model) -> Iterator[ir.Node]:
+    return chain(model.graph.all_nodes(), *(function.all_nodes() for function in model.functions.values()))
+
+
+def _is_constant(node: ir.Node) -> bool:
+    return node.op_type == "Constant" and not node.domain
+
+
+def _constants(model: ir.Model) -> Iterator[tuple[ir.Node, ir.TensorProtocol]]:
+    for node in filter(_is_constant, _nodes(model)):
+        attribute = node.attributes.get("value")
+        if attribute is not None and attribute.type == ir.AttributeType.TENSOR and not attribute.is_ref():
+            yield node, attribute.value
+
+
+def _map_constants(model: ir.Model, change: _Change) -> None:
+    for node, tensor in _constants(model):
+        if (changed := change(tensor)) is not tensor:
+            node.attributes["value"] = ir.AttrTensor("value", changed, doc_string=node.attributes["value"].doc_string)
+
+
+def _map_initializers(model: ir.Model, change: _Change) -> None:
+    for value in _initializers(model):
+        if value.const_value is not None:
+            value.const_value = change(value.const_value)
+
+
+def _marked(tensor: ir.ExternalTensor, key: bytes) -> ir.TensorProtocol:
+    proto = ir.serde.serialize_tensor(tensor)
+    proto.ClearField("external_data")
+    proto.ClearField("data_location")
+    proto.raw_data = wire.placeholder(key)
+    return ir.serde.TensorProtoTensor(proto)
 
 
 def _external(tensor: ir.TensorProtocol, location: str, offset: int | None, folder: Path | str) -> ir.ExternalTensor:

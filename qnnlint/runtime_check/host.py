@@ -46,6 +46,9 @@ class Host:
         self._folder = ""
         self._silent = False
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the process)
+        # Room is set aside now, since the complaint may be that the disk is full.
+        os.write(self._complaints.fileno(), b" " * 1024)
+        os.lseek(self._complaints.fileno(), 0, os.SEEK_SET)
         # ssh stays in the terminal's session, where it can ask for a password.
         self._process = subprocess.Popen(
             command,

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Real
+from os import PathLike
 from pathlib import Path
 
 from qnnlint.errors import UsageError
@@ -16,6 +18,13 @@ _LONGEST_SECONDS = 1_000_000  # every system's timers take this
 # Neither can be taken for an option, or mean anything to a shell.
 _DESTINATION = r"(?!-)([\w.+@:/\\-]+@)?(?!-)[\w.:/%\[\]-]+"
 _PLAIN_PATH = r"(?!-)[\w ./\\:~+@-]*\w"
+_KINDS: dict[str, tuple[type | tuple[type, ...], str]] = {
+    "float": (Real, "a number"),
+    "int": (Real, "a number"),
+    "str": (str, "a string"),
+    "str | Path": ((str, PathLike), "a path"),
+    "Mapping[str, tuple[float, float]]": (Mapping, "a dict of ranges"),
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,8 @@ class RuntimeSettings:
     def __post_init__(self) -> None:
         if isinstance(self.inputs, str | Path):
             object.__setattr__(self, "inputs", (self.inputs,))
+        for each in fields(self):
+            _check_type(each.name, str(each.type), getattr(self, each.name))
         _require(0 < self.timeout <= _LONGEST_SECONDS, f"--timeout must be above 0 and at most {_LONGEST_SECONDS:,}")
         _require(0 <= self.run_seconds < math.inf, "--run-seconds must be 0 or more")
         _require(0 <= self.search_budget < math.inf, "--search-seconds must be 0 or more")
@@ -76,6 +87,19 @@ class RuntimeSettings:
     def searches_hangs(self) -> bool:
         """Each trial that hangs costs a whole deadline, so this search waits to be asked for."""
         return self.search_seconds is not None or self.save_repro is not None
+
+
+def _check_type(name: str, annotation: str, value: object) -> None:
+    """A value of the wrong type is refused here, by name, and not by an internal error in the middle of the check."""
+    if value is None and annotation.endswith(" | None"):
+        return
+    if listed := re.fullmatch(r"tuple\[(.*), \.\.\.\]", annotation):
+        if not isinstance(value, Collection) or isinstance(value, str | Mapping):
+            raise UsageError(f"{name} must be a list, not {type(value).__name__}")
+        for item in value:
+            _check_type(f"each of {name}", listed[1], item)
+    elif kind := _KINDS.get(annotation.removesuffix(" | None")):
+        _require(isinstance(value, kind[0]), f"{name} must be {kind[1]}, not {type(value).__name__}")
 
 
 def _require(holds: bool, complaint: str) -> None:

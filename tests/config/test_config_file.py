@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
+from qnnlint.config import document
 from qnnlint.config.keys import KEYS
 from tests.helpers import GOOD, ISLAND, ROOT, run_cli, save
 
@@ -164,3 +165,11 @@ def test_the_manuals_example_is_valid(workdir):
     example = re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1]
     jsonschema.validate(YAML(typ="safe").load(example), json.loads(run_cli("--schema", "config").out))
     assert lint(example).code == 0
+
+
+def test_punctuation_in_comments_and_prose_does_not_count_towards_the_limit(workdir, monkeypatch):
+    monkeypatch.setattr(document, "MAX_VALUES", 8)
+    noise = "a, [b], - c: d, " * 20
+    config = f"# {noise}\nignore:\n  - node: '{noise}'\n    reason: {'slow, ' * 20}\n"
+    assert lint(config).code == 0
+    assert "qnnlint.yaml:5: more than the limit" in lint(config + "soc: 60").err

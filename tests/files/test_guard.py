@@ -130,3 +130,17 @@ def test_an_earlier_report_is_replaced_and_a_link_to_it_is_kept(workdir):
     assert run_cli(save(GOOD), "--output=link.txt", f"--report=json={os.devnull}").code == 0
     assert Path("link.txt").is_symlink()
     assert Path("real.txt").read_text().startswith("model.onnx on qnn-htp")
+
+
+def test_an_interrupt_never_parts_a_model_from_its_weights(workdir, monkeypatch):
+    replace = Path.replace
+
+    def interrupted(staged, final):
+        monkeypatch.setattr(Path, "replace", replace)
+        replace(staged, final)
+        raise KeyboardInterrupt
+
+    save_external()
+    monkeypatch.setattr(Path, "replace", interrupted)
+    assert run_cli("model.onnx", "--fix").code == 130
+    assert sorted(path.name for path in Path().glob("*.qnn*")) == ["model.qnn.onnx", "model.qnn.onnx.data"]

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from qnnlint.fix import files
 from tests.helpers import GOOD, ISLAND, parse, run_cli, save
@@ -62,6 +63,52 @@ def test_a_model_too_large_for_protobuf_gets_external_data(workdir, monkeypatch)
     monkeypatch.setattr(files, "_MOST_INLINE_BYTES", 1000)
     assert run_cli(save(with_weights()), "--fix").code == 0
     assert (workdir / "model.qnn.onnx").stat().st_size < 2000 < (workdir / "model.qnn.onnx.data").stat().st_size
+
+
+@pytest.mark.parametrize("external", [False, True])
+@pytest.mark.parametrize("place", ["graph", "branch", "function"])
+def test_weights_in_constant_nodes_come_through(workdir, place, external):
+    constant = "w = Constant<value = float {0}>()"
+    body = {
+        "graph": f"{constant}  a = MatMul(x, w)",
+        "branch": f"""a = If(c) <then_branch = t () => (float[2,64] p) {{ {constant}  p = MatMul(x, w) }},
+            else_branch = e () => (float[2,64] q) {{ q = Neg(x) }}>""",
+        "function": "a = f.Dense(x)",
+    }[place]
+    function = f'<domain: "f", opset_import: ["": 21]> Dense (x) => (a) {{ {constant}  a = MatMul(x, w) }}'
+    model = parse(f"""<ir_version: 10, opset_import: ["": 21, "f": 1]>
+        g (float[2,64] x, bool c) => (float[2,64] y) {{ {body}  y = Softsign(a) }}
+        {function * (place == "function")}""")
+    holder = model.functions[0] if place == "function" else model.graph
+    holder = holder.node[0].attribute[0].g if place == "branch" else holder
+    holder.node[0].attribute[0].t.CopyFrom(with_weights().graph.initializer[0])
+    onnx.save(model, "model.onnx", save_as_external_data=external, location="weights.bin", convert_attribute=True)
+    (result,) = run_cli("model.onnx", "--fix", "--output-model=out/new.onnx", "--format=json").results
+    assert (result["errors"], bool(result["fixes"]["applied"])) == ([], True)
+    x = np.linspace(-1, 1, 128, dtype="f").reshape(2, 64)
+    (y,) = ReferenceEvaluator(onnx.load("out/new.onnx")).run(None, {"x": x, "c": np.array(True)})
+    np.testing.assert_allclose(y, 3 * x / (1 + abs(3 * x)), rtol=1e-6)
+
+
+def test_strings_that_are_not_utf8_cost_no_other_model(workdir):
+    inner = parse("g (float[1,8] x) => (float[1,8] y) { [cafe] cafe = Hardmax(x)  y = Tanh(cafe) }")
+    inner.doc_string = "cafe"
+    for name, model in (("a", inner), ("b", parse("g (float[1,8] cafe) => (float[1,8] y) { y = Hardmax(cafe) }"))):
+        (workdir / f"{name}.onnx").write_bytes(model.SerializeToString().replace(b"cafe", "café".encode("latin-1")))
+    save(ISLAND, "c.onnx")
+    run = run_cli(".", "--fix")
+    assert run.err == "qnnlint: error: b.onnx: cannot fix the model and keep the name 'caf\\xe9', which is not UTF-8\n"
+    assert onnx.load("a.qnn.onnx").doc_string == "café"
+    assert run_cli("a.qnn.onnx", "c.qnn.onnx").code == 0
+
+
+def test_a_bug_in_one_fix_costs_one_model(workdir, monkeypatch):
+    take_in = files.Drafts.take_in
+    monkeypatch.setattr(files.Drafts, "take_in", lambda *a: 1 / 0 if a[1].path.name == "a.onnx" else take_in(*a))
+    run = run_cli(save(ISLAND, "a.onnx"), save(ISLAND, "b.onnx"), "--fix")
+    assert run.code == 2
+    assert "a.onnx: internal error in --fix: ZeroDivisionError" in run.err
+    assert "b.qnn.onnx on qnn-htp" in run.out
 
 
 def test_a_model_behind_links_as_in_a_download_cache(workdir):

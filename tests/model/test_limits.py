@@ -1,5 +1,6 @@
 """Small files that ask for vast work are refused, or linted, within the documented time and memory."""
 
+import io
 import json
 import subprocess
 import sys
@@ -8,9 +9,11 @@ from pathlib import Path
 import pytest
 from onnx import helper
 
+from benchmarks import limits
 from benchmarks.models import weighted
+from qnnlint.errors import ModelError
 from qnnlint.model import wire
-from qnnlint.model.limits import MAX_NESTING, MAX_NODES
+from qnnlint.model.limits import MAX_NESTING
 from tests.helpers import GOOD, HEADER, parse, save
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")
@@ -52,11 +55,6 @@ def nested(depth):
     return b"\x08\x0a" + wire.delimited(7, graph) + wire.delimited(8, b"\x10\x15")
 
 
-def many_nodes():
-    node = wire.delimited(1, helper.make_node("Relu", ["x"], ["y"]).SerializeToString())
-    return b"\x08\x0a" + wire.delimited(7, node * (MAX_NODES + 1)) + wire.delimited(8, b"\x10\x15")
-
-
 @pytest.mark.parametrize(
     "content",
     [
@@ -64,7 +62,6 @@ def many_nodes():
         lambda: nested(MAX_NESTING + 1),
         lambda: nested(60),
         lambda: nested(3000),
-        many_nodes,
         lambda: (HEADER + "m () => () {" + "y = If<g = b () => () {" * 50_000).encode(),
     ],
 )
@@ -73,6 +70,32 @@ def test_past_a_limit(workdir, content):
     code, said = within_bounds("model.onnx")
     assert code == 2
     assert "limit" in said
+
+
+@pytest.mark.parametrize("case", limits.CASES)
+def test_a_refusal_is_quick_under_a_memory_cap(case):
+    refusal = limits.measure(case)
+    assert refusal.holds(most_seconds=4), refusal  # twice the documented bound, for a busy machine
+
+
+def test_nodes_are_counted_exactly_wherever_they_lie(monkeypatch):
+    node = helper.make_node("Relu", ["x"], ["y"])
+    small, large = (helper.make_graph([node] * size, "branch", [], []) for size in (3, 1000))
+    model = parse(GOOD)
+    for body in (small, large):
+        model.graph.node.append(helper.make_node("If", ["c"], [], then_branch=body, else_branch=small))
+    model.functions.add(name="F", node=[node] * 500)
+    data, nodes = model.SerializeToString(), 1 + 2 + 3 * 3 + 1000 + 500
+    monkeypatch.setattr(wire, "MAX_NODES", nodes)
+    assert wire.read_without_weights(io.BytesIO(data), len(data)) == model
+    monkeypatch.setattr(wire, "MAX_NODES", nodes - 1)
+    with pytest.raises(ModelError, match="limit"):
+        wire.read_without_weights(io.BytesIO(data), len(data))
+
+
+def test_a_fix_takes_twice_the_weights_of_constant_nodes():
+    cost = limits.measure_fix(16, as_nodes=True)
+    assert cost.holds(), cost
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 
 from qnnlint.model.dtypes import DTYPE_CODES, DTYPE_NAMES, FLOATS, INTEGERS
-from qnnlint.model.graph import Node, Tensor
+from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.model.limits import MAX_VALUE_ELEMENTS
 from qnnlint.rewrites.carriers import COMMON_RANK
 from qnnlint.rewrites.edit import NO_FIT, InapplicableError, present, require
@@ -27,8 +27,11 @@ _INFERRED_AS = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}  # these hav
 _AXES_OPERAND_SINCE = {"ReduceSum": 13}
 
 
-def dims(tensor: Tensor | None) -> Dims:
-    return present(present(tensor).static_shape)
+def dims(tensor: Tensor | None, rank: int | None = None) -> Dims:
+    """The static shape, which must be of this rank if one is given."""
+    shape = present(present(tensor).static_shape)
+    require(rank in (None, len(shape)))
+    return shape
 
 
 def size(tensor: Tensor) -> int:
@@ -46,6 +49,13 @@ def result(node: Node, position: int = 0) -> Tensor:
 def value(tensor: Tensor | None) -> Array:
     """The elements of a small constant."""
     return present(present(tensor).value())
+
+
+def number(tensor: Tensor | None) -> Any:
+    """The one element of a constant."""
+    elements = value(tensor)
+    require(elements.size == 1)
+    return elements.item()
 
 
 def weights(tensor: Tensor) -> Array:
@@ -66,8 +76,13 @@ def around(shape: Dims, axis: int) -> Dims:
     return (math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
 
 
+def type_code(dtype: str) -> int:
+    require(dtype)
+    return DTYPE_CODES[dtype]
+
+
 def numpy_type(dtype: str) -> np.dtype[Any]:
-    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(DTYPE_CODES[dtype]))
+    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(type_code(dtype)))
 
 
 def evaluate(op_type: str, opset: int, operands: Sequence[Array | None], **attributes: Any) -> Array:
@@ -79,7 +94,10 @@ def evaluate(op_type: str, opset: int, operands: Sequence[Array | None], **attri
     node = onnx.helper.make_node(op_type, names, ["y"], **attributes)
     declared = [onnx.ValueInfoProto(name=name) for name in (*feeds, "y")]
     graph = onnx.helper.make_graph([node], "one-op", declared[:-1], declared[-1:])
-    outputs: Any = ReferenceEvaluator(graph, opsets={"": opset}).run(None, feeds)
+    try:
+        outputs: Any = ReferenceEvaluator(graph, opsets={"": opset}).run(None, feeds)
+    except Exception as error:  # the reference ops have no one way of refusing their operands
+        raise InapplicableError from error
     return np.asarray(outputs[0])
 
 
@@ -93,7 +111,7 @@ class Computed:
         try:
             with np.errstate(all="ignore"):
                 return self._compute()
-        except (*NO_FIT, RuntimeError):  # ONNX's reference ops raise the last
+        except NO_FIT:
             return None
 
     def chunks(self) -> Iterator[Array]:
@@ -102,7 +120,11 @@ class Computed:
 
 
 class Builder:
-    """`builder.Add(x, 1)` adds a node. Plain numbers take the type of the last tensor among the operands."""
+    """Collects the nodes that replace one node.
+
+    `b.Add(x, 1)` adds a node and returns its result. Plain numbers take the type of the last tensor among the operands,
+    and keyword arguments are attributes.
+    """
 
     def __init__(self, site: Site) -> None:
         self.site = site
@@ -111,11 +133,15 @@ class Builder:
         self._reshaped_from: dict[Tensor, Tensor] = {}
 
     def __getattr__(self, op_type: str) -> Callable[..., Tensor]:
+        if not onnx.defs.has(op_type):
+            raise AttributeError(f"ONNX has no op called {op_type}")
         return partial(self.op, op_type)
 
     def later(self, dtype: str, shape: Sequence[int], compute: Callable[[], Any]) -> Tensor:
         def load() -> Array:
-            return np.asarray(compute()).astype(numpy_type(dtype), copy=False).reshape(shape)
+            elements = np.asarray(compute())
+            require(elements.size == math.prod(shape))
+            return elements.astype(numpy_type(dtype), copy=False).reshape(shape)
 
         return Tensor("", dtype, tuple(map(int, shape)), stored=True, source=Computed(load))
 
@@ -131,6 +157,7 @@ class Builder:
         inputs = [item if item is None or isinstance(item, Tensor) else self.constant(item, like) for item in operands]
         attributes = {name: item for name, item in attributes.items() if item is not None and item != ()}
         names = ["" if tensor is None else f"x{position}" for position, tensor in enumerate(inputs)]
+        require(not any(isinstance(item, Tensor | Graph) for item in attributes.values()))
         proto = onnx.helper.make_node(op_type, names, [f"y{position}" for position in range(count)], **attributes)
         outputs = self._infer(proto, inputs)
         if (
@@ -172,7 +199,7 @@ class Builder:
 
     def _infer(self, proto: onnx.NodeProto, inputs: Sequence[Tensor | None]) -> list[Tensor]:
         named = {name: tensor for name, tensor in zip(proto.input, inputs, strict=True) if tensor is not None}
-        types = {name: onnx.helper.make_tensor_type_proto(DTYPE_CODES[t.dtype], dims(t)) for name, t in named.items()}
+        types = {name: onnx.helper.make_tensor_type_proto(type_code(t.dtype), dims(t)) for name, t in named.items()}
         # Only shape-like operands decide a result's shape, and those are never costly to compute.
         known = {
             name: onnx.numpy_helper.from_array(value(tensor), name)
@@ -189,7 +216,8 @@ class Builder:
             raise InapplicableError from error
         outputs = []
         for name in proto.output:
-            found = inferred[name].tensor_type
+            found = present(inferred.get(name)).tensor_type
+            require(found.elem_type)
             require(found.HasField("shape") and all(dim.HasField("dim_value") for dim in found.shape.dim))
             outputs.append(Tensor("", DTYPE_NAMES[found.elem_type], tuple(dim.dim_value for dim in found.shape.dim)))
         return outputs
@@ -206,7 +234,7 @@ class Builder:
         if x.dtype in FLOATS and dtype in INTEGERS and dtype != "int32":
             # HTP merges two Casts in a row into one that rounds. The Max keeps them apart.
             x = self.Max(self.cast(x, "int32"), 1 - 2**31)
-        return self.Cast(x, to=DTYPE_CODES[dtype])
+        return self.Cast(x, to=type_code(dtype))
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         shape = tuple(shape)
@@ -223,6 +251,7 @@ class Builder:
         return reshaped
 
     def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:
+        require(len(order) == len(dims(x)))
         moved = [axis for axis in order if dims(x)[axis] != 1]
         if moved == sorted(moved):
             return self.reshape(x, [dims(x)[axis] for axis in order])
@@ -232,6 +261,7 @@ class Builder:
         return self.reshape(x, shape) if size(x) == math.prod(shape) else self.Expand(x, self.constant(shape))
 
     def slice(self, x: Tensor, axis: int, start: int, stop: int, step: int = 1) -> Tensor:
+        require(-len(dims(x)) <= axis < len(dims(x)))
         if range(start, stop, step) == range(dims(x)[axis]):
             return x
         if self.opset < 10:
@@ -242,6 +272,7 @@ class Builder:
     def take(self, x: Tensor, axis: int, indices: Any) -> Tensor:
         """Pick along an axis by a flat list of indices: a Slice where they are evenly spaced."""
         indices = np.ravel(indices)
+        require(len(indices))
         step = int(indices[1] - indices[0]) if len(indices) > 1 else 1
         if step > 0 and (np.diff(indices) == step).all():
             return self.slice(x, axis, int(indices[0]), int(indices[-1]) + 1, step)
@@ -252,6 +283,7 @@ class Builder:
 
     def reduce(self, op_type: str, x: Tensor, axes: Sequence[int]) -> Tensor:
         """A reduction that keeps its axes. It must leave a lone element as it is, as a sum or maximum does."""
+        require(all(-len(dims(x)) <= axis < len(dims(x)) for axis in axes))
         axes = [axis % len(dims(x)) for axis in axes if dims(x)[axis] != 1]
         if not axes:
             return x
@@ -266,14 +298,14 @@ class Builder:
         return x if factor == 1 else self.Mul(x, factor)
 
     def finish(self, node: Node, results: Sequence[Tensor | None]) -> list[Node]:
-        """The builder as a replacement for `node`: `results` are converted to its outputs' forms and become them."""
+        """The nodes as a replacement for `node`: `results` are converted to its outputs' forms and become them."""
         renamed: dict[Tensor | None, Tensor] = {}
         for position, output in enumerate(node.outputs):
             made = results[position] if position < len(results) else None
             if output is None or not self.site.is_read(output):
                 continue
             made = present(made)
-            sized = output.static_shape is not None  # if not, the builder knows more than the model did
+            sized = output.static_shape is not None  # if not, the rewrite knows more than the model did
             if sized and made.dtype == "int64" and len(dims(output)) > COMMON_RANK and dims(made) != dims(output):
                 made = self.cast(made, "int32")  # HTP crashes on an int64 Reshape to rank 5
             made = self.cast(self.reshape(made, dims(output)) if sized else made, output.dtype or made.dtype)

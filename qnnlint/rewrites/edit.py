@@ -81,8 +81,8 @@ class InapplicableError(Exception):
     """A rewrite does not fit this node."""
 
 
-# A rewrite reads attributes and shapes as a valid model has them. On an invalid one it fails in one of these ways.
-NO_FIT = (InapplicableError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+# Sizes from a file may be zero or huge. Any other exception is a mistake in the rewrite, and is reported as one.
+NO_FIT = (InapplicableError, ZeroDivisionError, OverflowError)
 
 
 def require(condition: object) -> None:

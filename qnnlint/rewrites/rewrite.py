@@ -8,20 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from qnnlint.model.graph import Graph, Node, Tensor
-from qnnlint.model.limits import MAX_VALUE_ELEMENTS
 from qnnlint.rewrites.builder import Builder
 from qnnlint.rewrites.edit import NO_FIT, Edit, FixKind, Request
+from qnnlint.rewrites.preconditions import is_rewritable
 from qnnlint.rewrites.problem import Problem
 from qnnlint.rewrites.site import Site
-
-_MOST_FOLDED = 1 << 28  # elements of a constant that a rewrite may compute
-_EXTENTS = ("dilations", "kernel_shape", "pads", "strides", "rotary_embedding_dim")
 
 Build = Callable[[Builder, Node], Tensor | Sequence[Tensor | None]]
 Locate = Callable[[Problem, Graph], Sequence[Node]]
 
 
 class Rewrite(NamedTuple):
+    """A way to replace one node. The `rewrite` decorator makes one."""
+
     kind: FixKind
     op_types: tuple[str, ...]  # qualified by domain; empty for any op
     build: Build
@@ -29,9 +28,7 @@ class Rewrite(NamedTuple):
 
     def edit(self, node: Node, site: Site) -> Edit | None:
         """None if the rewrite does not fit."""
-        if self.op_types and node.qualified_type not in self.op_types:
-            return None
-        if _is_outsize(node):
+        if (self.op_types and node.qualified_type not in self.op_types) or not is_rewritable(node):
             return None
         builder = Builder(site)
         try:
@@ -43,19 +40,14 @@ class Rewrite(NamedTuple):
         return Edit(node, tuple(nodes), (self.kind,)) if nodes else None
 
 
-def _is_outsize(node: Node) -> bool:
-    """Rewrites make tables as long as an axis or a window, and a lint must stay small whatever a file claims."""
-    sizes = [dim for x in node.reads() + node.writes() if not x.constant for dim in x.shape or ()]
-    sizes += [number for name in _EXTENTS for number in np.ravel(node.attributes.get(name, ())).tolist()]
-    if any(isinstance(size, int) and abs(size) > MAX_VALUE_ELEMENTS for size in sizes):
-        return True
-    return any(x.constant and (x.size or 0) > _MOST_FOLDED for x in node.writes() if not node.is_qdq)
-
-
 def rewrite(
     description: str, *op_types: str, safe: bool = True, at: Locate | None = None
 ) -> Callable[[Build], Rewrite]:
-    """Declare a rewrite. The function's name is the fix's public id."""
+    """Declare a function as a rewrite of these ops, or of any if none is given. Its name is the fix's public id.
+
+    The function gets a builder and a node, and returns what stands for the node's results. It raises
+    `InapplicableError` for a node that it does not fit. A safe rewrite keeps the results within rounding.
+    """
     return lambda build: Rewrite(FixKind(build.__name__.replace("_", "-"), description, safe), op_types, build, at)
 
 

@@ -38,7 +38,7 @@ def only_rewrite(monkeypatch, build, *, keep_others=False):
 
 
 def test_a_fix_that_changes_the_results_is_rolled_back_and_reported(workdir, monkeypatch):
-    only_rewrite(monkeypatch, lambda s, node: s.Div(node.input(0), s.Add(s.Abs(node.input(0)), 1.01)))
+    only_rewrite(monkeypatch, lambda b, node: b.Div(node.input(0), b.Add(b.Abs(node.input(0)), 1.01)))
     result = fix(workdir, SOFTSIGN)
     assert ids(result, "applied") == []
     assert "changes the results: output y" in result.fixes["rolled_back"][0]["reason"]
@@ -46,12 +46,12 @@ def test_a_fix_that_changes_the_results_is_rolled_back_and_reported(workdir, mon
 
 
 def test_another_rewrite_is_tried_after_a_roll_back(workdir, monkeypatch):
-    only_rewrite(monkeypatch, lambda s, node: s.Tanh(node.input(0)), keep_others=True)
+    only_rewrite(monkeypatch, lambda b, node: b.Tanh(node.input(0)), keep_others=True)
     assert ids(fix(workdir, SOFTSIGN), "applied") == ["lower-softsign"]
 
 
 def test_only_the_faulty_one_of_two_edits_is_rolled_back(workdir, monkeypatch):
-    only_rewrite(monkeypatch, lambda s, node: s.Div(node.input(0), s.Add(node.input(0), 1)))  # right for x >= 0
+    only_rewrite(monkeypatch, lambda b, node: b.Div(node.input(0), b.Add(node.input(0), 1)))  # right for x >= 0
     model = (
         "g (float[64] x) => (float[64] y, float[64] z) { a = Relu(x)  [good] y = Softsign(a)  [bad] z = Softsign(x) }"
     )
@@ -69,9 +69,9 @@ def test_a_fix_that_would_add_a_partition_is_rolled_back(workdir):
 
 
 def test_a_fix_that_is_right_on_the_cpu_and_wrong_on_htp_is_rolled_back(workdir, monkeypatch):
-    def cancelling(s, node):  # the sum swallows x in fp16
-        x = s.Sub(s.Add(node.input(0), 300), s.Add(s.Mul(node.input(0), 1e-9), 300))
-        return s.Div(s.Mul(x, 4), s.Mul(s.Add(s.Abs(x), 1), 4))
+    def cancelling(b, node):  # the sum swallows x in fp16
+        x = b.Sub(b.Add(node.input(0), 300), b.Add(b.Mul(node.input(0), 1e-9), 300))
+        return b.Div(b.Mul(x, 4), b.Mul(b.Add(b.Abs(x), 1), 4))
 
     only_rewrite(monkeypatch, cancelling)
     arguments = (

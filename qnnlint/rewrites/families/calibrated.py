@@ -15,7 +15,7 @@ import numpy as np
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.ops.quantisation import INTEGER_LIMITS, Encoding, encoding_of
 from qnnlint.ops.traits import COMPARISONS, MOVES, WEIGHTED_SUMS
-from qnnlint.rewrites.builder import Builder, dims, operand, result, size, value, weights
+from qnnlint.rewrites.builder import Builder, dims, number, operand, result, size, value, weights
 from qnnlint.rewrites.edit import FixKind, present, require
 from qnnlint.rewrites.families.integer_chips import LEAST_LOG, OWN_ENCODINGS, parameters, rescaled, round_trip
 from qnnlint.rewrites.families.quantised import dequantised
@@ -36,10 +36,10 @@ _BETTER_LOWERED = ("BatchNormalization", "Clip", "Dropout", "Identity", "Where")
 _MOST_BIAS_CODE = 2**30
 
 
-def _quantise(s: Builder, node: Node, *, dtype: str, second: str) -> list[Tensor]:
+def _quantise(b: Builder, node: Node, *, dtype: str, second: str) -> list[Tensor]:
     """`second` is the type of the second operand, which in a layer is the weight."""
     require(not node.is_qdq and node.op_type not in _BETTER_LOWERED)
-    require(any(x.dtype == "float32" for x in node.reads() + node.writes()))
+    require(node.inputs and any(x.dtype == "float32" for x in node.reads() + node.writes()))
     is_layer = node.op_type in (*WEIGHTED_SUMS, *_WITH_BIAS)
     require(second == dtype or is_layer)
     require(second != "int8" or operand(node, 1).constant)
@@ -48,64 +48,64 @@ def _quantise(s: Builder, node: Node, *, dtype: str, second: str) -> list[Tensor
     floats = {position: x for position, x in enumerate(values) if x is not None and x.dtype == "float32"}
     running = [position for position, x in floats.items() if not x.constant]
     for position in running:
-        operands[position] = _activation(s, floats[position], second if is_layer and position == 1 else dtype)
+        operands[position] = _activation(b, floats[position], second if is_layer and position == 1 else dtype)
     data = operands[running[0]] if running else None
     if is_layer and running == [0]:
-        operands[1:] = _weight_and_bias(s, node, _scale(s, data), second)
+        operands[1:] = _weight_and_bias(b, node, _scale(b, data), second)
     else:
         for position in floats.keys() - running:
-            operands[position] = _beside(s, node, floats[position], data, dtype)
-    results = s.same(node, operands)
-    return [_result(s, node, operands[0], *pair, dtype) for pair in zip(results, node.writes(), strict=True)]
+            operands[position] = _beside(b, node, floats[position], data, dtype)
+    results = b.same(node, operands)
+    return [_result(b, node, operands[0], *pair, dtype) for pair in zip(results, node.writes(), strict=True)]
 
 
-def _dequantiser(s: Builder, x: Tensor | None) -> Node:
-    return present(next((node for node in s.nodes if x in node.outputs), None) or s.site.dequantiser(x))
+def _dequantiser(b: Builder, x: Tensor | None) -> Node:
+    return present(next((node for node in b.nodes if x in node.outputs), None) or b.site.dequantiser(x))
 
 
-def _scale(s: Builder, x: Tensor | None) -> Tensor:
-    return operand(_dequantiser(s, x), 1)
+def _scale(b: Builder, x: Tensor | None) -> Tensor:
+    return operand(_dequantiser(b, x), 1)
 
 
-def _activation(s: Builder, x: Tensor, dtype: str) -> Tensor:
-    source = s.site.dequantiser(x)
+def _activation(b: Builder, x: Tensor, dtype: str) -> Tensor:
+    source = b.site.dequantiser(x)
     known = source and encoding_of(source)
     if known and known.dtype == dtype:
         return x
     if known and known.bits == 8:  # the same range, with finer steps if there are more bits
         finer = 256 if dtype == "uint16" else 1
         zero = (known.zero_point - INTEGER_LIMITS[known.dtype][0]) * finer
-        return round_trip(s, x, *parameters(s, Encoding(dtype, known.scale / finer, zero)))
+        return round_trip(b, x, *parameters(b, Encoding(dtype, known.scale / finer, zero)))
     planned = PendingEncoding(dtype)
-    return round_trip(s, x, planned.scale, planned.zero)
+    return round_trip(b, x, planned.scale, planned.zero)
 
 
-def _result(s: Builder, node: Node, data: Tensor | None, made: Tensor, output: Tensor, dtype: str) -> Tensor:
+def _result(b: Builder, node: Node, data: Tensor | None, made: Tensor, output: Tensor, dtype: str) -> Tensor:
     if output.dtype != "float32":
         return made
-    readers = s.site.consumers(output)
+    readers = b.site.consumers(output)
     sinks = [reader for reader in readers if reader.op_type == "QuantizeLinear" and result(reader).dtype == dtype]
     if node.op_type in _KEEP_ENCODING:
-        source = _dequantiser(s, data)
-        return round_trip(s, made, operand(source, 1), source.input(2) or s.constant(0, dtype))
+        source = _dequantiser(b, data)
+        return round_trip(b, made, operand(source, 1), source.input(2) or b.constant(0, dtype))
     if dtype == "uint16" and node.op_type in OWN_ENCODINGS:
-        made = round_trip(s, made, *parameters(s, OWN_ENCODINGS[node.op_type]))
+        made = round_trip(b, made, *parameters(b, OWN_ENCODINGS[node.op_type]))
         if not sinks:
             return made
-        made = rescaled(s, made)
-    if len(sinks) == len(readers) == 1 and not s.site.graph.is_output(output):
+        made = rescaled(b, made)
+    if len(sinks) == len(readers) == 1 and not b.site.graph.is_output(output):
         return made
     planned = PendingEncoding(dtype, LEAST_LOG if node.op_type == "Log" else 0.0)
-    return round_trip(s, made, planned.scale, planned.zero)
+    return round_trip(b, made, planned.scale, planned.zero)
 
 
-def _elements(s: Builder, x: Tensor) -> Elements:
-    source = s.site.dequantiser(x)
-    return partial(weights, x if source is None else dequantised(s, source))
+def _elements(b: Builder, x: Tensor) -> Elements:
+    source = b.site.dequantiser(x)
+    return partial(weights, x if source is None else dequantised(b, source))
 
 
 def _stored(
-    s: Builder, x: Tensor, elements: Elements, dtype: str, scale: Tensor, zero: Number = int, axis: int | None = None
+    b: Builder, x: Tensor, elements: Elements, dtype: str, scale: Tensor, zero: Number = int, axis: int | None = None
 ) -> Tensor:
     """A constant like `x` as integers behind a DQ."""
     view = [-1 if each == axis else 1 for each in range(len(dims(x)))]
@@ -115,24 +115,24 @@ def _stored(
         return np.asarray(np.clip(np.nan_to_num(steps) + zero(), *INTEGER_LIMITS[dtype]))
 
     zeros = pending(dtype, dims(scale), lambda: np.full(dims(scale), zero()), 0)
-    return s.convert("DequantizeLinear", pending(dtype, dims(x), codes, 0), scale, zeros, axis)
+    return b.convert("DequantizeLinear", pending(dtype, dims(x), codes, 0), scale, zeros, axis)
 
 
-def _constant(s: Builder, x: Tensor, elements: Elements, dtype: str, least: Number) -> Tensor:
+def _constant(b: Builder, x: Tensor, elements: Elements, dtype: str, least: Number) -> Tensor:
     """`least` gives the smallest scale that will do."""
     scale = pending("float32", (), lambda: max(spanning_values(elements(), dtype).scale, least()), 0.01)
-    return _stored(s, x, elements, dtype, scale, lambda: spanning_values(elements(), dtype).zero_point)
+    return _stored(b, x, elements, dtype, scale, lambda: spanning_values(elements(), dtype).zero_point)
 
 
-def _beside(s: Builder, node: Node, x: Tensor, data: Tensor | None, dtype: str) -> Tensor:
+def _beside(b: Builder, node: Node, x: Tensor, data: Tensor | None, dtype: str) -> Tensor:
     """A constant operand. HTP fails, or is wrong, where it has to align scales that lie very far apart."""
-    elements = _elements(s, x)
+    elements = _elements(b, x)
     if data is None or node.op_type not in _ALIGN_SCALES:
-        return _constant(s, x, elements, dtype, float)
-    source = _dequantiser(s, data)
+        return _constant(b, x, elements, dtype, float)
+    source = _dequantiser(b, data)
 
     def finest() -> float:
-        return float(value(source.input(1)).item()) / 256
+        return float(number(source.input(1))) / 256
 
     def within_reach() -> Array:
         if node.op_type == "Add" and np.abs(elements()).max() < finest():
@@ -141,7 +141,7 @@ def _beside(s: Builder, node: Node, x: Tensor, data: Tensor | None, dtype: str) 
         low = known.low if node.op_type == "Max" else -np.inf
         return np.clip(elements(), low, known.high if node.op_type == "Min" else np.inf)
 
-    return _constant(s, x, within_reach, dtype, finest)
+    return _constant(b, x, within_reach, dtype, finest)
 
 
 def _channel_axis(node: Node) -> int:
@@ -152,34 +152,34 @@ def _channel_axis(node: Node) -> int:
     return 1 if node.op_type == "ConvTranspose" else len(dims(node.input(1))) - 1
 
 
-def _weight_and_bias(s: Builder, node: Node, data_scale: Tensor, dtype: str) -> list[Tensor]:
+def _weight_and_bias(b: Builder, node: Node, data_scale: Tensor, dtype: str) -> list[Tensor]:
     """int8 weights get a scale for each channel. Those that are quantised already stay as they are."""
     weight, bias = operand(node, 1), node.input(2)
     require(bias is None or (bias.constant and len(dims(bias)) == 1))
 
     def least() -> Array:
         """The bias is stored in steps of both scales' product, and must fit an int32."""
-        return np.abs(np.zeros(1) if bias is None else _elements(s, bias)()) / value(data_scale) / _MOST_BIAS_CODE
+        return np.abs(np.zeros(1) if bias is None else _elements(b, bias)()) / value(data_scale) / _MOST_BIAS_CODE
 
-    if s.site.dequantiser(weight) is not None and dtype == "int8":
+    if b.site.dequantiser(weight) is not None and dtype == "int8":
         stored = weight
     elif dtype == "int8":
-        axis, elements = _channel_axis(node), _elements(s, weight)
+        axis, elements = _channel_axis(node), _elements(b, weight)
         others = tuple(each for each in range(len(dims(weight))) if each != axis)
 
         def steps() -> Array:
             peaks = np.abs(elements()).max(others)
             return np.maximum(np.where(peaks > 0, peaks, 1) / 127, least())
 
-        stored = _stored(s, weight, elements, dtype, pending("float32", (dims(weight)[axis],), steps, 0.01), axis=axis)
+        stored = _stored(b, weight, elements, dtype, pending("float32", (dims(weight)[axis],), steps, 0.01), axis=axis)
     else:
-        stored = _constant(s, weight, _elements(s, weight), dtype, lambda: float(least().max()))
+        stored = _constant(b, weight, _elements(b, weight), dtype, lambda: float(least().max()))
     if bias is None:
         return [stored]
-    weight_scale = _scale(s, stored)
+    weight_scale = _scale(b, stored)
     require(size(weight_scale) in (1, size(bias)))
     scale = pending("float32", dims(weight_scale), lambda: value(data_scale) * value(weight_scale), 1e-5)
-    return [stored, _stored(s, bias, _elements(s, bias), "int32", scale, axis=0 if size(scale) > 1 else None)]
+    return [stored, _stored(b, bias, _elements(b, bias), "int32", scale, axis=0 if size(scale) > 1 else None)]
 
 
 _TO_16_BITS = FixKind("quantise", "quantise float ops to 16 bits, with 8-bit weights", safe=False)

@@ -12,26 +12,26 @@ from qnnlint.rewrites.rewrite import rewrite
 
 
 @rewrite("compute ahead of time what depends only on constants")
-def fold_constant(s: Builder, node: Node) -> list[Tensor]:
+def fold_constant(b: Builder, node: Node) -> list[Tensor]:
     require(node.inputs and not node.is_qdq and all(x.constant for x in node.reads() + node.writes()))
-    return s.like(node, *node.inputs)
+    return b.like(node, *node.inputs)
 
 
 @rewrite("replace an empty result by a constant")
-def fold_empty_result(s: Builder, node: Node) -> list[Tensor | None]:
+def fold_empty_result(b: Builder, node: Node) -> list[Tensor | None]:
     require(all(size(output) == 0 for output in node.writes()))
-    return [output and s.constant(np.zeros(dims(output)), output.dtype) for output in node.outputs]
+    return [output and b.constant(np.zeros(dims(output)), output.dtype) for output in node.outputs]
 
 
 @rewrite("leave empty operands out of a Concat", "Concat")
-def drop_empty_operands(s: Builder, node: Node) -> Tensor:
+def drop_empty_operands(b: Builder, node: Node) -> Tensor:
     parts = [x for x in node.reads() if size(x)]
     require(len(parts) < len(node.inputs))
-    return s.concat(parts, node.attributes["axis"])
+    return b.concat(parts, node.attributes["axis"])
 
 
 @rewrite("replace what is computed from empty tensors by a constant")
-def fold_empty_operands(s: Builder, node: Node) -> Tensor:
+def fold_empty_operands(b: Builder, node: Node) -> Tensor:
     require(not node.domain and not node.subgraphs and not node.op_type.startswith("Random"))
     require(any(size(x) == 0 for x in node.reads()) and all(x.constant or size(x) == 0 for x in node.reads()))
 
@@ -42,16 +42,16 @@ def fold_empty_operands(s: Builder, node: Node) -> Tensor:
         operands = [None if x is None else elements(x) for x in node.inputs]
         return evaluate(node.op_type, node.opset, operands, **node.attributes)
 
-    return s.later(result(node).dtype, dims(result(node)), compute)
+    return b.later(result(node).dtype, dims(result(node)), compute)
 
 
 @rewrite("write in a shape that is fixed, but that the runtime does not work out")
-def declare_shape(s: Builder, node: Node) -> list[Tensor]:
+def declare_shape(b: Builder, node: Node) -> list[Tensor]:
     def literal(x: Tensor | None) -> Tensor | None:
-        return s.constant(value(x), x.dtype) if x and x.constant and not x.stored and x.dtype == "int64" else x
+        return b.constant(value(x), x.dtype) if x and x.constant and not x.stored and x.dtype == "int64" else x
 
     operands = [literal(x) for x in node.inputs]
     if any(x.static_shape is None for x in node.reads()):  # they follow once the nodes before are mended
         require(operands != list(node.inputs))
-        return s.same(node, operands)
-    return s.like(node, *operands)
+        return b.same(node, operands)
+    return b.like(node, *operands)

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from qnnlint.model.graph import Graph, Node, Tensor
-from qnnlint.rewrites.builder import Builder, dims, operand, value, weights
+from qnnlint.rewrites.builder import Builder, dims, number, operand, value, weights
 from qnnlint.rewrites.edit import require
 from qnnlint.rewrites.rewrite import rewrite
 
 _MOST_NODES = 2000
 
 
-def _inline(s: Builder, body: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
+def _inline(b: Builder, body: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
     """A copy of a subgraph's nodes, and what stands for its outputs."""
     known: dict[Tensor | None, Tensor] = dict(zip(body.inputs, arguments, strict=True))
 
     def outer(x: Tensor) -> Tensor:
         if x not in known and x.constant:
-            known[x] = s.later(x.dtype, dims(x), lambda: weights(x))
+            known[x] = b.later(x.dtype, dims(x), lambda: weights(x))
         return known.get(x, x)
 
     for node in body.nodes:
@@ -26,9 +26,9 @@ def _inline(s: Builder, body: Graph, arguments: Sequence[Tensor]) -> list[Tensor
         if node.op_type == "Identity":
             known[node.output()] = outer(operand(node))
         elif not all(x.constant for x in node.writes()) or node.is_qdq:
-            copy = s.same(node, operands) if node.domain or node.is_qdq else s.like(node, *operands)
+            copy = b.same(node, operands) if node.domain or node.is_qdq else b.like(node, *operands)
             known.update(zip(node.outputs, copy, strict=True))
-    require(len(s.nodes) <= _MOST_NODES)
+    require(len(b.nodes) <= _MOST_NODES)
     return [outer(x) for x in body.outputs]
 
 
@@ -40,26 +40,26 @@ def _may_raise(node: Node) -> bool:
 
 
 @rewrite("compute both branches of an If, and choose with Where", "If")
-def flatten_if(s: Builder, node: Node) -> list[Tensor]:
+def flatten_if(b: Builder, node: Node) -> list[Tensor]:
     condition, branches = operand(node), (node.attributes["then_branch"], node.attributes["else_branch"])
     if condition.constant:
-        return _inline(s, branches[0 if value(condition).item() else 1], ())
+        return _inline(b, branches[0 if number(condition) else 1], ())
     require(not any(_may_raise(inner) for branch in branches for inner in branch.nodes))
-    pairs = zip(*(_inline(s, branch, ()) for branch in branches), strict=True)
-    return [s.Where(s.reshape(condition, (1,)), *pair) for pair in pairs]
+    pairs = zip(*(_inline(b, branch, ()) for branch in branches), strict=True)
+    return [b.Where(b.reshape(condition, (1,)), *pair) for pair in pairs]
 
 
 @rewrite("unroll a Loop with a fixed number of turns", "Loop")
-def unroll_loop(s: Builder, node: Node) -> list[Tensor]:
-    turns, body = int(value(node.input(0)).item()), node.attributes["body"]
+def unroll_loop(b: Builder, node: Node) -> list[Tensor]:
+    turns, body = int(number(node.input(0))), node.attributes["body"]
     require(0 < turns <= _MOST_NODES)
-    going, state = node.input(1) or s.constant(True, "bool"), [operand(node, at) for at in range(2, len(node.inputs))]
+    going, state = node.input(1) or b.constant(True, "bool"), [operand(node, at) for at in range(2, len(node.inputs))]
     scans = []
     for turn in range(turns):
         require(node.input(1) is None or value(going).all())
         going, *results = _inline(
-            s, body, [s.constant(np.full(body.inputs[0].static_shape or (), turn)), going, *state]
+            b, body, [b.constant(np.full(body.inputs[0].static_shape or (), turn)), going, *state]
         )
         state = results[: len(state)]
-        scans.append([s.reshape(x, (1, *dims(x))) for x in results[len(state) :]])
-    return [*state, *(s.concat(parts, 0) for parts in zip(*scans, strict=True))]
+        scans.append([b.reshape(x, (1, *dims(x))) for x in results[len(state) :]])
+    return [*state, *(b.concat(parts, 0) for parts in zip(*scans, strict=True))]

@@ -15,7 +15,7 @@ _MOST_PATCH_ELEMENTS = 1 << 20
 
 
 @rewrite("fill a dilated kernel with zeros", "Conv", "ConvTranspose")
-def undilate_kernel(s: Builder, node: Node) -> list[Tensor]:
+def undilate_kernel(b: Builder, node: Node) -> list[Tensor]:
     kernel, dilations = operand(node, 1), node.attributes.get("dilations", ())
     require(kernel.constant and any(dilation > 1 for dilation in dilations))
     spans = [(width - 1) * dilation + 1 for width, dilation in zip(dims(kernel)[2:], dilations, strict=True)]
@@ -26,12 +26,12 @@ def undilate_kernel(s: Builder, node: Node) -> list[Tensor]:
         filled[tuple(slice(None, None, step) for step in (1, 1, *dilations))] = weights(kernel)
         return filled
 
-    wide = s.later(kernel.dtype, shape, spread)
-    return s.like(node, operand(node), wide, *node.inputs[2:], dilations=None, kernel_shape=None)
+    wide = b.later(kernel.dtype, shape, spread)
+    return b.like(node, operand(node), wide, *node.inputs[2:], dilations=None, kernel_shape=None)
 
 
 @rewrite("write ConvTranspose as a Conv over spaced-out input", "ConvTranspose")
-def lower_conv_transpose(s: Builder, node: Node) -> Tensor:
+def lower_conv_transpose(b: Builder, node: Node) -> Tensor:
     x, kernel = operand(node), operand(node, 1)
     (inward, outward, *widths), groups = dims(kernel), node.attributes.get("group", 1)
     rank, mode = len(widths), node.attributes.get("auto_pad", "NOTSET")
@@ -44,14 +44,14 @@ def lower_conv_transpose(s: Builder, node: Node) -> Tensor:
             total = max(0, (length - 1) * stride + extra[axis] + reach + 1 - count)
             before = total // 2 if mode == "SAME_UPPER" else total - total // 2
         places = np.arange(count + reach) + before - reach
-        x = spaced(s, x, axis + 2, np.where(places % stride == 0, places // stride, -1))
+        x = spaced(b, x, axis + 2, np.where(places % stride == 0, places // stride, -1))
     taps = math.prod(widths)
-    flipped = s.take(s.reshape(kernel, (groups, inward // groups, outward, taps)), 3, np.arange(taps)[::-1])
-    flipped = s.reshape(s.transpose(flipped, (0, 2, 1, 3)), (groups * outward, inward // groups, *widths))
-    return s.Conv(x, flipped, *node.reads()[2:], dilations=list(dilations), group=groups)
+    flipped = b.take(b.reshape(kernel, (groups, inward // groups, outward, taps)), 3, np.arange(taps)[::-1])
+    flipped = b.reshape(b.transpose(flipped, (0, 2, 1, 3)), (groups * outward, inward // groups, *widths))
+    return b.Conv(x, flipped, *node.reads()[2:], dilations=list(dilations), group=groups)
 
 
-def _patches(s: Builder, x: Tensor, slides: list[Window]) -> Tensor:
+def _patches(b: Builder, x: Tensor, slides: list[Window]) -> Tensor:
     """Every window's elements, as `[batch, channels, taps * positions]`."""
     plane = dims(x)[2:]
     sources, inside = np.zeros((), np.int64), np.ones((), bool)
@@ -60,33 +60,33 @@ def _patches(s: Builder, x: Tensor, slides: list[Window]) -> Tensor:
         view[axis], view[axis + len(slides)] = window.kernel, window.stops
         taps = window.taps().T.reshape(view)
         sources, inside = sources * window.length + taps, inside & (taps >= 0) & (taps < window.length)
-    return spaced(s, s.reshape(x, (*dims(x)[:2], math.prod(plane))), 2, np.where(inside, sources, -1))
+    return spaced(b, b.reshape(x, (*dims(x)[:2], math.prod(plane))), 2, np.where(inside, sources, -1))
 
 
 @rewrite("write Conv as a MatMul over gathered patches", "Conv")
-def lower_conv(s: Builder, node: Node) -> Tensor:
+def lower_conv(b: Builder, node: Node) -> Tensor:
     x, kernel = operand(node), operand(node, 1)
     groups, (batch, channels, *plane) = node.attributes.get("group", 1), dims(result(node))
     depth, count = size(kernel) // channels, math.prod(plane)
     require(batch * groups * depth * count <= _MOST_PATCH_ELEMENTS)
-    patches = s.reshape(_patches(s, x, windows(node, dims(kernel)[2:])), (batch, groups, depth, count))
-    y = s.reshape(
-        s.MatMul(s.reshape(kernel, (1, groups, channels // groups, depth)), patches), (batch, channels, count)
+    patches = b.reshape(_patches(b, x, windows(node, dims(kernel)[2:])), (batch, groups, depth, count))
+    y = b.reshape(
+        b.MatMul(b.reshape(kernel, (1, groups, channels // groups, depth)), patches), (batch, channels, count)
     )
-    return y if node.input(2) is None else s.Add(y, s.reshape(operand(node, 2), (channels, 1)))
+    return y if node.input(2) is None else b.Add(y, b.reshape(operand(node, 2), (channels, 1)))
 
 
 @rewrite("pad the input ahead of the Conv", "Conv")
-def pad_outside(s: Builder, node: Node) -> list[Tensor]:
+def pad_outside(b: Builder, node: Node) -> list[Tensor]:
     x = operand(node)
     for axis, window in enumerate(windows(node, dims(node.input(1))[2:]), start=2):
-        x = spaced(s, x, axis, np.arange(-window.before, window.length + window.after))
-    return s.like(node, x, *node.inputs[1:], pads=None, auto_pad=None)
+        x = spaced(b, x, axis, np.arange(-window.before, window.length + window.after))
+    return b.like(node, x, *node.inputs[1:], pads=None, auto_pad=None)
 
 
 @rewrite("pad one more column and slice it off, which HTP computes rightly", "Conv")
-def pad_unevenly(s: Builder, node: Node) -> Tensor:
+def pad_unevenly(b: Builder, node: Node) -> Tensor:
     slides = windows(node, dims(node.input(1))[2:])
     pads = [window.before for window in slides] + [window.after for window in slides]
     pads[-1] += 1
-    return s.slice(s.like(node, *node.inputs, pads=pads, auto_pad=None)[0], len(slides) + 1, 0, slides[-1].stops)
+    return b.slice(b.like(node, *node.inputs, pads=pads, auto_pad=None)[0], len(slides) + 1, 0, slides[-1].stops)

@@ -12,12 +12,12 @@ from qnnlint.model.graph import Node, Tensor
 from qnnlint.ops.quantisation import Encoding, encoding_of
 from qnnlint.ops.traits import MOVES
 from qnnlint.qnn.ops.encodings import FIXED_ENCODINGS
-from qnnlint.rewrites.builder import Builder, dims, evaluate, operand, result, size, value
+from qnnlint.rewrites.builder import Builder, dims, evaluate, number, operand, result, size, value
 from qnnlint.rewrites.edit import present, require
 from qnnlint.rewrites.families import activations
 from qnnlint.rewrites.families.quantised import ELEMENTWISE
 from qnnlint.rewrites.pending import spanning_values
-from qnnlint.rewrites.rewrite import Rewrite, rewrite
+from qnnlint.rewrites.rewrite import rewrite
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
@@ -29,44 +29,44 @@ LEAST_LOG = 4.0  # HTP's 16-bit Log is wrong with an output that does not reach 
 OWN_ENCODINGS = {op_type: fixed for (op_type, dtype), fixed in FIXED_ENCODINGS.items() if dtype == "uint16"}
 
 
-def parameters(s: Builder, encoding: Encoding) -> tuple[Tensor, Tensor]:
-    return s.constant(encoding.scale, "float32"), s.constant(encoding.zero_point, encoding.dtype)
+def parameters(b: Builder, encoding: Encoding) -> tuple[Tensor, Tensor]:
+    return b.constant(encoding.scale, "float32"), b.constant(encoding.zero_point, encoding.dtype)
 
 
-def round_trip(s: Builder, x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
-    return s.convert("DequantizeLinear", s.convert("QuantizeLinear", x, scale, zero), scale, zero)
+def round_trip(b: Builder, x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    return b.convert("DequantizeLinear", b.convert("QuantizeLinear", x, scale, zero), scale, zero)
 
 
-def rescaled(s: Builder, x: Tensor, dtype: str = "uint16") -> Tensor:
+def rescaled(b: Builder, x: Tensor, dtype: str = "uint16") -> Tensor:
     """A quantised `x` less zero.
 
     The runtime would merge a bare DQ and Q with the pair before them. HTP drops an Add of zero, and gets some Muls by
     one wrong.
     """
     encoding = Encoding(dtype, 2.0 ** (1 - DTYPE_BITS[dtype]), 0)
-    return s.Sub(x, s.convert("DequantizeLinear", s.constant([0], dtype), *parameters(s, encoding)))
+    return b.Sub(x, b.convert("DequantizeLinear", b.constant([0], dtype), *parameters(b, encoding)))
 
 
 @rewrite("give the op the encoding that HTP writes, and rescale after it", "Add", *OWN_ENCODINGS, *MOVES)
-def rescale_after(s: Builder, node: Node) -> Tensor:
+def rescale_after(b: Builder, node: Node) -> Tensor:
     x, *constants = sorted(node.reads(), key=lambda each: each.constant)
-    read = present(encoding_of(present(s.site.dequantiser(x))))
-    require(read.dtype == result(present(s.site.quantiser(node.output()))).dtype)
+    read = present(encoding_of(present(b.site.dequantiser(x))))
+    require(read.dtype == result(present(b.site.quantiser(node.output()))).dtype)
     if node.op_type == "Add":  # HTP drops the addition of zero, and the change of encoding with it
         require(dims(x) == dims(result(node)) and not value(constants[0]).any())
-        return rescaled(s, x, read.dtype)
+        return rescaled(b, x, read.dtype)
     written = OWN_ENCODINGS.get(node.op_type, read)
     require(written.dtype == read.dtype)
-    return rescaled(s, round_trip(s, s.same(node, node.inputs)[0], *parameters(s, written)), read.dtype)
+    return rescaled(b, round_trip(b, b.same(node, node.inputs)[0], *parameters(b, written)), read.dtype)
 
 
 @rewrite("write Where as a blend of both values, ahead of quantisation", "Where")
-def blend(s: Builder, node: Node) -> Tensor:
+def blend(b: Builder, node: Node) -> Tensor:
     """HTP's 16-bit Where fails to run between some neighbours. Quantised values hold no NaN that could leak."""
     condition, chosen, other = node.reads()
     require(chosen.dtype == "float32")
-    share = s.cast(condition, "float32")
-    return s.Add(s.Mul(chosen, share), s.Mul(other, s.Sub(1, share)))
+    share = b.cast(condition, "float32")
+    return b.Add(b.Mul(chosen, share), b.Mul(other, b.Sub(1, share)))
 
 
 def _sturdy(step: Node, site: Site) -> Sequence[Node]:
@@ -75,33 +75,33 @@ def _sturdy(step: Node, site: Site) -> Sequence[Node]:
     return edit.replacement if edit else (step,)
 
 
-def _quantised(s: Builder, values: Array) -> Tensor:
+def _quantised(b: Builder, values: Array) -> Tensor:
     encoding = spanning_values(values)
     codes = np.clip(np.rint(values / encoding.scale) + encoding.zero_point, 0, _TOP_CODE)
-    return s.convert("DequantizeLinear", s.constant(codes, "uint16"), *parameters(s, encoding))
+    return b.convert("DequantizeLinear", b.constant(codes, "uint16"), *parameters(b, encoding))
 
 
 @rewrite("write the function with other ops, each quantised to 16 bits", *ELEMENTWISE, safe=False)
-def quantise_lowering(s: Builder, node: Node) -> Tensor:
+def quantise_lowering(b: Builder, node: Node) -> Tensor:
     """No calibration is needed: the input's own encoding says which values can come."""
-    source = present(s.site.dequantiser(node.input(0)))
-    require(result(present(s.site.quantiser(node.output()))).dtype == "uint16")
+    source = present(b.site.dequantiser(node.input(0)))
+    require(result(present(b.site.quantiser(node.output()))).dtype == "uint16")
     require(operand(source).dtype == "uint16" and size(operand(source, 1)) == 1)
-    lowerings = (item.edit(node, s.site) for item in vars(activations).values() if isinstance(item, Rewrite))
+    lowerings = (item.edit(node, b.site) for item in activations.LOWERINGS)
     lowered = present(next(filter(None, lowerings), None)).replacement
-    steps = [each for step in lowered for each in _sturdy(step, s.site.with_nodes(lowered))]
-    codes = np.linspace(0, _TOP_CODE, _SAMPLES) - (0 if source.input(2) is None else value(source.input(2)).item())
-    samples = {operand(node): (codes * value(source.input(1)).item()).astype(np.float32)}
+    steps = [each for step in lowered for each in _sturdy(step, b.site.with_nodes(lowered))]
+    codes = np.linspace(0, _TOP_CODE, _SAMPLES) - (0 if source.input(2) is None else number(source.input(2)))
+    samples = {operand(node): (codes * number(source.input(1))).astype(np.float32)}
     made = {operand(node): operand(node)}
     for step in steps:
         output = result(step)
         arrays = [samples[x] if x in samples else value(x) for x in step.reads()]
-        samples[output] = evaluate(step.op_type, s.opset, arrays, **step.attributes)
-        operands = [made.get(x) or _quantised(s, value(x)) for x in step.reads()]
-        (made[output],) = s.same(step, operands)
+        samples[output] = evaluate(step.op_type, b.opset, arrays, **step.attributes)
+        operands = [made.get(x) or _quantised(b, value(x)) for x in step.reads()]
+        (made[output],) = b.same(step, operands)
         own = OWN_ENCODINGS.get(step.op_type)
         if output.dtype in FLOATS and (output is not result(node) or own):
             reach = np.array([-LEAST_LOG, LEAST_LOG] if step.op_type == "Log" else [])
             encoding = own or spanning_values(np.append(samples[output], reach))
-            made[output] = round_trip(s, made[output], *parameters(s, encoding))
-    return rescaled(s, made[result(node)]) if steps[-1].op_type in OWN_ENCODINGS else made[result(node)]
+            made[output] = round_trip(b, made[output], *parameters(b, encoding))
+    return rescaled(b, made[result(node)]) if steps[-1].op_type in OWN_ENCODINGS else made[result(node)]

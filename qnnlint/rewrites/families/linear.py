@@ -13,51 +13,51 @@ from qnnlint.rewrites.builder import Builder, dims, operand, result, size
 from qnnlint.rewrites.edit import require
 from qnnlint.rewrites.rewrite import rewrite
 
-_MOST_TERMS = 1 << 22  # products that are held at once when a MatMul is spelt out
+_MOST_TERMS = 1 << 22  # products that are held at once when a MatMul is decomposed
 
 
 @rewrite("write Gemm as MatMul, with alpha and beta folded into its operands", "Gemm")
-def lower_gemm(s: Builder, node: Node) -> Tensor:
-    a, b = (
-        s.transpose(operand(node, position), (1, 0)) if node.attributes.get(flag) else operand(node, position)
+def lower_gemm(b: Builder, node: Node) -> Tensor:
+    lhs, rhs = (
+        b.transpose(operand(node, position), (1, 0)) if node.attributes.get(flag) else operand(node, position)
         for position, flag in enumerate(("transA", "transB"))
     )
     alpha, beta = node.attributes.get("alpha", 1.0), node.attributes.get("beta", 1.0)
-    require(a.dtype not in INTEGERS or (alpha.is_integer() and beta.is_integer()))
+    require(lhs.dtype not in INTEGERS or (alpha.is_integer() and beta.is_integer()))
     # Scaling an operand first keeps a small alpha's product from overflowing.
-    product = s.MatMul(a, s.scale(b, alpha))
+    product = b.MatMul(lhs, b.scale(rhs, alpha))
     if node.input(2) is None or beta == 0:
         return product
     # The runtime would fuse MatMul and Add into a Gemm again, which HTP takes only with a bias of one row.
     bias = operand(node, 2)
     if bias.constant and dims(bias) == dims(product)[1:]:
-        return s.Add(product, s.scale(bias, beta))
-    return s.Sub(product, s.Mul(bias, -beta))
+        return b.Add(product, b.scale(bias, beta))
+    return b.Sub(product, b.Mul(bias, -beta))
 
 
 @rewrite("write an integer MatMul as Mul and ReduceSum", "MatMul")
-def lower_integer_mat_mul(s: Builder, node: Node) -> Tensor:
-    a, b = node.reads()
-    require(a.dtype in INTEGERS and size(result(node)) * dims(a)[-1] <= _MOST_TERMS)
-    left = dims(a) if len(dims(a)) > 1 else (1, *dims(a))
-    right = dims(b) if len(dims(b)) > 1 else (*dims(b), 1)
-    terms = s.Mul(s.reshape(a, (*left, 1)), s.reshape(b, (*right[:-2], 1, *right[-2:])))
-    return s.reduce("ReduceSum", terms, [-2])
+def lower_integer_mat_mul(b: Builder, node: Node) -> Tensor:
+    lhs, rhs = node.reads()
+    require(lhs.dtype in INTEGERS and size(result(node)) * dims(lhs)[-1] <= _MOST_TERMS)
+    left = dims(lhs) if len(dims(lhs)) > 1 else (1, *dims(lhs))
+    right = dims(rhs) if len(dims(rhs)) > 1 else (*dims(rhs), 1)
+    terms = b.Mul(b.reshape(lhs, (*left, 1)), b.reshape(rhs, (*right[:-2], 1, *right[-2:])))
+    return b.reduce("ReduceSum", terms, [-2])
 
 
 @rewrite("merge the batch axes of a MatMul", "MatMul")
-def fold_mat_mul(s: Builder, node: Node) -> Tensor:
-    a, b = node.reads()
-    left = dims(a) if len(dims(a)) > 1 else (1, *dims(a))
-    right = dims(b) if len(dims(b)) > 1 else (*dims(b), 1)
+def fold_mat_mul(b: Builder, node: Node) -> Tensor:
+    lhs, rhs = node.reads()
+    left = dims(lhs) if len(dims(lhs)) > 1 else (1, *dims(lhs))
+    right = dims(rhs) if len(dims(rhs)) > 1 else (*dims(rhs), 1)
     if math.prod(right[:-2]) == 1:
-        return s.MatMul(s.reshape(a, (math.prod(left[:-1]), left[-1])), s.reshape(b, right[-2:]))
+        return b.MatMul(b.reshape(lhs, (math.prod(left[:-1]), left[-1])), b.reshape(rhs, right[-2:]))
     batch = np.broadcast_shapes(left[:-2], right[:-2])
-    a, b = (
-        s.reshape(s.expand(s.reshape(x, shape), (*batch, *shape[-2:])), (math.prod(batch), *shape[-2:]))
-        for x, shape in ((a, left), (b, right))
+    lhs, rhs = (
+        b.reshape(b.expand(b.reshape(x, shape), (*batch, *shape[-2:])), (math.prod(batch), *shape[-2:]))
+        for x, shape in ((lhs, left), (rhs, right))
     )
-    return s.MatMul(a, b)
+    return b.MatMul(lhs, rhs)
 
 
 def _subscripts(node: Node) -> tuple[list[str], str]:
@@ -73,45 +73,45 @@ def _subscripts(node: Node) -> tuple[list[str], str]:
     return terms, output.replace("...", spare)
 
 
-def _arrange(s: Builder, x: Tensor, term: str, groups: Sequence[str]) -> Tensor:
+def _arrange(b: Builder, x: Tensor, term: str, groups: Sequence[str]) -> Tensor:
     """Order the axes as the groups list them, and merge each group into one axis."""
     sizes = dict(zip(term, dims(x), strict=True))
-    x = s.transpose(x, [term.index(letter) for letter in "".join(groups)])
-    return s.reshape(x, [math.prod(sizes[letter] for letter in group) for group in groups])
+    x = b.transpose(x, [term.index(letter) for letter in "".join(groups)])
+    return b.reshape(x, [math.prod(sizes[letter] for letter in group) for group in groups])
 
 
-def _simplify_term(s: Builder, x: Tensor, term: str, wanted: str) -> tuple[Tensor, str]:
+def _simplify_term(b: Builder, x: Tensor, term: str, wanted: str) -> tuple[Tensor, str]:
     """Drop axes of size 1, take diagonals, and sum over the letters that nothing else has."""
     kept = [(letter, length) for letter, length in zip(term, dims(x), strict=True) if length != 1]
     sizes = dict(kept)
     term = "".join(letter for letter, _ in kept)
-    x = s.reshape(x, [length for _, length in kept])
+    x = b.reshape(x, [length for _, length in kept])
     if len(sizes) < len(term):
         require(size(x) <= MAX_VALUE_ELEMENTS)
         flat = np.arange(size(x)).reshape(dims(x))
         diagonal = np.einsum(f"{term}->{''.join(sizes)}", flat)
-        x, term = s.reshape(s.take(s.reshape(x, (size(x),)), 0, diagonal), diagonal.shape), "".join(sizes)
-    x = s.reduce("ReduceSum", x, [axis for axis, letter in enumerate(term) if letter not in wanted])
+        x, term = b.reshape(b.take(b.reshape(x, (size(x),)), 0, diagonal), diagonal.shape), "".join(sizes)
+    x = b.reduce("ReduceSum", x, [axis for axis, letter in enumerate(term) if letter not in wanted])
     term = "".join(letter for letter in term if letter in wanted)
-    return s.reshape(x, [sizes[letter] for letter in term]), term
+    return b.reshape(x, [sizes[letter] for letter in term]), term
 
 
 @rewrite("write Einsum with Transpose, MatMul and ReduceSum", "Einsum")
-def lower_einsum(s: Builder, node: Node) -> Tensor:
+def lower_einsum(b: Builder, node: Node) -> Tensor:
     terms, output = _subscripts(node)
     x, term = operand(node), terms[0]
     for position in range(1, len(terms)):
         later = output + "".join(terms[position + 1 :])
-        y, other = _simplify_term(s, operand(node, position), terms[position], later + term)
-        x, term = _simplify_term(s, x, term, later + other)
-        y, other = _simplify_term(s, y, other, later + term)
+        y, other = _simplify_term(b, operand(node, position), terms[position], later + term)
+        x, term = _simplify_term(b, x, term, later + other)
+        y, other = _simplify_term(b, y, other, later + term)
         sizes = dict(zip(term + other, dims(x) + dims(y), strict=True))
         batch = "".join(letter for letter in term if letter in other and letter in later)
         inner = "".join(letter for letter in term if letter in other and letter not in later)
         rows = "".join(letter for letter in term if letter not in other)
         columns = "".join(letter for letter in other if letter not in term)
-        a, b = _arrange(s, x, term, (batch, rows, inner)), _arrange(s, y, other, (batch, inner, columns))
+        lhs, rhs = _arrange(b, x, term, (batch, rows, inner)), _arrange(b, y, other, (batch, inner, columns))
         term = batch + rows + columns
-        x = s.reshape(s.MatMul(a, b) if inner else s.Mul(a, b), [sizes[letter] for letter in term])
-    x, term = _simplify_term(s, x, term, output)
-    return s.transpose(x, [term.index(letter) for letter in output if letter in term])
+        x = b.reshape(b.MatMul(lhs, rhs) if inner else b.Mul(lhs, rhs), [sizes[letter] for letter in term])
+    x, term = _simplify_term(b, x, term, output)
+    return b.transpose(x, [term.index(letter) for letter in output if letter in term])

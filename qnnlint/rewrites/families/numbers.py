@@ -1,4 +1,4 @@
-"""Cures for graphs that HTP accepts and then computes wrongly, or cannot finalise."""
+"""Rewrites of graphs that HTP accepts and then computes wrongly, or cannot finalise."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import onnx
 
 from qnnlint.model.dtypes import FLOATS
 from qnnlint.model.graph import Graph, Node, Tensor
-from qnnlint.rewrites.builder import Builder, dims, operand, result, size, value
+from qnnlint.rewrites.builder import Builder, dims, number, operand, result, size, value
 from qnnlint.rewrites.edit import present, require
 from qnnlint.rewrites.families.norms import shrink
 from qnnlint.rewrites.families.reductions import reduced_axes
@@ -31,6 +31,7 @@ _LONGEST_NORM = 4  # nodes from the reduction to the root
 
 def _split(node: Node) -> tuple[Tensor, Tensor | None]:
     """A node's running value and its constant."""
+    require(node.reads())
     running, *others = sorted(node.reads(), key=lambda x: x.constant)
     return running, next(iter(others), None)
 
@@ -41,60 +42,60 @@ def _root(problem: Problem, graph: Graph) -> list[Node]:
 
 
 @rewrite("scale the norm's input down by its peak, so that no square overflows", "Sqrt", "Pow", "ReduceL2", at=_root)
-def prescale_norm(s: Builder, node: Node) -> Tensor:
+def prescale_norm(b: Builder, node: Node) -> Tensor:
     """Replaces the norm's root. A fixed factor would serve one size of input, and lose the squares of others."""
     line = [node]
     while line[0].op_type not in _REDUCTIONS:
         require(len(line) < _LONGEST_NORM)
-        line.insert(0, present(s.site.producer(_split(line[0])[0])))
+        line.insert(0, present(b.site.producer(_split(line[0])[0])))
     reduction, *steps = line
-    x = operand(reduction if reduction.op_type == "ReduceL2" else present(s.site.producer(reduction.input(0))))
+    x = operand(reduction if reduction.op_type == "ReduceL2" else present(b.site.producer(reduction.input(0))))
     axes = list(range(2, len(dims(x)))) if reduction.op_type == "GlobalAveragePool" else reduced_axes(reduction)
-    shrunk, peak = shrink(s, x, axes)
-    y = s.like(reduction, s.Mul(shrunk, shrunk) if steps else shrunk, *reduction.inputs[1:])[0]
-    peak = s.reshape(peak, dims(y))
+    shrunk, peak = shrink(b, x, axes)
+    y = b.like(reduction, b.Mul(shrunk, shrunk) if steps else shrunk, *reduction.inputs[1:])[0]
+    peak = b.reshape(peak, dims(y))
     for step in steps:
         running, constant = _split(step)
         if step.op_type in ("Add", "Max", "Clip"):
             require(step.input(2) is None)
-            y = s.op("Add" if step.op_type == "Add" else "Max", y, s.Div(s.Div(present(constant), peak), peak))
+            y = b.op("Add" if step.op_type == "Add" else "Max", y, b.Div(b.Div(present(constant), peak), peak))
         else:
             require(step.op_type in ("Mul", "Sqrt") or step.input(0) is running)
-            y = s.like(step, *(y if each is running else each for each in step.inputs))[0]
-    return s.Div(y, peak) if node.op_type == "Pow" and value(node.input(1)).item() < 0 else s.Mul(y, peak)
+            y = b.like(step, *(y if each is running else each for each in step.inputs))[0]
+    return b.Div(y, peak) if node.op_type == "Pow" and number(node.input(1)) < 0 else b.Mul(y, peak)
 
 
 @rewrite("multiply by the norm's gain last, as Mul(x, gain)", "Mul")
-def gain_last(s: Builder, node: Node) -> Tensor:
+def gain_last(b: Builder, node: Node) -> Tensor:
     gain, x = node.reads()
     require(size(gain) < size(x) or (gain.constant and not x.constant))
-    return s.Mul(x, gain)
+    return b.Mul(x, gain)
 
 
 @rewrite(
     "run the op on a matrix of rows, at which shape HTP is right",
     *("Mul", "RMSNormalization", "SimplifiedLayerNormalization", "Softplus"),
 )
-def run_on_rows(s: Builder, node: Node) -> list[Tensor]:
-    """For a norm that is spelt out, the node is the Mul by its gain, and all of the spelling is copied."""
+def run_on_rows(b: Builder, node: Node) -> list[Tensor]:
+    """For a norm that is decomposed, the node is the Mul by its gain, and all of its steps are copied."""
     line = [node]
     while node.op_type == "Mul" and line[0].op_type != "Pow":
         require(len(line) <= 2 * _LONGEST_NORM)
         running = [x for x in line[0].reads() if not x.constant]
-        line.insert(0, present(s.site.producer(min(running, key=size))))
+        line.insert(0, present(b.site.producer(min(running, key=size, default=None))))
     x = operand(line[0])
-    require(node.attributes.get("axis", -1) in (-1, len(dims(x)) - 1))
+    require(dims(x) and node.attributes.get("axis", -1) in (-1, len(dims(x)) - 1))
     rows = (size(x) // dims(x)[-1], dims(x)[-1])
-    made = {x: s.reshape(x, rows)}
+    made = {x: b.reshape(x, rows)}
     for step in line:
         if step.op_type == "ReduceMean":
             require(reduced_axes(step) == [len(dims(x)) - 1])
-            made[result(step)] = s.reduce("ReduceMean", made[operand(step)], [-1])
+            made[result(step)] = b.reduce("ReduceMean", made[operand(step)], [-1])
             continue
-        operands = [made.get(each) or s.reshape(each, dims(each)[-1:]) for each in step.reads()]
+        operands = [made.get(each) or b.reshape(each, dims(each)[-1:]) for each in step.reads()]
         if step.op_type == "SimplifiedLayerNormalization":  # ONNX has no schema for it
-            return s.same(replace(step, proto=_without_axis(step)), operands, (result(step).dtype, rows))
-        (made[result(step)],) = s.like(step, *operands, axis=None)
+            return b.same(replace(step, proto=_without_axis(step)), operands, (result(step).dtype, rows))
+        (made[result(step)],) = b.like(step, *operands, axis=None)
     return [made[result(node)]]
 
 
@@ -104,79 +105,80 @@ def _without_axis(node: Node) -> onnx.NodeProto:
 
 
 @rewrite("multiply as Mul(gain, x), which HTP does not mistake for a GroupNorm with a bias", "Mul")
-def gain_first(s: Builder, node: Node) -> Tensor:
+def gain_first(b: Builder, node: Node) -> Tensor:
     x, gain = node.reads()
     require(gain.constant and not x.constant)
-    return s.Mul(gain, x)
+    return b.Mul(gain, x)
 
 
 @rewrite("subtract the negated bias, so that the runtime makes no Gemm of the layer", "Add")
-def subtract_bias(s: Builder, node: Node) -> Tensor:
+def subtract_bias(b: Builder, node: Node) -> Tensor:
     x, bias = _split(node)
     require(present(bias).constant)
-    return s.Sub(x, s.Neg(bias))
+    return b.Sub(x, b.Neg(bias))
 
 
 @rewrite("give the scalar factor one axis, so that the provider does not fold it into the Softmax", "Mul")
-def shape_scalar(s: Builder, node: Node) -> Tensor:
+def shape_scalar(b: Builder, node: Node) -> Tensor:
     x, factor = sorted(node.reads(), key=lambda each: each.constant)
     require(factor.constant and not dims(factor))
-    return s.Mul(x, s.reshape(factor, (1,)))
+    return b.Mul(x, b.reshape(factor, (1,)))
 
 
 @rewrite("keep two Casts apart, which HTP would merge into one that rounds", "Cast")
-def separate_casts(s: Builder, node: Node) -> Tensor:
-    source = s.site.producer(node.input(0))
+def separate_casts(b: Builder, node: Node) -> Tensor:
+    source = b.site.producer(node.input(0))
     first = source if source is not None and source.op_type == "Cast" and operand(node).dtype == "int32" else node
     require(operand(first).dtype in FLOATS and result(first).dtype == "int32")
-    return s.Max(s.cast(operand(first), "int32"), 1 - 2**31)
+    return b.Max(b.cast(operand(first), "int32"), 1 - 2**31)
 
 
 @rewrite("give the norm's gain one element for each channel", "Mul")
-def spread_gain(s: Builder, node: Node) -> Tensor:
+def spread_gain(b: Builder, node: Node) -> Tensor:
     x, gain = node.reads()
+    require(dims(x))
     if size(gain) == 1:
-        return s.Mul(x, np.full(dims(x)[-1], value(gain).item()))
-    return s.Mul(s.Mul(x, np.ones(dims(x)[-1])), gain)
+        return b.Mul(x, np.full(dims(x)[-1], number(gain)))
+    return b.Mul(b.Mul(x, np.ones(dims(x)[-1])), gain)
 
 
-def _with_constants(s: Builder, node: Node, mend: Callable[[Array], Array]) -> list[Tensor]:
+def _with_constants(b: Builder, node: Node, mend: Callable[[Array], Array]) -> list[Tensor]:
     """The node with its float constants mended. Other readers of those constants keep the old values."""
     operands = list(node.inputs)
     for position, x in enumerate(node.inputs):
         old = x.value() if x is not None and x.dtype in FLOATS else None
         if x is not None and old is not None and not np.array_equal(new := mend(old), old, equal_nan=True):
-            operands[position] = s.constant(new, x.dtype)
+            operands[position] = b.constant(new, x.dtype)
     require(operands != list(node.inputs))
-    return s.same(node, operands)
+    return b.same(node, operands)
 
 
 @rewrite(f"clamp the attention mask to {MASK_FLOOR:g}, ahead of quantisation", safe=False)
-def clamp_mask(s: Builder, node: Node) -> list[Tensor]:
+def clamp_mask(b: Builder, node: Node) -> list[Tensor]:
     if node.op_type == "ConstantOfShape":
-        return [s.expand(s.constant([MASK_FLOOR], result(node).dtype), dims(result(node)))]
-    return _with_constants(s, node, lambda old: np.where(old < -_HUGE, MASK_FLOOR, old))
+        return [b.expand(b.constant([MASK_FLOOR], result(node).dtype), dims(result(node)))]
+    return _with_constants(b, node, lambda old: np.where(old < -_HUGE, MASK_FLOOR, old))
 
 
 @rewrite("lift the floor to one that fp16 can hold", "Add", "Clip", "Max", safe=False)
-def lift_floor(s: Builder, node: Node) -> list[Tensor]:
-    divides = any(reader.op_type not in ("Log", "Sqrt") for reader in s.site.consumers(node.output()))
+def lift_floor(b: Builder, node: Node) -> list[Tensor]:
+    divides = any(reader.op_type not in ("Log", "Sqrt") for reader in b.site.consumers(node.output()))
     floor = LOWEST_DIVISOR if divides else LOWEST_FLOOR
     if "min" in node.attributes:
-        return s.like(node, operand(node), min=max(node.attributes["min"], floor))
-    return _with_constants(s, node, lambda old: np.where((old > 0) & (old < floor), floor, old))
+        return b.like(node, operand(node), min=max(node.attributes["min"], floor))
+    return _with_constants(b, node, lambda old: np.where((old > 0) & (old < floor), floor, old))
 
 
 @rewrite("clip the input to where HTP computes the function rightly", "Exp", "Softplus", "Atan")
-def clip_operand(s: Builder, node: Node) -> list[Tensor]:
+def clip_operand(b: Builder, node: Node) -> list[Tensor]:
     x = operand(node)
-    return s.like(node, s.clip(x, -30_000, 30_000) if node.op_type == "Atan" else s.Max(x, -80))
+    return b.like(node, b.clip(x, -30_000, 30_000) if node.op_type == "Atan" else b.Max(x, -80))
 
 
 @rewrite("multiply by the reciprocal of a large constant divisor", "Div")
-def multiply_by_reciprocal(s: Builder, node: Node) -> Tensor:
+def multiply_by_reciprocal(b: Builder, node: Node) -> Tensor:
     x, divisor = operand(node), value(present(node.input(1))).astype(np.float64)
     require(x.dtype in FLOATS and divisor.all())
     # In two steps, since the whole reciprocal would be a subnormal in fp16, with few digits.
     step = 2.0 ** -np.round(np.log2(np.abs(divisor)) / 2)
-    return s.Mul(s.Mul(x, step), 1 / (divisor * step))
+    return b.Mul(b.Mul(x, step), 1 / (divisor * step))

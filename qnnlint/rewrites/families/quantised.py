@@ -8,10 +8,12 @@ import numpy as np
 
 from qnnlint.model.dtypes import DTYPE_BITS, FLOATS, INTEGERS
 from qnnlint.model.graph import Graph, Node, Tensor
+from qnnlint.ops.quantisation import INTEGER_LIMITS
 from qnnlint.ops.traits import MOVES
 from qnnlint.rewrites.builder import Builder, around, dims, evaluate, operand, result, size, value, weights
 from qnnlint.rewrites.carriers import COMMON_RANK, MAX_RANK, carrier_shape
 from qnnlint.rewrites.edit import present, require
+from qnnlint.rewrites.preconditions import is_well_formed
 from qnnlint.rewrites.problem import Problem
 from qnnlint.rewrites.rewrite import rewrite
 
@@ -42,36 +44,38 @@ _MOVERS = "Gather GatherElements GatherND Slice Reshape Transpose Squeeze Unsque
 
 def _limits(dtype: str) -> tuple[int, int]:
     require(dtype in INTEGERS)
-    span = 1 << DTYPE_BITS[dtype]
-    return (0, span - 1) if dtype.startswith("u") else (-span // 2, span // 2 - 1)
+    return INTEGER_LIMITS[dtype]
 
 
 def _spread(node: Node, parameter: Array) -> Array:
     """A Q or DQ node's scale or zero point in a shape that broadcasts over its data."""
+    require(is_well_formed(node))
     shape, parameter = dims(node.input(0)), parameter.astype(np.float32)
     if parameter.size == 1:
         return parameter.reshape(())
     axis = node.attributes.get("axis", 1) % len(shape)
     if block := node.attributes.get("block_size"):
+        require(block > 0 and parameter.shape == (*shape[:axis], -(-shape[axis] // block), *shape[axis + 1 :]))
         return np.asarray(np.take(parameter, np.arange(shape[axis]) // block, axis))
+    require(parameter.size == shape[axis])
     return parameter.reshape([-1] + [1] * (len(shape) - axis - 1))
 
 
-def _parameters(s: Builder, node: Node, dtype: str) -> list[Tensor]:
+def _parameters(b: Builder, node: Node, dtype: str) -> list[Tensor]:
     """The scale and zero point as floats that broadcast over the data."""
     found = []
-    for x in (operand(node, 1), node.input(2) or s.constant(0, dtype)):
+    for x in (operand(node, 1), node.input(2) or b.constant(0, dtype)):
         if x.constant:
-            found.append(s.constant(_spread(node, value(x)), dtype))
+            found.append(b.constant(_spread(node, value(x)), dtype))
         else:
             require(not node.attributes.get("block_size"))
             rank = len(dims(node.input(0)))
             trailing = rank - node.attributes.get("axis", 1) % rank - 1 if size(x) > 1 else 0
-            found.append(s.reshape(s.cast(x, dtype), (size(x),) + (1,) * trailing))
+            found.append(b.reshape(b.cast(x, dtype), (size(x),) + (1,) * trailing))
     return found
 
 
-def dequantised(s: Builder, node: Node) -> Tensor:
+def dequantised(b: Builder, node: Node) -> Tensor:
     table, scale, zero = operand(node), operand(node, 1), node.input(2)
     require(all(x.constant for x in node.reads()))
 
@@ -79,96 +83,96 @@ def dequantised(s: Builder, node: Node) -> Tensor:
         offset = 0 if zero is None else _spread(node, weights(zero))
         return (weights(table).astype(np.float32) - offset) * _spread(node, weights(scale))
 
-    return s.later(result(node).dtype, dims(table), compute)
+    return b.later(result(node).dtype, dims(table), compute)
 
 
-def _unsigned(s: Builder, x: Tensor) -> Tensor:
+def _unsigned(b: Builder, x: Tensor) -> Tensor:
     """A signed constant, moved up by half its type's range."""
     require(x.constant)
     shift = -_limits(x.dtype)[0]
-    return s.later(_UNSIGNED[x.dtype], dims(x), lambda: weights(x).astype(np.int32) + shift)
+    return b.later(_UNSIGNED[x.dtype], dims(x), lambda: weights(x).astype(np.int32) + shift)
 
 
-def _unsigned_zero(s: Builder, node: Node, dtype: str) -> Tensor:
-    return _unsigned(s, node.input(2) or s.constant(np.zeros(dims(node.input(1))), dtype))
+def _unsigned_zero(b: Builder, node: Node, dtype: str) -> Tensor:
+    return _unsigned(b, node.input(2) or b.constant(np.zeros(dims(node.input(1))), dtype))
 
 
 @rewrite("store signed weights, such as a LayerNorm's gamma, as unsigned")
-def unsigned_weights(s: Builder, node: Node) -> list[Tensor]:
+def unsigned_weights(b: Builder, node: Node) -> list[Tensor]:
     operands = list(node.inputs)
     for position, x in enumerate(node.inputs):
-        source = s.site.dequantiser(x)
+        source = b.site.dequantiser(x)
         if source is not None and operand(source).constant and operand(source).dtype in _UNSIGNED:
             table = operand(source)
-            encoded = (_unsigned(s, table), source.input(1), _unsigned_zero(s, source, table.dtype))
-            operands[position] = s.same(source, encoded)[0]
+            encoded = (_unsigned(b, table), source.input(1), _unsigned_zero(b, source, table.dtype))
+            operands[position] = b.same(source, encoded)[0]
     require(operands != list(node.inputs))
-    return s.same(node, operands)
+    return b.same(node, operands)
 
 
 @rewrite("quantise signed activations as unsigned, on the same grid", *DQ)
-def unsigned_activations(s: Builder, node: Node) -> Tensor:
-    quantiser, dtype = present(s.site.producer(node.input(0))), operand(node).dtype
+def unsigned_activations(b: Builder, node: Node) -> Tensor:
+    quantiser, dtype = present(b.site.producer(node.input(0))), operand(node).dtype
     require(quantiser.qualified_type in Q and dtype in _UNSIGNED and "output_dtype" not in quantiser.attributes)
-    encoded = (*quantiser.inputs[:2], _unsigned_zero(s, quantiser, dtype))
-    (codes,) = s.same(quantiser, encoded, (_UNSIGNED[dtype], dims(result(node))))
-    return s.same(node, (codes, node.input(1), _unsigned_zero(s, node, dtype)))[0]
+    encoded = (*quantiser.inputs[:2], _unsigned_zero(b, quantiser, dtype))
+    (codes,) = b.same(quantiser, encoded, (_UNSIGNED[dtype], dims(result(node))))
+    return b.same(node, (codes, node.input(1), _unsigned_zero(b, node, dtype)))[0]
 
 
 @rewrite("put an op on raw quantised values, such as a Gather from a table, between DQ and Q", *_MOVERS.split())
-def wrap_in_qdq(s: Builder, node: Node) -> Tensor:
+def wrap_in_qdq(b: Builder, node: Node) -> Tensor:
     x, output = operand(node), result(node)
     require(x.dtype in (*_UNSIGNED, *_UNSIGNED.values()))
-    source = s.site.producer(x)
+    source = b.site.producer(x)
     while source is not None and source.op_type in _MOVERS.split():
-        source = s.site.producer(source.input(0))
-    neighbours = (*s.site.consumers(output), source)
+        source = b.site.producer(source.input(0))
+    neighbours = (*b.site.consumers(output), source)
     known = present(next((other for other in neighbours if other is not None and other.is_qdq), None))
     scale, zero = operand(known, 1), known.input(2)
-    # Any grid gives back the same codes. The model's own lets the runtime cancel this Q against its DQ.
+    # Any parameters give back the same codes. The model's own let the runtime cancel this Q against its DQ.
     if not (scale.constant and size(scale) == 1 and scale.dtype == "float32" and zero is not None and zero.constant):
-        scale, zero = s.constant(1, "float32"), s.constant(0, x.dtype)
-    moved = s.like(node, s.DequantizeLinear(x, scale, zero), *node.inputs[1:])[0]
-    return s.QuantizeLinear(moved, scale, zero)
+        scale, zero = b.constant(1, "float32"), b.constant(0, x.dtype)
+    moved = b.like(node, b.DequantizeLinear(x, scale, zero), *node.inputs[1:])[0]
+    return b.QuantizeLinear(moved, scale, zero)
 
 
 @rewrite("look a quantised element-wise function up in a table", *ELEMENTWISE)
-def tabulate(s: Builder, node: Node) -> Tensor:
-    source, sink = present(s.site.dequantiser(node.input(0))), present(s.site.quantiser(node.output()))
+def tabulate(b: Builder, node: Node) -> Tensor:
+    source, sink = present(b.site.dequantiser(node.input(0))), present(b.site.quantiser(node.output()))
     if operand(source).dtype == "int8":
-        unsigned_activations.build(s, source)
-        source = s.nodes[-1]
+        unsigned_activations.build(b, source)
+        source = b.nodes[-1]
     codes, coded = operand(source), result(sink).dtype
-    require(len(s.site.consumers(node.output())) == 1 and not s.site.graph.is_output(node.output()))
+    require(len(b.site.consumers(node.output())) == 1 and not b.site.graph.is_output(node.output()))
     require(len(dims(codes)) <= COMMON_RANK)
     require(codes.dtype == "uint8" and all(x.constant and size(x) == 1 for x in source.reads()[1:] + sink.reads()[1:]))
-    (step, zero), (out_step, out_zero) = ([value(x) for x in _parameters(s, n, "float32")] for n in (source, sink))
+    (step, zero), (out_step, out_zero) = ([value(x) for x in _parameters(b, n, "float32")] for n in (source, sink))
 
     def entries() -> object:
-        results = evaluate(node.op_type, s.opset, [(np.arange(256, dtype=np.float32) - zero) * step], **node.attributes)
+        results = evaluate(node.op_type, b.opset, [(np.arange(256, dtype=np.float32) - zero) * step], **node.attributes)
         return np.clip(np.nan_to_num(np.rint(results / out_step) + out_zero), *_limits(coded))
 
-    grid = (operand(sink, 1), sink.input(2) or s.constant(0, coded))
-    (table,) = s.same(source, (s.later(coded, (256,), entries), *grid), (result(node).dtype, (256,)))
-    return s.Gather(table, s.cast(codes, "int32"))
+    parameters = (operand(sink, 1), sink.input(2) or b.constant(0, coded))
+    (table,) = b.same(source, (b.later(coded, (256,), entries), *parameters), (result(node).dtype, (256,)))
+    return b.Gather(table, b.cast(codes, "int32"))
 
 
 @rewrite("dequantise the weights ahead of time", *DQ)
-def dequantise_weights(s: Builder, node: Node) -> Tensor:
-    return dequantised(s, node)
+def dequantise_weights(b: Builder, node: Node) -> Tensor:
+    return dequantised(b, node)
 
 
 @rewrite("run a refused quantised op in float, between its DQ and Q")
-def run_in_float(s: Builder, node: Node) -> list[Tensor]:
+def run_in_float(b: Builder, node: Node) -> list[Tensor]:
     require(not node.is_qdq)
     operands = list(node.inputs)
     for position, x in enumerate(node.inputs):
-        source = s.site.dequantiser(x)
+        source = b.site.dequantiser(x)
         if source is not None:
             # The Max changes no value. It keeps the runtime from grouping the op with its DQ again.
-            operands[position] = dequantised(s, source) if result(source).constant else s.Max(x, _LOWEST_FP16)
+            operands[position] = dequantised(b, source) if result(source).constant else b.Max(x, _LOWEST_FP16)
     require(operands != list(node.inputs))
-    return s.same(node, operands)
+    return b.same(node, operands)
 
 
 def _input_quantisers(problem: Problem, graph: Graph) -> list[Node]:
@@ -184,60 +188,63 @@ def _input_quantisers(problem: Problem, graph: Graph) -> list[Node]:
 
 
 @rewrite("quantise on the NPU an input that is also read as float there", *Q, at=_input_quantisers)
-def quantise_inside(s: Builder, node: Node) -> list[Tensor]:
+def quantise_inside(b: Builder, node: Node) -> list[Tensor]:
     require(operand(node).dtype in FLOATS)
     # The Max changes no code. The provider leaves to the CPU only a Q that reads an input directly.
-    return s.same(node, (s.Max(operand(node), _LOWEST_FP16), *node.inputs[1:]))
+    return b.same(node, (b.Max(operand(node), _LOWEST_FP16), *node.inputs[1:]))
 
 
 @rewrite("quantise in a rank that HTP takes", *Q, *DQ)
-def fold_quantiser(s: Builder, node: Node) -> list[Tensor]:
+def fold_quantiser(b: Builder, node: Node) -> list[Tensor]:
     x = operand(node)
     require(size(operand(node, 1)) == 1 and not 0 < len(dims(x)) <= COMMON_RANK)
     view = carrier_shape(dims(x)) if len(dims(x)) > MAX_RANK else around(dims(x) or (1,), -1)[:2]
-    return s.same(node, (s.reshape(x, view), *node.inputs[1:]), (result(node).dtype, view))
+    return b.same(node, (b.reshape(x, view), *node.inputs[1:]), (result(node).dtype, view))
 
 
-def _codes(s: Builder, quantiser: Node) -> Tensor:
+def _codes(b: Builder, quantiser: Node) -> Tensor:
     """What a Q node computes, as floats. fp16 holds only 8-bit codes exactly."""
     x, dtype = operand(quantiser), result(quantiser).dtype
-    require(quantiser.qualified_type in Q and DTYPE_BITS[dtype] <= 8)
-    scale, zero = _parameters(s, quantiser, x.dtype)
-    return s.clip(s.Add(s.Round(s.Div(x, scale)), zero), *_limits(dtype))
+    require(quantiser.qualified_type in Q and dtype in INTEGERS and DTYPE_BITS[dtype] <= 8)
+    scale, zero = _parameters(b, quantiser, x.dtype)
+    return b.clip(b.Add(b.Round(b.Div(x, scale)), zero), *_limits(dtype))
 
 
 @rewrite("write a refused Q or DQ as arithmetic", *Q, *DQ)
-def lower_quantiser(s: Builder, node: Node) -> Tensor:
+def lower_quantiser(b: Builder, node: Node) -> Tensor:
     if node.qualified_type in Q:
-        return s.cast(_codes(s, node), "int32")
-    source, dtype = s.site.producer(node.input(0)), result(node).dtype
-    codes = _codes(s, source) if source is not None and source.is_qdq else operand(node)
-    scale, zero = _parameters(s, node, dtype)
+        return b.cast(_codes(b, node), "int32")
+    source, dtype = b.site.producer(node.input(0)), result(node).dtype
+    codes = _codes(b, source) if source is not None and source.is_qdq else operand(node)
+    scale, zero = _parameters(b, node, dtype)
+    require(operand(node).dtype)
     if DTYPE_BITS[operand(node).dtype] > 8:
-        return s.Mul(s.cast(s.Sub(s.cast(codes, "int32"), s.cast(zero, "int32")), dtype), scale)
-    return s.Mul(s.Sub(s.cast(codes, dtype), zero), scale)
+        return b.Mul(b.cast(b.Sub(b.cast(codes, "int32"), b.cast(zero, "int32")), dtype), scale)
+    return b.Mul(b.Sub(b.cast(codes, dtype), zero), scale)
 
 
 @rewrite("remove the Q and DQ of an activation, which stays float", *DQ, safe=False)
-def strip_qdq(s: Builder, node: Node) -> Tensor:
-    quantiser = present(s.site.producer(node.input(0)))
+def strip_qdq(b: Builder, node: Node) -> Tensor:
+    quantiser = present(b.site.producer(node.input(0)))
     require(quantiser.qualified_type in Q)
     x = operand(quantiser)
-    scale, zero = (value(each) for each in _parameters(s, quantiser, "float32"))
+    scale, zero = (value(each) for each in _parameters(b, quantiser, "float32"))
     require(np.array_equal(value(quantiser.input(1)), value(node.input(1))))
     low, high = ((limit - zero) * scale for limit in _limits(operand(node).dtype))
     # Quantisers drop a Relu or Clip whose bounds the Q already enforces, so the bounds must stay.
     if low.size > 1:
-        return s.Min(s.Max(x, low), high)
-    return s.clip(x, float(low), float(high))
+        return b.Min(b.Max(x, low), high)
+    return b.clip(x, float(low), float(high))
 
 
 @rewrite("unpack MatMulNBits' weights into a float MatMul", "com.microsoft::MatMulNBits")
-def unpack_mat_mul(s: Builder, node: Node) -> Tensor:
+def unpack_mat_mul(b: Builder, node: Node) -> Tensor:
     x, packed, scales, zeros = operand(node), operand(node, 1), operand(node, 2), node.input(3)
-    depth, width, block = (node.attributes[name] for name in ("K", "N", "block_size"))
+    depth, width, block = (present(node.attributes.get(name)) for name in ("K", "N", "block_size"))
     bits, blocks = node.attributes.get("bits", 4), -(-depth // block)
-    require(all(each is None or each.constant for each in node.inputs[1:5]) and 8 % bits == 0)
+    require(all(each is None or each.constant for each in node.inputs[1:5]) and bits in (1, 2, 4, 8))
+    require(min(depth, width, block) > 0 and size(scales) == width * blocks)
+    require(size(packed) * 8 == width * blocks * block * bits)
 
     def unpack(tensor: Tensor) -> Array:
         shifts = np.arange(0, 8, bits, dtype=np.uint8)
@@ -251,5 +258,5 @@ def unpack_mat_mul(s: Builder, node: Node) -> Tensor:
         codes = unpack(packed)[:, :depth].astype(np.float32)
         return np.transpose((codes - offset) * weights(scales).reshape(width, blocks)[:, groups])
 
-    product = s.MatMul(x, s.later(x.dtype, (depth, width), compute))
-    return product if node.input(5) is None else s.Add(product, operand(node, 5))
+    product = b.MatMul(x, b.later(x.dtype, (depth, width), compute))
+    return product if node.input(5) is None else b.Add(product, operand(node, 5))

@@ -4,7 +4,7 @@ import math
 from itertools import groupby
 
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.rewrites.builder import Builder, around, dims, operand, result, size, value
+from qnnlint.rewrites.builder import Builder, around, dims, number, operand, result, size
 from qnnlint.rewrites.carriers import COMMON_RANK, MAX_RANK, carrier_shape
 from qnnlint.rewrites.edit import require
 from qnnlint.rewrites.families.reductions import softmax_view
@@ -20,53 +20,53 @@ def _flat(shape: tuple[int, ...]) -> tuple[int, int]:
 
 
 @rewrite("run an element-wise op in a rank that HTP takes", *_UNARY.split())
-def fold_unary(s: Builder, node: Node) -> list[Tensor]:
+def fold_unary(b: Builder, node: Node) -> list[Tensor]:
     x = operand(node)
     require(not 0 < len(dims(x)) <= COMMON_RANK)
-    return s.like(node, s.reshape(x, _flat(dims(x))), *node.inputs[1:])
+    return b.like(node, b.reshape(x, _flat(dims(x))), *node.inputs[1:])
 
 
 @rewrite("end in a Reshape, so that no 64-bit Transpose is the NPU's last step", "Cast", "Abs", "Identity")
-def end_in_reshape(s: Builder, node: Node) -> list[Tensor]:
-    return s.like(node, s.reshape(operand(node), (size(operand(node)),)))
+def end_in_reshape(b: Builder, node: Node) -> list[Tensor]:
+    return b.like(node, b.reshape(operand(node), (size(operand(node)),)))
 
 
 @rewrite("merge the axes that broadcast alike", *_BROADCASTING.split())
-def fold_broadcast(s: Builder, node: Node) -> list[Tensor]:
+def fold_broadcast(b: Builder, node: Node) -> list[Tensor]:
     shape, operands = dims(result(node)), node.reads()
     require(any(not 0 < len(dims(x)) <= COMMON_RANK for x in operands))
     aligned = [(1,) * (len(shape) - len(dims(x))) + dims(x) for x in operands]
     axes = [axis for axis, length in enumerate(shape) if length != 1]
     runs = [list(run) for _, run in groupby(axes, key=lambda axis: [each[axis] == 1 for each in aligned])] or [[]]
     if len(runs) > COMMON_RANK:
-        return s.like(node, *(s.reshape(s.expand(x, shape), _flat(shape)) for x in operands))
+        return b.like(node, *(b.reshape(b.expand(x, shape), _flat(shape)) for x in operands))
     views = [[math.prod(each[axis] for axis in run) for run in runs] for each in aligned]
-    return s.like(node, *map(s.reshape, operands, views))
+    return b.like(node, *map(b.reshape, operands, views))
 
 
 @rewrite("merge the axes before and after the one that the op works on", "Softmax", "LogSoftmax")
-def fold_softmax(s: Builder, node: Node) -> list[Tensor]:
+def fold_softmax(b: Builder, node: Node) -> list[Tensor]:
     outer, length, inner = view = softmax_view(node)
-    return s.like(node, s.reshape(operand(node), view if inner > 1 else (outer, length)), axis=1)
+    return b.like(node, b.reshape(operand(node), view if inner > 1 else (outer, length)), axis=1)
 
 
 @rewrite("merge the axes before and after the one that is joined or gathered", "Concat", "Gather")
-def fold_around_axis(s: Builder, node: Node) -> Tensor:
+def fold_around_axis(b: Builder, node: Node) -> Tensor:
     axis = node.attributes.get("axis", 0)
     if node.op_type == "Concat":
-        return s.concat([s.reshape(x, around(dims(x), axis)) for x in node.reads()], 1)
+        return b.concat([b.reshape(x, around(dims(x), axis)) for x in node.reads()], 1)
     x, indices = node.reads()
-    return s.Gather(s.reshape(x, around(dims(x), axis)), s.reshape(indices, (size(indices),)), axis=1)
+    return b.Gather(b.reshape(x, around(dims(x), axis)), b.reshape(indices, (size(indices),)), axis=1)
 
 
 @rewrite("merge the axes before and after the one that is summed", "CumSum")
-def fold_cum_sum(s: Builder, node: Node) -> list[Tensor]:
-    x, axis = operand(node), value(node.input(1))
-    return s.like(node, s.reshape(x, around(dims(x), int(axis.item()))), s.constant(1))
+def fold_cum_sum(b: Builder, node: Node) -> list[Tensor]:
+    x, axis = operand(node), number(node.input(1))
+    return b.like(node, b.reshape(x, around(dims(x), int(axis))), b.constant(1))
 
 
 @rewrite("transpose in a rank that HTP takes", "Transpose")
-def fold_transpose(s: Builder, node: Node) -> Tensor:
+def fold_transpose(b: Builder, node: Node) -> Tensor:
     x = operand(node)
     shape = dims(x)
     require(len(shape) > COMMON_RANK)
@@ -81,16 +81,16 @@ def fold_transpose(s: Builder, node: Node) -> Tensor:
         return math.prod(shape[axis] for block in part for axis in block)
 
     if len(blocks) <= min(MAX_RANK, len(shape) - 1):
-        return s.transpose(s.reshape(x, [extent([block]) for block in blocks]), list(map(blocks.index, wanted)))
+        return b.transpose(b.reshape(x, [extent([block]) for block in blocks]), list(map(blocks.index, wanted)))
     for place, block in enumerate(wanted):
         at = blocks.index(block)
         if at > place:
             view = [extent(part) for part in (blocks[:place], blocks[place:at], [block], blocks[at + 1 :])]
-            x = s.transpose(s.reshape(x, view), (0, 2, 1, 3))
+            x = b.transpose(b.reshape(x, view), (0, 2, 1, 3))
             blocks.insert(place, blocks.pop(at))
     return x
 
 
 @rewrite("reshape without passing through a rank above 5", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
-def fold_reshape(s: Builder, node: Node) -> Tensor:
-    return s.reshape(operand(node), carrier_shape(dims(result(node))))
+def fold_reshape(b: Builder, node: Node) -> Tensor:
+    return b.reshape(operand(node), carrier_shape(dims(result(node))))

@@ -6,7 +6,7 @@ import numpy as np
 
 from qnnlint.model.dtypes import FLOATS
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.rewrites.builder import Builder, around, dims, integers, operand, result, size, value
+from qnnlint.rewrites.builder import Builder, around, dims, integers, number, operand, result, size
 from qnnlint.rewrites.edit import present, require
 from qnnlint.rewrites.rewrite import rewrite
 
@@ -31,53 +31,53 @@ def softmax_view(node: Node) -> tuple[int, ...]:
     return (outer, length * inner, 1)
 
 
-def positions(s: Builder, length: int, dtype: str = "int32") -> Tensor:
+def positions(b: Builder, length: int, dtype: str = "int32") -> Tensor:
     """0, 1, 2... along the middle of three axes."""
-    return s.later(dtype, (1, length, 1), lambda: np.arange(length))
+    return b.later(dtype, (1, length, 1), lambda: np.arange(length))
 
 
 @rewrite(
     "write the reduction with ReduceSum",
     *("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean"),
 )
-def lower_reduction(s: Builder, node: Node) -> Tensor:
+def lower_reduction(b: Builder, node: Node) -> Tensor:
     x, axes = operand(node), reduced_axes(node)
     if node.op_type == "ReduceMean":
         require(x.dtype not in FLOATS)  # a float sum may overflow where the mean does not
-        return s.Div(s.reduce("ReduceSum", x, axes), math.prod(dims(x)[axis] for axis in axes))
+        return b.Div(b.reduce("ReduceSum", x, axes), math.prod(dims(x)[axis] for axis in axes))
     if node.op_type == "ReduceL1":
-        return s.reduce("ReduceSum", s.Abs(x), axes)
+        return b.reduce("ReduceSum", b.Abs(x), axes)
     if node.op_type == "ReduceSumSquare":
-        return s.reduce("ReduceSum", s.Mul(x, x), axes)
-    x = x if x.dtype in FLOATS else s.cast(x, "float32")
+        return b.reduce("ReduceSum", b.Mul(x, x), axes)
+    x = x if x.dtype in FLOATS else b.cast(x, "float32")
     if node.op_type == "ReduceL2":
-        return s.Sqrt(s.reduce("ReduceSum", s.Mul(x, x), axes))
+        return b.Sqrt(b.reduce("ReduceSum", b.Mul(x, x), axes))
     if node.op_type == "ReduceLogSum":
-        return s.Log(s.reduce("ReduceSum", x, axes))
-    peak = s.reduce("ReduceMax", x, axes)
-    return s.Add(s.Log(s.reduce("ReduceSum", s.Exp(s.Sub(x, peak)), axes)), peak)
+        return b.Log(b.reduce("ReduceSum", x, axes))
+    peak = b.reduce("ReduceMax", x, axes)
+    return b.Add(b.Log(b.reduce("ReduceSum", b.Exp(b.Sub(x, peak)), axes)), peak)
 
 
 @rewrite("write ReduceProd as a tree of multiplications", "ReduceProd")
-def lower_reduce_prod(s: Builder, node: Node) -> Tensor:
+def lower_reduce_prod(b: Builder, node: Node) -> Tensor:
     x = operand(node)
     shape = list(dims(x))
     for axis in reduced_axes(node):
-        x = s.reshape(x, around(tuple(shape), axis))
+        x = b.reshape(x, around(tuple(shape), axis))
         length, leftovers = shape[axis], []
         while length > 1:
             if length % 2:
-                leftovers.append(s.slice(x, 1, length - 1, length))
+                leftovers.append(b.slice(x, 1, length - 1, length))
             length //= 2
-            x = s.Mul(s.slice(x, 1, 0, length), s.slice(x, 1, length, 2 * length))
+            x = b.Mul(b.slice(x, 1, 0, length), b.slice(x, 1, length, 2 * length))
         for leftover in leftovers:
-            x = s.Mul(x, leftover)
+            x = b.Mul(x, leftover)
         shape[axis] = 1
     return x
 
 
 @rewrite("reduce one axis at a time, in a lower rank", *PLAIN_REDUCTIONS)
-def fold_reduction(s: Builder, node: Node) -> Tensor:
+def fold_reduction(b: Builder, node: Node) -> Tensor:
     x, axes = operand(node), reduced_axes(node)
     require(node.op_type != "ReduceMean" or x.dtype in FLOATS)
     shape = list(dims(x))
@@ -85,7 +85,7 @@ def fold_reduction(s: Builder, node: Node) -> Tensor:
         if axis + 1 in axes:
             shape[axis + 1] *= shape[axis]
         else:
-            x = s.reduce(node.op_type, s.reshape(x, around(tuple(shape), axis)), [1])
+            x = b.reduce(node.op_type, b.reshape(x, around(tuple(shape), axis)), [1])
         shape[axis] = 1
     return x
 
@@ -93,93 +93,95 @@ def fold_reduction(s: Builder, node: Node) -> Tensor:
 @rewrite(
     "reduce the coordinates under a mask, such as to a bounding box, without NonZero", *PLAIN_REDUCTIONS, safe=False
 )
-def reduce_under_mask(s: Builder, node: Node) -> Tensor:
+def reduce_under_mask(b: Builder, node: Node) -> Tensor:
     """Unsafe because an empty mask gives other extremes than the type's own, which HTP could not hold."""
-    source, turned = present(s.site.producer(node.input(0))), False
+    source, turned = present(b.site.producer(node.input(0))), False
     while source.op_type in ("Cast", "Identity", "Transpose") or source.is_qdq:
         require(source.is_qdq or result(source).dtype in ("int32", "int64", *FLOATS))
         turned ^= source.op_type == "Transpose" and source.attributes.get("perm") != (0, 1)
-        source = present(s.site.producer(source.input(0)))
+        source = present(b.site.producer(source.input(0)))
     require(source.op_type == "NonZero")
     x, axes = operand(source), {(axis + turned) % 2 for axis in integers(node, "axes", 1) or (0, 1)}
     require(1 in axes and not node.attributes.get("noop_with_empty_axes"))
-    grid = s.later("int32", (len(dims(x)), size(x)), lambda: np.indices(dims(x)))
-    mask = s.reshape(s.cast(x, "bool"), (1, size(x)))
+    coordinates = b.later("int32", (len(dims(x)), size(x)), lambda: np.indices(dims(x)))
+    mask = b.reshape(b.cast(x, "bool"), (1, size(x)))
     if node.op_type in ("ReduceMax", "ReduceMin"):
-        return s.reduce(node.op_type, s.Where(mask, grid, 0 if node.op_type == "ReduceMax" else size(x)), sorted(axes))
-    total = s.reduce("ReduceSum", s.Where(mask, grid, 0), sorted(axes))
+        return b.reduce(
+            node.op_type, b.Where(mask, coordinates, 0 if node.op_type == "ReduceMax" else size(x)), sorted(axes)
+        )
+    total = b.reduce("ReduceSum", b.Where(mask, coordinates, 0), sorted(axes))
     if node.op_type == "ReduceSum":
         return total
-    count = s.scale(s.reduce("ReduceSum", s.cast(mask, "int32"), [1]), len(dims(x)) if 0 in axes else 1)
-    return s.Div(s.cast(total, result(node).dtype), s.cast(count, result(node).dtype))
+    count = b.scale(b.reduce("ReduceSum", b.cast(mask, "int32"), [1]), len(dims(x)) if 0 in axes else 1)
+    return b.Div(b.cast(total, result(node).dtype), b.cast(count, result(node).dtype))
 
 
 @rewrite("write ArgMax or ArgMin without keepdims and select_last_index", "ArgMax", "ArgMin")
-def plain_arg_max(s: Builder, node: Node) -> Tensor:
+def plain_arg_max(b: Builder, node: Node) -> Tensor:
     x = operand(node)
     axis = node.attributes.get("axis", 0) % len(dims(x))
     if not 1 < len(dims(x)) <= 4:
-        x, axis = s.reshape(x, around(dims(x), axis)), 1
+        x, axis = b.reshape(x, around(dims(x), axis)), 1
     if not node.attributes.get("select_last_index"):
-        return s.op(node.op_type, x, axis=axis, keepdims=0)
+        return b.op(node.op_type, x, axis=axis, keepdims=0)
     last = dims(x)[axis] - 1
-    backwards = s.op(node.op_type, s.take(x, axis, np.arange(last, -1, -1)), axis=axis, keepdims=0)
-    return s.Sub(last, s.cast(backwards, "int32"))
+    backwards = b.op(node.op_type, b.take(x, axis, np.arange(last, -1, -1)), axis=axis, keepdims=0)
+    return b.Sub(last, b.cast(backwards, "int32"))
 
 
 @rewrite("write Hardmax with ArgMax and Equal", "Hardmax")
-def lower_hardmax(s: Builder, node: Node) -> Tensor:
+def lower_hardmax(b: Builder, node: Node) -> Tensor:
     outer, length, inner = view = softmax_view(node)
-    best = s.cast(s.ArgMax(s.reshape(operand(node), view), axis=1, keepdims=0), "int32")
-    return s.Equal(s.reshape(best, (outer, 1, inner)), positions(s, length))
+    best = b.cast(b.ArgMax(b.reshape(operand(node), view), axis=1, keepdims=0), "int32")
+    return b.Equal(b.reshape(best, (outer, 1, inner)), positions(b, length))
 
 
 @rewrite("write LogSoftmax with Exp, ReduceSum and Log", "LogSoftmax")
-def lower_log_softmax(s: Builder, node: Node) -> Tensor:
-    x = s.reshape(operand(node), softmax_view(node))
-    shifted = s.Sub(x, s.reduce("ReduceMax", x, [1]))
-    return shifted if dims(x)[1] == 1 else s.Sub(shifted, s.Log(s.reduce("ReduceSum", s.Exp(shifted), [1])))
+def lower_log_softmax(b: Builder, node: Node) -> Tensor:
+    x = b.reshape(operand(node), softmax_view(node))
+    shifted = b.Sub(x, b.reduce("ReduceMax", x, [1]))
+    return shifted if dims(x)[1] == 1 else b.Sub(shifted, b.Log(b.reduce("ReduceSum", b.Exp(shifted), [1])))
 
 
 @rewrite("write CumSum as a masked sum", "CumSum")
-def lower_cum_sum(s: Builder, node: Node) -> Tensor:
+def lower_cum_sum(b: Builder, node: Node) -> Tensor:
     x = operand(node)
-    outer, length, inner = around(dims(x), int(value(node.input(1)).item()))
+    outer, length, inner = around(dims(x), int(number(node.input(1))))
     require(length <= _LONGEST_SQUARE)
     earlier = np.tri(length, k=-node.attributes.get("exclusive", 0))
-    mask = s.constant(earlier.T if node.attributes.get("reverse") else earlier, x.dtype)
+    mask = b.constant(earlier.T if node.attributes.get("reverse") else earlier, x.dtype)
     if x.dtype in FLOATS:
-        return s.MatMul(mask, s.reshape(x, (outer, length, inner)))
-    terms = s.Mul(s.reshape(x, (outer, 1, length, inner)), s.reshape(mask, (1, length, length, 1)))
-    return s.reduce("ReduceSum", terms, [2])
+        return b.MatMul(mask, b.reshape(x, (outer, length, inner)))
+    terms = b.Mul(b.reshape(x, (outer, 1, length, inner)), b.reshape(mask, (1, length, length, 1)))
+    return b.reduce("ReduceSum", terms, [2])
 
 
 @rewrite("take the largest, sorted, along the last axis", "TopK")
-def plain_top_k(s: Builder, node: Node) -> list[Tensor]:
+def plain_top_k(b: Builder, node: Node) -> list[Tensor]:
     x = operand(node)
     outer, length, inner = around(dims(x), node.attributes.get("axis", -1))
     smallest = not node.attributes.get("largest", 1)
     require(not smallest or not x.dtype.startswith("u"))
-    rows = s.reshape(s.transpose(s.reshape(x, (outer, length, inner)), (0, 2, 1)), (outer * inner, length))
-    rows = s.Sub(0, rows) if smallest else rows
-    values, indices = s.like(node, rows, *node.inputs[1:], axis=None, largest=None, sorted=None)
-    found = [s.Sub(0, values) if smallest else values, s.cast(indices, "int32") if inner > 1 else indices]
-    return [s.transpose(s.reshape(part, (outer, inner, dims(part)[1])), (0, 2, 1)) for part in found]
+    rows = b.reshape(b.transpose(b.reshape(x, (outer, length, inner)), (0, 2, 1)), (outer * inner, length))
+    rows = b.Sub(0, rows) if smallest else rows
+    values, indices = b.like(node, rows, *node.inputs[1:], axis=None, largest=None, sorted=None)
+    found = [b.Sub(0, values) if smallest else values, b.cast(indices, "int32") if inner > 1 else indices]
+    return [b.transpose(b.reshape(part, (outer, inner, dims(part)[1])), (0, 2, 1)) for part in found]
 
 
 @rewrite("take a few of the largest one by one, with ReduceMax and ArgMax", "TopK")
-def lower_top_k(s: Builder, node: Node) -> list[Tensor]:
+def lower_top_k(b: Builder, node: Node) -> list[Tensor]:
     x, axis = operand(node), node.attributes.get("axis", -1)
     rounds, largest = dims(result(node))[axis], node.attributes.get("largest", 1)
     require(x.dtype in FLOATS and 0 < rounds <= _MOST_PICKS)
     outer, length, inner = view = around(dims(x), axis)
-    rest, values, indices = s.reshape(x, view), [], []
+    rest, values, indices = b.reshape(x, view), [], []
     kind, opposite = ("Max", "Min") if largest else ("Min", "Max")
     # What is taken is replaced by a value beyond all others.
-    last = s.reduce(f"Reduce{opposite}", rest, [1])
-    beyond = s.op("Sub" if largest else "Add", last, s.Add(s.Mul(s.Abs(last), 1 / 64), 1))
+    last = b.reduce(f"Reduce{opposite}", rest, [1])
+    beyond = b.op("Sub" if largest else "Add", last, b.Add(b.Mul(b.Abs(last), 1 / 64), 1))
     for _ in range(rounds):
-        values.append(s.reduce(f"Reduce{kind}", rest, [1]))
-        indices.append(s.reshape(s.cast(s.op(f"Arg{kind}", rest, axis=1, keepdims=0), "int32"), (outer, 1, inner)))
-        rest = s.Where(s.Equal(indices[-1], positions(s, length)), beyond, rest)
-    return [s.concat(values, 1), s.concat(indices, 1)]
+        values.append(b.reduce(f"Reduce{kind}", rest, [1]))
+        indices.append(b.reshape(b.cast(b.op(f"Arg{kind}", rest, axis=1, keepdims=0), "int32"), (outer, 1, inner)))
+        rest = b.Where(b.Equal(indices[-1], positions(b, length)), beyond, rest)
+    return [b.concat(values, 1), b.concat(indices, 1)]

@@ -54,17 +54,17 @@ def windows(node: Node, kernel: tuple[int, ...]) -> list[Window]:
     return found
 
 
-def _apply_matrix(s: Builder, x: Tensor, axis: int, matrix: Tensor) -> Tensor:
+def _apply_matrix(b: Builder, x: Tensor, axis: int, matrix: Tensor) -> Tensor:
     """Map one axis through a matrix of `[new length, old length]`."""
     shape = list(dims(x))
     outer, length, inner = around(dims(x), axis)
     shape[axis] = dims(matrix)[0]
     if inner == 1:
-        return s.reshape(s.MatMul(s.reshape(x, (outer, length)), s.transpose(matrix, (1, 0))), shape)
-    return s.reshape(s.MatMul(matrix, s.reshape(x, (outer, length, inner))), shape)
+        return b.reshape(b.MatMul(b.reshape(x, (outer, length)), b.transpose(matrix, (1, 0))), shape)
+    return b.reshape(b.MatMul(matrix, b.reshape(x, (outer, length, inner))), shape)
 
 
-def _pool_axis(s: Builder, x: Tensor, axis: int, window: Window, node: Node) -> Tensor:
+def _pool_axis(b: Builder, x: Tensor, axis: int, window: Window, node: Node) -> Tensor:
     shape = list(dims(x))
     outer, length, inner = around(dims(x), axis)
     shape[axis] = window.stops
@@ -74,34 +74,34 @@ def _pool_axis(s: Builder, x: Tensor, axis: int, window: Window, node: Node) -> 
     require(inside.any(axis=1).all())
     # A tap in the padding repeats one inside its window: that leaves a maximum as it is, and a sum gives it no weight.
     indices = np.where(inside, taps, np.where(inside, taps, 0).max(axis=1, keepdims=True))
-    gathered = s.take(s.reshape(x, (outer, length, inner)), 1, indices)
-    gathered = s.reshape(gathered, (outer, window.stops, window.kernel, inner))
+    gathered = b.take(b.reshape(x, (outer, length, inner)), 1, indices)
+    gathered = b.reshape(gathered, (outer, window.stops, window.kernel, inner))
     if node.op_type == "MaxPool":
-        return s.reshape(s.reduce("ReduceMax", gathered, [2]), shape)
+        return b.reshape(b.reduce("ReduceMax", gathered, [2]), shape)
     counted = taps < length + window.after if node.attributes.get("count_include_pad") else inside
     share = inside / counted.sum(axis=1, keepdims=True) if node.op_type == "AveragePool" else inside
-    return s.reshape(s.reduce("ReduceSum", s.Mul(gathered, share[None, :, :, None]), [2]), shape)
+    return b.reshape(b.reduce("ReduceSum", b.Mul(gathered, share[None, :, :, None]), [2]), shape)
 
 
-def _power(s: Builder, x: Tensor, exponent: float) -> Tensor:
+def _power(b: Builder, x: Tensor, exponent: float) -> Tensor:
     return (
-        x if exponent == 1 else s.Mul(x, x) if exponent == 2 else s.Sqrt(x) if exponent == 0.5 else s.Pow(x, exponent)
+        x if exponent == 1 else b.Mul(x, x) if exponent == 2 else b.Sqrt(x) if exponent == 0.5 else b.Pow(x, exponent)
     )
 
 
 @rewrite("pool one axis at a time, with Gather and a reduction", "MaxPool", "AveragePool", "LpPool")
-def lower_pool(s: Builder, node: Node) -> Tensor:
+def lower_pool(b: Builder, node: Node) -> Tensor:
     x = operand(node)
     exponent = node.attributes.get("p", 2) if node.op_type == "LpPool" else 1
-    x = _power(s, s.Abs(x), exponent) if node.op_type == "LpPool" else x
+    x = _power(b, b.Abs(x), exponent) if node.op_type == "LpPool" else x
     for axis, window in enumerate(windows(node, node.attributes["kernel_shape"]), start=2):
         if window.kernel > 1 or window.stops != window.length or window.before:
-            x = _pool_axis(s, x, axis, window, node)
-    return _power(s, x, 1 / exponent)
+            x = _pool_axis(b, x, axis, window, node)
+    return _power(b, x, 1 / exponent)
 
 
 @rewrite("find MaxPool's indices with ArgMax over each window", "MaxPool")
-def lower_max_pool_indices(s: Builder, node: Node) -> list[Tensor]:
+def lower_max_pool_indices(b: Builder, node: Node) -> list[Tensor]:
     x = operand(node)
     planes, plane = math.prod(dims(x)[:2]), dims(x)[2:]
     slides = windows(node, node.attributes["kernel_shape"])
@@ -116,21 +116,21 @@ def lower_max_pool_indices(s: Builder, node: Node) -> list[Tensor]:
         view = [1] * 2 * len(slides)
         view[axis], view[axis + len(slides)] = along.shape
         coordinates.append(along.clip(first[:, None], last[:, None]).reshape(view))
-    rows = s.take(s.reshape(x, (planes, math.prod(plane))), 1, np.ravel_multi_index(coordinates, plane))
-    rows = s.reshape(rows, (planes, count, taps))
-    best = s.Add(s.cast(s.ArgMax(rows, axis=2, keepdims=0), "int32"), np.arange(count) * taps)
+    rows = b.take(b.reshape(x, (planes, math.prod(plane))), 1, np.ravel_multi_index(coordinates, plane))
+    rows = b.reshape(rows, (planes, count, taps))
+    best = b.Add(b.cast(b.ArgMax(rows, axis=2, keepdims=0), "int32"), np.arange(count) * taps)
     stored = np.ravel_multi_index(coordinates, plane, order="F" if node.attributes.get("storage_order") else "C")
-    within = s.Gather(s.constant(np.ravel(stored), "int32"), best)
-    return [s.reduce("ReduceMax", rows, [2]), s.Add(within, np.arange(planes)[:, None] * math.prod(plane))]
+    within = b.Gather(b.constant(np.ravel(stored), "int32"), best)
+    return [b.reduce("ReduceMax", rows, [2]), b.Add(within, np.arange(planes)[:, None] * math.prod(plane))]
 
 
 @rewrite("write a global pool as a reduction", "GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool")
-def lower_global_pool(s: Builder, node: Node) -> Tensor:
-    x = s.reshape(operand(node), around(dims(node.input(0)), 1))
+def lower_global_pool(b: Builder, node: Node) -> Tensor:
+    x = b.reshape(operand(node), around(dims(node.input(0)), 1))
     if node.op_type != "GlobalLpPool":
-        return s.reduce("ReduceMax" if node.op_type == "GlobalMaxPool" else "ReduceMean", x, [2])
+        return b.reduce("ReduceMax" if node.op_type == "GlobalMaxPool" else "ReduceMean", x, [2])
     exponent = node.attributes.get("p", 2)
-    return _power(s, s.reduce("ReduceSum", _power(s, s.Abs(x), exponent), [2]), 1 / exponent)
+    return _power(b, b.reduce("ReduceSum", _power(b, b.Abs(x), exponent), [2]), 1 / exponent)
 
 
 def _resize_scales(node: Node) -> dict[int, float | None]:
@@ -139,6 +139,7 @@ def _resize_scales(node: Node) -> dict[int, float | None]:
     axes = [axis % rank for axis in integers(node, "axes", len(node.inputs)) or range(rank)]
     given = node.input(2 if node.opset >= 11 else 1)
     if given is not None and size(given):
+        require(dims(given) == (len(axes),))
         return dict(zip(axes, value(given).tolist(), strict=True))
     return dict.fromkeys(axes)
 
@@ -158,7 +159,7 @@ def _resampling(node: Node, length: int, count: int, scale: float | None) -> Arr
 
 
 @rewrite("resize one axis at a time, with Gather or MatMul", "Resize", "Upsample")
-def lower_resize(s: Builder, node: Node) -> Tensor:
+def lower_resize(b: Builder, node: Node) -> Tensor:
     x = operand(node)
     require(node.attributes.get("coordinate_transformation_mode") not in ("tf_crop_and_resize", "tf_half_pixel_for_nn"))
     nearest = node.attributes.get("mode", "nearest") == "nearest"
@@ -172,8 +173,8 @@ def lower_resize(s: Builder, node: Node) -> Tensor:
             continue
         compute = partial(_resampling, node, length, count, scale)
         if nearest:
-            picks = s.later("int32", (count,), compute)
-            x = s.reshape(s.Gather(s.reshape(x, around(dims(x), axis)), picks, axis=1), shape)
+            picks = b.later("int32", (count,), compute)
+            x = b.reshape(b.Gather(b.reshape(x, around(dims(x), axis)), picks, axis=1), shape)
         else:
-            x = _apply_matrix(s, x, axis, s.later(x.dtype, (count, length), compute))
+            x = _apply_matrix(b, x, axis, b.later(x.dtype, (count, length), compute))
     return x

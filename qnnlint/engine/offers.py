@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from qnnlint.finding import Fix
 from qnnlint.rewrites.catalogue import sample_change
-from qnnlint.rewrites.problem import PlacedModel, Problem
+from qnnlint.rewrites.fault import Fault, PlacedModel
 from qnnlint.rules.rule import Context, Diagnostic
 
 
@@ -14,8 +14,8 @@ def placed_model(ctx: Context) -> PlacedModel:
     return PlacedModel(ctx.graph, ctx.target, ctx.placement)
 
 
-def problem_of(rule_id: str, said: Diagnostic) -> Problem:
-    return Problem(rule_id, said.nodes, said.affected, said.rewrites, said.refused, said.fails)
+def fault_of(rule_id: str, said: Diagnostic) -> Fault:
+    return Fault(rule_id, said.nodes, said.affected, said.rewrites, said.refused, said.fails)
 
 
 def offer(rule_id: str, said: Diagnostic, ctx: Context) -> Fix | None:
@@ -23,7 +23,7 @@ def offer(rule_id: str, said: Diagnostic, ctx: Context) -> Fix | None:
     offers = ctx.shared(_no_offers_yet)
     alike = (rule_id, said.key, said.message, *said.rewrites, *(node.op_type for node in said.nodes[:1]))
     if alike not in offers:
-        change = sample_change(problem_of(rule_id, said), ctx.shared(placed_model))
+        change = sample_change(fault_of(rule_id, said), ctx.shared(placed_model))
         offers[alike] = change and Fix("safe" if change.safe else "unsafe", change.description)
     return offers[alike]
 

@@ -95,7 +95,7 @@ class Fixer:
             if not changes:
                 return
             if any(node.caller for change in changes if change.edits for node in self.current.context.graph.nodes):
-                changes = [Change(changes[0].problem, (whole_model.INLINE_FUNCTIONS,))]
+                changes = [Change(changes[0].fault, (whole_model.INLINE_FUNCTIONS,))]
             if self._round(changes):
                 # What failed before may work in the new model, and a second --fix must find nothing more.
                 request, self.rolled_back = Request(unsafe), []
@@ -213,7 +213,7 @@ class Fixer:
         if not on_credit and (worse := score.worse_than(self.current, strictly=self._strictly)):
             raise RejectedError(worse)
         enables_others = on_credit or changes[0].kind == whole_model.INLINE_FUNCTIONS
-        if not enables_others and not score.better_than(self.current, [change.problem for change in changes]):
+        if not enables_others and not score.better_than(self.current, [change.fault for change in changes]):
             raise RejectedError("it does not cure the finding")
         self._check_numbers(changes)
         safe = all(change.safe for change in (*changes, *(each.change for each in self.applied)))

@@ -141,8 +141,8 @@ def _entries(changes: Iterable[tuple[Change, Mapping[str, Any]]]) -> list[dict[s
     for change, extra in changes:
         for kind, nodes in change.parts():
             safety = "safe" if kind.safe else "unsafe"
-            fresh = {"id": kind.id, "rule": change.problem.reporter, "safety": safety, "description": kind.description}
-            entry = entries.setdefault((kind, change.problem.reporter), {**fresh, "nodes": [], **extra})
+            fresh = {"id": kind.id, "rule": change.fault.reporter, "safety": safety, "description": kind.description}
+            entry = entries.setdefault((kind, change.fault.reporter), {**fresh, "nodes": [], **extra})
             entry["nodes"] += [node.name for node in nodes]
     return [{**entry, "nodes": list(dict.fromkeys(entry["nodes"]))} for entry in entries.values()]
 

@@ -1,6 +1,6 @@
 """Which of the possible changes the next round tries."""
 
-from qnnlint.engine.offers import placed_model, problem_of
+from qnnlint.engine.offers import fault_of, placed_model
 from qnnlint.fix.score import Score
 from qnnlint.rewrites import whole_model
 from qnnlint.rewrites.catalogue import changes_for
@@ -20,14 +20,14 @@ ON_CREDIT = (*_TO_QDQ, leave_float16.kind, flatten_if.kind)
 def plan(score: Score, request: Request) -> list[Change]:
     """Changes to the whole model go first and alone, since they move the nodes that edits refer to."""
     model = score.context.shared(placed_model)
-    found = (change for each in score.diagnostics for change in changes_for(problem_of(*each), model, request))
+    found = (change for each in score.diagnostics for change in changes_for(fault_of(*each), model, request))
     changes = list({(change.kinds, *(edit.node for edit in change.edits)): change for change in found}.values())
     whole = [change for change in changes if not change.edits]
     versions = [change for change in whole if change.kind == whole_model.LOWER_VERSIONS]
     turn = min(map(_turn, changes), default=0)
     changes = [change for change in changes if _turn(change) == turn]
     # Mending a failure often ends the doubts about numbers there, as when it lets HTP fuse a norm.
-    return versions or whole or [change for change in changes if change.problem.refused] or changes
+    return versions or whole or [change for change in changes if change.fault.refused] or changes
 
 
 def _turn(change: Change) -> int:

@@ -11,7 +11,7 @@ import onnx
 from qnnlint.config.settings import Settings
 from qnnlint.engine import analyse
 from qnnlint.ort.verdict import IO_OFFLOAD
-from qnnlint.rewrites.problem import Problem
+from qnnlint.rewrites.fault import Fault
 from qnnlint.rules.registry import registry
 from qnnlint.target import Target
 from qnnlint.wording import count
@@ -59,10 +59,10 @@ class Score:
         fixes = [said.fix for _, said in self.diagnostics if said.fails]
         return bool(fixes) and all(fixes)
 
-    def better_than(self, old: Score, problems: Iterable[Problem]) -> bool:
+    def better_than(self, old: Score, faults: Iterable[Fault]) -> bool:
         if self.failures < old.failures or (self.cpu_nodes, self.partitions) < (old.cpu_nodes, old.partitions):
             return True
-        return any(self.causes[each.reporter] < old.causes[each.reporter] for each in problems if not each.refused)
+        return any(self.causes[each.reporter] < old.causes[each.reporter] for each in faults if not each.refused)
 
 
 def checker_complaints(path: Path) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ import onnx
 from qnnlint.model.dtypes import DTYPE_CODES, DTYPE_NAMES, FLOATS, INTEGERS
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.model.limits import MAX_VALUE_ELEMENTS
+from qnnlint.model.values import Computed, listed, scalar
 from qnnlint.rewrites.carriers import COMMON_RANK
 from qnnlint.rewrites.edit import NO_FIT, InapplicableError, present, require
 
@@ -51,11 +52,9 @@ def value(tensor: Tensor | None) -> Array:
     return present(present(tensor).value())
 
 
-def number(tensor: Tensor | None) -> Any:
+def number(tensor: Tensor | None) -> float:
     """The one element of a constant."""
-    elements = value(tensor)
-    require(elements.size == 1)
-    return elements.item()
+    return present(scalar(tensor))
 
 
 def weights(tensor: Tensor) -> Array:
@@ -64,10 +63,9 @@ def weights(tensor: Tensor) -> Array:
 
 
 def integers(node: Node, name: str, position: int) -> list[int] | None:
-    """A list that older opsets give as an attribute and newer ones as an operand."""
-    if name in node.attributes:
-        return [int(item) for item in np.ravel(node.attributes[name])]
-    return None if node.input(position) is None else [int(item) for item in value(node.input(position)).flat]
+    """A list that is an attribute or an operand, by the opset. It may be left out, but not left until run time."""
+    found = listed(node, name, position, computed=True)
+    return found if node.input(position) is None else present(found)
 
 
 def around(shape: Dims, axis: int) -> Dims:
@@ -101,22 +99,15 @@ def evaluate(op_type: str, opset: int, operands: Sequence[Array | None], **attri
     return np.asarray(outputs[0])
 
 
-class Computed:
+class Deferred(Computed):
     """A new constant. A lint only asks whether a fix exists, so the elements wait until they are needed."""
-
-    def __init__(self, compute: Callable[[], Array]) -> None:
-        self._compute = compute
 
     def load(self) -> Array | None:
         try:
             with np.errstate(all="ignore"):
-                return self._compute()
+                return super().load()
         except NO_FIT:
             return None
-
-    def chunks(self) -> Iterator[Array]:
-        if (array := self.load()) is not None:
-            yield array.ravel()
 
 
 class Builder:
@@ -143,7 +134,7 @@ class Builder:
             require(elements.size == math.prod(shape))
             return elements.astype(numpy_type(dtype), copy=False).reshape(shape)
 
-        return Tensor("", dtype, tuple(map(int, shape)), stored=True, source=Computed(load))
+        return Tensor("", dtype, tuple(map(int, shape)), stored=True, source=Deferred(load))
 
     def constant(self, elements: Any, dtype: str = "int64") -> Tensor:
         return self.later(dtype, np.shape(elements), lambda: elements)

@@ -1,4 +1,4 @@
-"""Turns the rewrites that a problem names into changes. A lint offers and `--fix` applies the very same ones.
+"""Turns the rewrites that a fault names into changes. A lint offers and `--fix` applies the very same ones.
 
 A name stands for a rewrite of one node, for a rewrite of the whole model, or for a search that picks rewrites itself.
 """
@@ -12,13 +12,13 @@ from importlib import import_module
 from qnnlint.rewrites import fallbacks, families
 from qnnlint.rewrites.dequantise import dequantise_model
 from qnnlint.rewrites.edit import Change, Edit, Request, change_of
+from qnnlint.rewrites.fault import Fault, PlacedModel
 from qnnlint.rewrites.legalise import legalise_with
-from qnnlint.rewrites.problem import PlacedModel, Problem
 from qnnlint.rewrites.rewrite import Rewrite, first_edit, nodes_to_replace
 from qnnlint.rewrites.site import Site
 from qnnlint.rewrites.whole_model import MODEL_REWRITES, ModelRewrite
 
-Search = Callable[[Problem, PlacedModel, Request], Iterator[Change]]
+Search = Callable[[Fault, PlacedModel, Request], Iterator[Change]]
 
 NODE_REWRITES = {
     item.kind.id: item
@@ -40,32 +40,32 @@ BY_ID: dict[str, Rewrite | ModelRewrite | Search] = {
 }
 
 
-def changes_for(problem: Problem, model: PlacedModel, request: Request) -> Iterator[Change]:
-    """What would mend a problem: a rewrite of the whole model, else those of its nodes, else the first search named."""
-    named = [BY_ID[each] if isinstance(each, str) else each for each in problem.rewrites]
-    whole = next((each.kind for each in named if isinstance(each, ModelRewrite) and each.helps(problem, model)), None)
+def changes_for(fault: Fault, model: PlacedModel, request: Request) -> Iterator[Change]:
+    """What would mend a fault: a rewrite of the whole model, else those of its nodes, else the first search named."""
+    if unknown := [each for each in fault.rewrites if isinstance(each, str) and each not in BY_ID]:
+        raise LookupError(f"no rewrite is called '{unknown[0]}'")
+    named = [BY_ID[each] if isinstance(each, str) else each for each in fault.rewrites]
+    whole = next((each.kind for each in named if isinstance(each, ModelRewrite) and each.helps(fault, model)), None)
     rewrites = [each for each in named if isinstance(each, Rewrite)]
     search = next((each for each in named if not isinstance(each, Rewrite | ModelRewrite)), None)
     if whole is not None:
-        yield from [] if (whole.id, "") in request.barred else [Change(problem, (whole,))]
+        yield from [] if (whole.id, "") in request.barred else [Change(fault, (whole,))]
     elif search is None:
-        yield from _replace_nodes(problem, rewrites, model, request)
+        yield from _replace_nodes(fault, rewrites, model, request)
     else:
         # A search looks where the rewrites would have.
-        problem = problem._replace(nodes=nodes_to_replace(rewrites, problem, model.graph))
-        yield from fallbacks.avoid_refusal(problem, rewrites, model, request) or search(problem, model, request)
+        fault = fault._replace(nodes=nodes_to_replace(rewrites, fault, model.graph))
+        yield from fallbacks.avoid_refusal(fault, rewrites, model, request) or search(fault, model, request)
 
 
-def _replace_nodes(
-    problem: Problem, rewrites: Sequence[Rewrite], model: PlacedModel, request: Request
-) -> Iterator[Change]:
+def _replace_nodes(fault: Fault, rewrites: Sequence[Rewrite], model: PlacedModel, request: Request) -> Iterator[Change]:
     site = Site(model.graph)
-    for node in nodes_to_replace(rewrites, problem, model.graph):
+    for node in nodes_to_replace(rewrites, fault, model.graph):
         edit = first_edit(rewrites, node, site, request) if site.holds(node) else None
         if edit is not None and not _is_taken(edit, site, model):
             edit = legalise_with(rewrites, node, site, model.target, request)
         if edit is not None:
-            yield change_of(problem, [edit])
+            yield change_of(fault, [edit])
 
 
 def _is_taken(edit: Edit, site: Site, model: PlacedModel) -> bool:
@@ -73,7 +73,7 @@ def _is_taken(edit: Edit, site: Site, model: PlacedModel) -> bool:
     return edit.node not in model.placement.qnn_nodes or not site.refused(edit.replacement, model.target)
 
 
-def sample_change(problem: Problem, model: PlacedModel) -> Change | None:
+def sample_change(fault: Fault, model: PlacedModel) -> Change | None:
     """Enough of a change to say that there is one, and a safe one if possible."""
     requests = (Request(unsafe=unsafe, sample=True) for unsafe in (False, True))
-    return next((change for request in requests for change in changes_for(problem, model, request)), None)
+    return next((change for request in requests for change in changes_for(fault, model, request)), None)

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from qnnlint.model.graph import Node
 from qnnlint.rewrites.edit import SAMPLE, Change, Request, change_of
 from qnnlint.rewrites.families import quantised
-from qnnlint.rewrites.problem import PlacedModel, Problem
+from qnnlint.rewrites.fault import Fault, PlacedModel
 from qnnlint.rewrites.rewrite import first_edit
 from qnnlint.rewrites.site import Site
 
 
-def dequantise_model(problem: Problem, model: PlacedModel, request: Request) -> Iterator[Change]:
+def dequantise_model(fault: Fault, model: PlacedModel, request: Request) -> Iterator[Change]:
     """Take out all of the quantisation, the weights' too, which would only be undone on every run."""
     site = Site(model.graph)
     converters = [node for node in model.graph.nodes if node.is_qdq and site.holds(node)]
@@ -23,7 +23,7 @@ def dequantise_model(problem: Problem, model: PlacedModel, request: Request) -> 
     # A Q needs no edit of its own when it goes with the DQ nodes that read it.
     edits = [edit for edit in edits if edit.node.op_type != "QuantizeLinear" or not _only_dequantised(edit.node, site)]
     if edits and request.unsafe:
-        yield change_of(problem, edits)
+        yield change_of(fault, edits)
 
 
 def _only_dequantised(quantiser: Node, site: Site) -> bool:

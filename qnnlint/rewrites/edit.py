@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.rewrites.problem import Problem
+from qnnlint.rewrites.fault import Fault
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class Edit(NamedTuple):
 class Change(NamedTuple):
     """What is applied, or rolled back, as a whole."""
 
-    problem: Problem
+    fault: Fault
     kinds: tuple[FixKind, ...]  # the principal one first
     edits: tuple[Edit, ...] = ()  # none for a kind that works on the whole model
     interface: tuple[tuple[Tensor, Tensor], ...] = ()  # inputs and outputs, each with its new type and shape
@@ -73,8 +73,8 @@ class Request(NamedTuple):
         return (self.unsafe or kind.safe) and (kind.id, node.name) not in self.barred
 
 
-def change_of(problem: Problem, edits: Sequence[Edit]) -> Change:
-    return Change(problem, tuple(dict.fromkeys(kind for edit in edits for kind in edit.kinds)), tuple(edits))
+def change_of(fault: Fault, edits: Sequence[Edit]) -> Change:
+    return Change(fault, tuple(dict.fromkeys(kind for edit in edits for kind in edit.kinds)), tuple(edits))
 
 
 class InapplicableError(Exception):

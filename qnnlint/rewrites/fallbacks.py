@@ -9,9 +9,9 @@ from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.rewrites.carriers import CARRIER_TYPES, carrier_shape, foreign_regions, is_foreign
 from qnnlint.rewrites.edit import SAMPLE, Change, Edit, FixKind, Request, change_of
 from qnnlint.rewrites.families import constants, integer_ops, quantised, reductions
+from qnnlint.rewrites.fault import Fault, PlacedModel
 from qnnlint.rewrites.half_precision import change_precision
 from qnnlint.rewrites.legalise import legalise
-from qnnlint.rewrites.problem import PlacedModel, Problem
 from qnnlint.rewrites.rewrite import Rewrite, first_edit
 from qnnlint.rewrites.site import Site
 
@@ -19,50 +19,50 @@ NARROW_INTERFACE = FixKind(
     "narrow-interface", "give inputs and outputs a type and rank that HTP takes, and compute in those", safe=False
 )
 _NEAR = 12  # nodes after the cause of a dynamic shape among which it may end
-_Plan = Callable[[Problem, Node, PlacedModel, Request], Change | None]
+_Plan = Callable[[Fault, Node, PlacedModel, Request], Change | None]
 
 
-def avoid_refusal(problem: Problem, rewrites: Sequence[Rewrite], model: PlacedModel, request: Request) -> list[Change]:
+def avoid_refusal(fault: Fault, rewrites: Sequence[Rewrite], model: PlacedModel, request: Request) -> list[Change]:
     """Apply rewrites without a trial, which would show nothing of a failure that comes from a node's neighbours."""
     site = Site(model.graph)
-    edits = (first_edit(rewrites, node, site, request) for node in _culprits(problem, model, request) if rewrites)
-    return [change_of(problem, [edit]) for edit in edits if edit]
+    edits = (first_edit(rewrites, node, site, request) for node in _culprits(fault, model, request) if rewrites)
+    return [change_of(fault, [edit]) for edit in edits if edit]
 
 
-def legalise_nodes(problem: Problem, model: PlacedModel, request: Request) -> Iterator[Change]:
+def legalise_nodes(fault: Fault, model: PlacedModel, request: Request) -> Iterator[Change]:
     """Replace refused nodes by whatever the target takes."""
-    return _mend(problem, model, request, _replacement)
+    return _mend(fault, model, request, _replacement)
 
 
-def legalise_control_flow(problem: Problem, model: PlacedModel, request: Request) -> Iterator[Change]:
+def legalise_control_flow(fault: Fault, model: PlacedModel, request: Request) -> Iterator[Change]:
     """Replace the If, Loop and Scan nodes that keep the others off the target."""
     owners = model.shared(_owners)
-    nodes = [node for node in problem.nodes if node.subgraphs or node in owners]
-    return legalise_nodes(problem._replace(nodes=nodes), model, request)
+    nodes = [node for node in fault.nodes if node.subgraphs or node in owners]
+    return legalise_nodes(fault._replace(nodes=nodes), model, request)
 
 
-def mend_by_precision(problem: Problem, model: PlacedModel, request: Request) -> Iterator[Change]:
+def mend_by_precision(fault: Fault, model: PlacedModel, request: Request) -> Iterator[Change]:
     """Move the whole model to the other float type, where no replacement of single nodes would help."""
-    return _mend(problem, model, request, lambda *_: None)
+    return _mend(fault, model, request, lambda *_: None)
 
 
-def _mend(problem: Problem, model: PlacedModel, request: Request, plan: _Plan) -> Iterator[Change]:
+def _mend(fault: Fault, model: PlacedModel, request: Request, plan: _Plan) -> Iterator[Change]:
     planned = model.shared(_no_plans_yet).setdefault(request, {})
-    for node in _culprits(problem, model, request):
+    for node in _culprits(fault, model, request):
         if plain := _without_integers(node, model, request):
-            yield change_of(problem, [plain])
+            yield change_of(fault, [plain])
             continue
         first = model.shared(_regions).get(node, [node])[0]
         if first not in planned:
-            planned[first] = plan(problem, node, model, request)
-        if (change := planned[first] or change_precision(problem, node, model, request)) is not None:
+            planned[first] = plan(fault, node, model, request)
+        if (change := planned[first] or change_precision(fault, node, model, request)) is not None:
             yield change
 
 
-def _replacement(problem: Problem, node: Node, model: PlacedModel, request: Request) -> Change | None:
+def _replacement(fault: Fault, node: Node, model: PlacedModel, request: Request) -> Change | None:
     if region := model.shared(_regions).get(node):
-        return _move_region(problem, region, model, request)
-    return change_precision(problem, node, model, request) or _mend_node(problem, node, model, request)
+        return _move_region(fault, region, model, request)
+    return change_precision(fault, node, model, request) or _mend_node(fault, node, model, request)
 
 
 def _without_integers(node: Node, model: PlacedModel, request: Request) -> Edit | None:
@@ -74,21 +74,21 @@ def _without_integers(node: Node, model: PlacedModel, request: Request) -> Edit 
     return rewrite.edit(node, site) if site.holds(node) and request.allows(rewrite.kind, node) else None
 
 
-def make_shapes_static(problem: Problem, model: PlacedModel, request: Request) -> Iterator[Change]:
+def make_shapes_static(fault: Fault, model: PlacedModel, request: Request) -> Iterator[Change]:
     """Where a shape stops being static, declare it, unroll the Loop, or reduce without the NonZero."""
     site, rewrite = Site(model.graph), constants.declare_shape
-    starts = [node for node in problem.nodes if site.holds(node) and request.allows(rewrite.kind, node)]
+    starts = [node for node in fault.nodes if site.holds(node) and request.allows(rewrite.kind, node)]
     if edits := [edit for node in starts if (edit := rewrite.edit(node, site))]:
         # The Reshapes around it often have the same trouble, and the runtime may have merged them with it.
-        others = (node for node in problem.affected if node.op_type == "Reshape" and site.holds(node))
+        others = (node for node in fault.affected if node.op_type == "Reshape" and site.holds(node))
         later = () if request.sample else (rewrite.edit(node, site) for node in others if node not in starts)
-        yield change_of(problem, [*edits, *filter(None, later)])
-    near = [*problem.nodes, *problem.affected[:_NEAR]]
+        yield change_of(fault, [*edits, *filter(None, later)])
+    near = [*fault.nodes, *fault.affected[:_NEAR]]
     for node in near:
         if node.subgraphs or node.op_type in ("Compress", *reductions.PLAIN_REDUCTIONS):
             edit = _legalise(node, model, request)
             yield from filter(
-                None, [change_of(problem, [edit]) if edit else change_precision(problem, node, model, request)]
+                None, [change_of(fault, [edit]) if edit else change_precision(fault, node, model, request)]
             )
 
 
@@ -106,10 +106,10 @@ def _refused(model: PlacedModel) -> set[Node]:
     return nodes.union(*(failure.nodes for failure in placement.failures))
 
 
-def _culprits(problem: Problem, model: PlacedModel, request: Request) -> list[Node]:
+def _culprits(fault: Fault, model: PlacedModel, request: Request) -> list[Node]:
     """The nodes to replace. Q and DQ nodes that were refused along with an op are left to a later round."""
     owners = model.shared(_owners)
-    nodes = list(dict.fromkeys(owners.get(node, node) for node in problem.nodes))
+    nodes = list(dict.fromkeys(owners.get(node, node) for node in fault.nodes))
     return ([node for node in nodes if not node.is_qdq] or nodes)[: SAMPLE if request.sample else None]
 
 
@@ -132,13 +132,13 @@ def _merged_away(model: PlacedModel) -> dict[Hashable, list[Node]]:
     return found
 
 
-def _mend_node(problem: Problem, node: Node, model: PlacedModel, request: Request) -> Change | None:
+def _mend_node(fault: Fault, node: Node, model: PlacedModel, request: Request) -> Change | None:
     edits = _unsigned_surroundings(node, Site(model.graph), request) or [_legalise(node, model, request)]
     if edits[0] is None:
         return None
     twins = () if request.sample else model.shared(_merged_away).get(_likeness(node), ())
     edits += [_legalise(twin, model, request) for twin in twins if twin is not node]
-    return change_of(problem, [edit for edit in edits if edit is not None])
+    return change_of(fault, [edit for edit in edits if edit is not None])
 
 
 def _legalise(node: Node, model: PlacedModel, request: Request) -> Edit | None:
@@ -156,7 +156,7 @@ def _unsigned_surroundings(node: Node, site: Site, request: Request) -> list[Edi
     return edits if all(edits) else []
 
 
-def _move_region(problem: Problem, region: Sequence[Node], model: PlacedModel, request: Request) -> Change | None:
+def _move_region(fault: Fault, region: Sequence[Node], model: PlacedModel, request: Request) -> Change | None:
     """Replace every node of a region. Casts and Reshapes stay on the CPU where it ends, so it must gain more."""
     graph, refused = model.graph, model.shared(_refused)
     tried = region[:SAMPLE] if request.sample else region
@@ -168,10 +168,10 @@ def _move_region(problem: Problem, region: Sequence[Node], model: PlacedModel, r
     edges = [x for x in dict.fromkeys(graph.inputs + graph.outputs) if x in foreign]
     interface = [(x, carrier) for x in edges if (carrier := _carrier(x, graph)).describe() != x.describe()]
     left = sum(any(other not in moved for other in _neighbours(x, graph) if not other.is_qdq) for x in foreign)
-    change = change_of(problem, sorted(edits, key=lambda edit: edit.node.op_type in ("Cast", "Reshape")))
+    change = change_of(fault, sorted(edits, key=lambda edit: edit.node.op_type in ("Cast", "Reshape")))
     if interface and request.unsafe and (NARROW_INTERFACE.id, "") not in request.barred:
         return change._replace(kinds=(NARROW_INTERFACE, *change.kinds), interface=tuple(interface))
-    return change if problem.fails or left + len(interface) < len(moved & refused) else None
+    return change if fault.fails or left + len(interface) < len(moved & refused) else None
 
 
 def _neighbours(tensor: Tensor, graph: Graph) -> list[Node]:

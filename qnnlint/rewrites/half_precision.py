@@ -7,12 +7,12 @@ from qnnlint.qnn.profile import WITHOUT_FP16_SOC
 from qnnlint.rewrites.edit import Change, Edit, Request, change_of
 from qnnlint.rewrites.families.control_flow import flatten_if, unroll_loop
 from qnnlint.rewrites.families.types import leave_float16, narrow_float32
+from qnnlint.rewrites.fault import Fault, PlacedModel
 from qnnlint.rewrites.legalise import lacks_float, legalise_with
-from qnnlint.rewrites.problem import PlacedModel, Problem
 from qnnlint.rewrites.site import Site
 
 
-def change_precision(problem: Problem, refused: Node, model: PlacedModel, request: Request) -> Change | None:
+def change_precision(fault: Fault, refused: Node, model: PlacedModel, request: Request) -> Change | None:
     """None unless that helps the refused node."""
     target, site = model.target, Site(model.graph)
     widens = lacks_float(target) and _has_float16(refused)
@@ -21,20 +21,20 @@ def change_precision(problem: Problem, refused: Node, model: PlacedModel, reques
         return None
     for rewrite in (flatten_if, unroll_loop):  # a later round converts the nodes that this brings out
         if request.allows(rewrite.kind, refused) and (flat := rewrite.edit(refused, site)):
-            return None if request.sample else change_of(problem, [flat])
-    return _to_float32(problem, refused, model, request) if widens else _to_float16(problem, refused, model, request)
+            return None if request.sample else change_of(fault, [flat])
+    return _to_float32(fault, refused, model, request) if widens else _to_float16(fault, refused, model, request)
 
 
-def _to_float16(problem: Problem, refused: Node, model: PlacedModel, request: Request) -> Change | None:
+def _to_float16(fault: Fault, refused: Node, model: PlacedModel, request: Request) -> Change | None:
     """SM8350 is the one chip that computes float32 as it is.
 
     Those kernels fail to finalise in more combinations than can be predicted, and so does a mix of both types.
     """
     own = legalise_with((narrow_float32,), refused, Site(model.graph), model.target, request)
-    return own and Change(problem, (narrow_float32.kind,), (own,) if request.sample else model.shared(_narrowed))
+    return own and Change(fault, (narrow_float32.kind,), (own,) if request.sample else model.shared(_narrowed))
 
 
-def _to_float32(problem: Problem, refused: Node, model: PlacedModel, request: Request) -> Change | None:
+def _to_float32(fault: Fault, refused: Node, model: PlacedModel, request: Request) -> Change | None:
     """A chip without float quantises only float32, and has no Cast from float16."""
     own = leave_float16.edit(refused, Site(model.graph))
     if own is None or (leave_float16.kind.id, "") in request.barred or not request.allows(leave_float16.kind, refused):
@@ -43,7 +43,7 @@ def _to_float32(problem: Problem, refused: Node, model: PlacedModel, request: Re
     if any(x.static_shape is None for x in ends):
         return None
     interface = tuple((x, Tensor(x.name, "float32", x.shape)) for x in ends)
-    return Change(problem, (leave_float16.kind,), (own,) if request.sample else model.shared(_widened), interface)
+    return Change(fault, (leave_float16.kind,), (own,) if request.sample else model.shared(_widened), interface)
 
 
 def _running(model: PlacedModel) -> list[Node]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.ops.quantisation import INTEGER_LIMITS, Encoding
-from qnnlint.rewrites.builder import Computed, numpy_type
+from qnnlint.rewrites.builder import Deferred, numpy_type
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
@@ -45,7 +45,7 @@ class PendingEncoding:
         self.zero = pending(dtype, (), lambda: self.encoding.zero_point, self.encoding.zero_point, self)
 
 
-class Pending(Computed):
+class Pending(Deferred):
     """A constant that holds a stand-in until a fix is applied, so that a lint reads no weights to plan one."""
 
     def __init__(self, compute: Callable[[], Array], stand_in: Array, planned: PendingEncoding | None) -> None:

@@ -10,12 +10,12 @@ import numpy as np
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.rewrites.builder import Builder
 from qnnlint.rewrites.edit import NO_FIT, Edit, FixKind, Request
+from qnnlint.rewrites.fault import Fault
 from qnnlint.rewrites.preconditions import is_rewritable
-from qnnlint.rewrites.problem import Problem
 from qnnlint.rewrites.site import Site
 
 Build = Callable[[Builder, Node], Tensor | Sequence[Tensor | None]]
-Locate = Callable[[Problem, Graph], Sequence[Node]]
+Locate = Callable[[Fault, Graph], Sequence[Node]]
 
 
 class Rewrite(NamedTuple):
@@ -24,7 +24,7 @@ class Rewrite(NamedTuple):
     kind: FixKind
     op_types: tuple[str, ...]  # qualified by domain; empty for any op
     build: Build
-    at: Locate | None = None  # finds the nodes to replace, if they are not those that a problem names
+    at: Locate | None = None  # finds the nodes to replace, if they are not those that a fault names
 
     def edit(self, node: Node, site: Site) -> Edit | None:
         """None if the rewrite does not fit."""
@@ -51,8 +51,8 @@ def rewrite(
     return lambda build: Rewrite(FixKind(build.__name__.replace("_", "-"), description, safe), op_types, build, at)
 
 
-def nodes_to_replace(rewrites: Sequence[Rewrite], problem: Problem, graph: Graph) -> Sequence[Node]:
-    return next((each.at(problem, graph) for each in rewrites if each.at), problem.nodes)
+def nodes_to_replace(rewrites: Sequence[Rewrite], fault: Fault, graph: Graph) -> Sequence[Node]:
+    return next((each.at(fault, graph) for each in rewrites if each.at), fault.nodes)
 
 
 def first_edit(rewrites: Sequence[Rewrite], node: Node, site: Site, request: Request) -> Edit | None:

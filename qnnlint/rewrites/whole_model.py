@@ -6,7 +6,7 @@ from typing import NamedTuple
 from qnnlint.model.graph import Node
 from qnnlint.ort.kernels import table, version
 from qnnlint.rewrites.edit import FixKind
-from qnnlint.rewrites.problem import PlacedModel, Problem
+from qnnlint.rewrites.fault import Fault, PlacedModel
 
 FIX_DIMENSIONS = FixKind("fix-dimensions", "fix the dimensions given with --dim, and fold the shape arithmetic")
 DROP_INITIALIZER_INPUTS = FixKind("drop-initializer-inputs", "drop the initializers from the inputs")
@@ -17,21 +17,21 @@ INLINE_FUNCTIONS = FixKind("inline-functions", "inline the model's local functio
 
 class ModelRewrite(NamedTuple):
     kind: FixKind
-    helps: Callable[[Problem, PlacedModel], bool] = lambda problem, model: True
+    helps: Callable[[Fault, PlacedModel], bool] = lambda fault, model: True
 
 
-def _has_sizes(problem: Problem, model: PlacedModel) -> bool:
+def _has_sizes(fault: Fault, model: PlacedModel) -> bool:
     declared = (dim for shape in model.graph.info.declared_shapes.values() for dim in shape or ())
     return any(dim in model.target.dims for dim in declared)
 
 
-def _has_older_ops(problem: Problem, model: PlacedModel) -> bool:
+def _has_older_ops(fault: Fault, model: PlacedModel) -> bool:
     newest = table()["opsets"]
     return all(version(node, min(node.opset, newest.get(node.domain, node.opset))) for node in model.graph.walk())
 
 
-def _is_unused(problem: Problem, model: PlacedModel) -> bool:
-    return not model.shared(_unused).isdisjoint(problem.nodes)
+def _is_unused(fault: Fault, model: PlacedModel) -> bool:
+    return not model.shared(_unused).isdisjoint(fault.nodes)
 
 
 def _unused(model: PlacedModel) -> set[Node]:

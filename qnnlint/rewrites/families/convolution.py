@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.ops.window import WindowAxis
 from qnnlint.rewrites.builder import Builder, dims, operand, result, size, weights
 from qnnlint.rewrites.edit import require
 from qnnlint.rewrites.families.indexing import spaced
-from qnnlint.rewrites.families.windows import Window, windows
+from qnnlint.rewrites.families.windows import taps_of, window_of
 from qnnlint.rewrites.rewrite import rewrite
 
 _MOST_PATCH_ELEMENTS = 1 << 20
@@ -33,43 +34,40 @@ def undilate_kernel(b: Builder, node: Node) -> list[Tensor]:
 @rewrite("write ConvTranspose as a Conv over spaced-out input", "ConvTranspose")
 def lower_conv_transpose(b: Builder, node: Node) -> Tensor:
     x, kernel = operand(node), operand(node, 1)
-    (inward, outward, *widths), groups = dims(kernel), node.attributes.get("group", 1)
-    rank, mode = len(widths), node.attributes.get("auto_pad", "NOTSET")
-    strides, dilations = (node.attributes.get(name) or (1,) * rank for name in ("strides", "dilations"))
-    pads, extra = (node.attributes.get(name) or (0,) * rank for name in ("pads", "output_padding"))
-    for axis, stride in enumerate(strides):
-        length, count = dims(x)[axis + 2], dims(result(node))[axis + 2]
-        reach, before = (widths[axis] - 1) * dilations[axis], pads[axis]
-        if mode.startswith("SAME") or "output_shape" in node.attributes:
-            total = max(0, (length - 1) * stride + extra[axis] + reach + 1 - count)
-            before = total // 2 if mode == "SAME_UPPER" else total - total // 2
-        places = np.arange(count + reach) + before - reach
+    window = window_of(node)
+    (inward, outward, *widths), groups = dims(kernel), window.group
+    for axis, each in enumerate(window.axes):
+        reach, before, stride = each.extent - 1, each.before, each.stride
+        if "output_shape" in node.attributes and not window.same:
+            before = (max(0, (each.size - 1) * stride + each.output_padding + each.extent - each.outputs) + 1) // 2
+        places = np.arange(each.outputs + reach) + before - reach
         x = spaced(b, x, axis + 2, np.where(places % stride == 0, places // stride, -1))
     taps = math.prod(widths)
     flipped = b.take(b.reshape(kernel, (groups, inward // groups, outward, taps)), 3, np.arange(taps)[::-1])
     flipped = b.reshape(b.transpose(flipped, (0, 2, 1, 3)), (groups * outward, inward // groups, *widths))
-    return b.Conv(x, flipped, *node.reads()[2:], dilations=list(dilations), group=groups)
+    return b.Conv(x, flipped, *node.reads()[2:], dilations=list(window.dilations), group=groups)
 
 
-def _patches(b: Builder, x: Tensor, slides: list[Window]) -> Tensor:
+def _patches(b: Builder, x: Tensor, slides: tuple[WindowAxis, ...]) -> Tensor:
     """Every window's elements, as `[batch, channels, taps * positions]`."""
     plane = dims(x)[2:]
     sources, inside = np.zeros((), np.int64), np.ones((), bool)
     for axis, window in enumerate(slides):
         view = [1] * 2 * len(slides)
-        view[axis], view[axis + len(slides)] = window.kernel, window.stops
-        taps = window.taps().T.reshape(view)
-        sources, inside = sources * window.length + taps, inside & (taps >= 0) & (taps < window.length)
+        view[axis], view[axis + len(slides)] = window.kernel, window.outputs
+        taps = taps_of(window).T.reshape(view)
+        sources, inside = sources * window.size + taps, inside & (taps >= 0) & (taps < window.size)
     return spaced(b, b.reshape(x, (*dims(x)[:2], math.prod(plane))), 2, np.where(inside, sources, -1))
 
 
 @rewrite("write Conv as a MatMul over gathered patches", "Conv")
 def lower_conv(b: Builder, node: Node) -> Tensor:
     x, kernel = operand(node), operand(node, 1)
-    groups, (batch, channels, *plane) = node.attributes.get("group", 1), dims(result(node))
+    window = window_of(node)
+    groups, (batch, channels, *plane) = window.group, dims(result(node))
     depth, count = size(kernel) // channels, math.prod(plane)
     require(batch * groups * depth * count <= _MOST_PATCH_ELEMENTS)
-    patches = b.reshape(_patches(b, x, windows(node, dims(kernel)[2:])), (batch, groups, depth, count))
+    patches = b.reshape(_patches(b, x, window.axes), (batch, groups, depth, count))
     y = b.reshape(
         b.MatMul(b.reshape(kernel, (1, groups, channels // groups, depth)), patches), (batch, channels, count)
     )
@@ -79,14 +77,14 @@ def lower_conv(b: Builder, node: Node) -> Tensor:
 @rewrite("pad the input ahead of the Conv", "Conv")
 def pad_outside(b: Builder, node: Node) -> list[Tensor]:
     x = operand(node)
-    for axis, window in enumerate(windows(node, dims(node.input(1))[2:]), start=2):
-        x = spaced(b, x, axis, np.arange(-window.before, window.length + window.after))
+    for axis, window in enumerate(window_of(node).axes, start=2):
+        x = spaced(b, x, axis, np.arange(-window.before, window.size + window.after))
     return b.like(node, x, *node.inputs[1:], pads=None, auto_pad=None)
 
 
 @rewrite("pad one more column and slice it off, which HTP computes rightly", "Conv")
 def pad_unevenly(b: Builder, node: Node) -> Tensor:
-    slides = windows(node, dims(node.input(1))[2:])
-    pads = [window.before for window in slides] + [window.after for window in slides]
+    window = window_of(node)
+    slides, pads = window.axes, list(window.pads)
     pads[-1] += 1
-    return b.slice(b.like(node, *node.inputs, pads=pads, auto_pad=None)[0], len(slides) + 1, 0, slides[-1].stops)
+    return b.slice(b.like(node, *node.inputs, pads=pads, auto_pad=None)[0], len(slides) + 1, 0, slides[-1].outputs)

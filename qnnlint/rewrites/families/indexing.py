@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.model.values import axis_of
 from qnnlint.rewrites.builder import Builder, around, dims, integers, operand, result, size, value
 from qnnlint.rewrites.edit import require
 from qnnlint.rewrites.families.reductions import positions
@@ -72,7 +73,8 @@ def lower_gather_nd(b: Builder, node: Node) -> Tensor:
 def _flat_elements(b: Builder, node: Node) -> Tensor:
     """The indices of a GatherElements or ScatterElements as positions in the flattened data."""
     shape, indices = dims(node.input(0)), operand(node, 1)
-    axis = node.attributes.get("axis", 0) % len(shape)
+    require(shape)
+    axis = axis_of(node, 0)
     require(size(indices) <= _MOST_PICKS)
     require(all(n <= shape[other] for other, n in enumerate(dims(indices, len(shape))) if other != axis))
 
@@ -227,7 +229,7 @@ def lower_reverse_sequence(b: Builder, node: Node) -> Tensor:
 def lower_compress(b: Builder, node: Node) -> Tensor:
     x, picks = operand(node), np.flatnonzero(value(node.input(1)))
     if "axis" in node.attributes:
-        return b.take(x, node.attributes["axis"] % len(dims(x)), picks)
+        return b.take(x, axis_of(node, 0), picks)
     return b.take(b.reshape(x, (size(x),)), 0, picks)
 
 

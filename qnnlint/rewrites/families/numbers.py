@@ -15,7 +15,7 @@ from qnnlint.rewrites.builder import Builder, dims, number, operand, result, siz
 from qnnlint.rewrites.edit import present, require
 from qnnlint.rewrites.families.norms import shrink
 from qnnlint.rewrites.families.reductions import reduced_axes
-from qnnlint.rewrites.problem import Problem
+from qnnlint.rewrites.fault import Fault
 from qnnlint.rewrites.rewrite import rewrite
 
 if TYPE_CHECKING:
@@ -36,9 +36,9 @@ def _split(node: Node) -> tuple[Tensor, Tensor | None]:
     return running, next(iter(others), None)
 
 
-def _root(problem: Problem, graph: Graph) -> list[Node]:
-    """The problem is found at a norm's square, and its root is the last node that suffers."""
-    return [*problem.nodes, *problem.affected][-1:]
+def _root(fault: Fault, graph: Graph) -> list[Node]:
+    """The fault is found at a norm's square, and its root is the last node that suffers."""
+    return [*fault.nodes, *fault.affected][-1:]
 
 
 @rewrite("scale the norm's input down by its peak, so that no square overflows", "Sqrt", "Pow", "ReduceL2", at=_root)

@@ -8,37 +8,25 @@ import numpy as np
 
 from qnnlint.model.dtypes import DTYPE_BITS, FLOATS, INTEGERS
 from qnnlint.model.graph import Graph, Node, Tensor
-from qnnlint.ops.quantisation import INTEGER_LIMITS
+from qnnlint.ops.quantisation import DQ, INTEGER_LIMITS, Q, Quantisation, is_q
 from qnnlint.ops.traits import MOVES
 from qnnlint.rewrites.builder import Builder, around, dims, evaluate, operand, result, size, value, weights
 from qnnlint.rewrites.carriers import COMMON_RANK, MAX_RANK, carrier_shape
 from qnnlint.rewrites.edit import present, require
+from qnnlint.rewrites.fault import Fault
 from qnnlint.rewrites.preconditions import is_well_formed
-from qnnlint.rewrites.problem import Problem
 from qnnlint.rewrites.rewrite import rewrite
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
 
-Q = ("QuantizeLinear", "com.microsoft::QuantizeLinear")
-DQ = ("DequantizeLinear", "com.microsoft::DequantizeLinear")
+_QUANTISERS = (Q, f"com.microsoft::{Q}")
+_DEQUANTISERS = (DQ, f"com.microsoft::{DQ}")
 _UNSIGNED = {"int8": "uint8", "int16": "uint16"}
 _LOWEST_FP16 = -65504
 ELEMENTWISE = (
-    "Acos",
-    "Acosh",
-    "Asin",
-    "Asinh",
-    "Atanh",
-    "Celu",
-    "Cosh",
-    "Erf",
-    "Mish",
-    "Shrink",
-    "Sinh",
-    "Softsign",
-    "Tan",
-)
+    "Acos", "Acosh", "Asin", "Asinh", "Atanh", "Celu", "Cosh", "Erf", "Mish", "Shrink", "Sinh", "Softsign", "Tan",
+)  # fmt: skip
 _MOVERS = "Gather GatherElements GatherND Slice Reshape Transpose Squeeze Unsqueeze Flatten Expand Tile MaxPool"
 
 
@@ -53,8 +41,9 @@ def _spread(node: Node, parameter: Array) -> Array:
     shape, parameter = dims(node.input(0)), parameter.astype(np.float32)
     if parameter.size == 1:
         return parameter.reshape(())
-    axis = node.attributes.get("axis", 1) % len(shape)
-    if block := node.attributes.get("block_size"):
+    stated = present(Quantisation.of(node))
+    axis = stated.axis % len(shape)
+    if block := stated.block_size:
         require(block > 0 and parameter.shape == (*shape[:axis], -(-shape[axis] // block), *shape[axis + 1 :]))
         return np.asarray(np.take(parameter, np.arange(shape[axis]) // block, axis))
     require(parameter.size == shape[axis])
@@ -63,14 +52,14 @@ def _spread(node: Node, parameter: Array) -> Array:
 
 def _parameters(b: Builder, node: Node, dtype: str) -> list[Tensor]:
     """The scale and zero point as floats that broadcast over the data."""
-    found = []
-    for x in (operand(node, 1), node.input(2) or b.constant(0, dtype)):
+    found, stated = [], present(Quantisation.of(node))
+    for x in (stated.scale, stated.zero_point or b.constant(0, dtype)):
         if x.constant:
             found.append(b.constant(_spread(node, value(x)), dtype))
         else:
-            require(not node.attributes.get("block_size"))
+            require(not stated.block_size)
             rank = len(dims(node.input(0)))
-            trailing = rank - node.attributes.get("axis", 1) % rank - 1 if size(x) > 1 else 0
+            trailing = rank - stated.axis % rank - 1 if size(x) > 1 else 0
             found.append(b.reshape(b.cast(x, dtype), (size(x),) + (1,) * trailing))
     return found
 
@@ -110,10 +99,10 @@ def unsigned_weights(b: Builder, node: Node) -> list[Tensor]:
     return b.same(node, operands)
 
 
-@rewrite("quantise signed activations as unsigned, on the same grid", *DQ)
+@rewrite("quantise signed activations as unsigned, on the same grid", *_DEQUANTISERS)
 def unsigned_activations(b: Builder, node: Node) -> Tensor:
     quantiser, dtype = present(b.site.producer(node.input(0))), operand(node).dtype
-    require(quantiser.qualified_type in Q and dtype in _UNSIGNED and "output_dtype" not in quantiser.attributes)
+    require(is_q(quantiser) and dtype in _UNSIGNED and "output_dtype" not in quantiser.attributes)
     encoded = (*quantiser.inputs[:2], _unsigned_zero(b, quantiser, dtype))
     (codes,) = b.same(quantiser, encoded, (_UNSIGNED[dtype], dims(result(node))))
     return b.same(node, (codes, node.input(1), _unsigned_zero(b, node, dtype)))[0]
@@ -157,7 +146,7 @@ def tabulate(b: Builder, node: Node) -> Tensor:
     return b.Gather(table, b.cast(codes, "int32"))
 
 
-@rewrite("dequantise the weights ahead of time", *DQ)
+@rewrite("dequantise the weights ahead of time", *_DEQUANTISERS)
 def dequantise_weights(b: Builder, node: Node) -> Tensor:
     return dequantised(b, node)
 
@@ -175,10 +164,10 @@ def run_in_float(b: Builder, node: Node) -> list[Tensor]:
     return b.same(node, operands)
 
 
-def _input_quantisers(problem: Problem, graph: Graph) -> list[Node]:
+def _input_quantisers(fault: Fault, graph: Graph) -> list[Node]:
     """Those of the inputs that the nodes read, even behind ops that only move them: the runtime brings them forward."""
     found = []
-    for source in dict.fromkeys(x for node in problem.nodes for x in node.reads() if graph.is_input(x)):
+    for source in dict.fromkeys(x for node in fault.nodes for x in node.reads() if graph.is_input(x)):
         readers = list(graph.consumers(source))
         for reader in readers:
             if reader.op_type in MOVES:
@@ -187,14 +176,14 @@ def _input_quantisers(problem: Problem, graph: Graph) -> list[Node]:
     return found
 
 
-@rewrite("quantise on the NPU an input that is also read as float there", *Q, at=_input_quantisers)
+@rewrite("quantise on the NPU an input that is also read as float there", *_QUANTISERS, at=_input_quantisers)
 def quantise_inside(b: Builder, node: Node) -> list[Tensor]:
     require(operand(node).dtype in FLOATS)
     # The Max changes no code. The provider leaves to the CPU only a Q that reads an input directly.
     return b.same(node, (b.Max(operand(node), _LOWEST_FP16), *node.inputs[1:]))
 
 
-@rewrite("quantise in a rank that HTP takes", *Q, *DQ)
+@rewrite("quantise in a rank that HTP takes", *_QUANTISERS, *_DEQUANTISERS)
 def fold_quantiser(b: Builder, node: Node) -> list[Tensor]:
     x = operand(node)
     require(size(operand(node, 1)) == 1 and not 0 < len(dims(x)) <= COMMON_RANK)
@@ -205,14 +194,14 @@ def fold_quantiser(b: Builder, node: Node) -> list[Tensor]:
 def _codes(b: Builder, quantiser: Node) -> Tensor:
     """What a Q node computes, as floats. fp16 holds only 8-bit codes exactly."""
     x, dtype = operand(quantiser), result(quantiser).dtype
-    require(quantiser.qualified_type in Q and dtype in INTEGERS and DTYPE_BITS[dtype] <= 8)
+    require(is_q(quantiser) and dtype in INTEGERS and DTYPE_BITS[dtype] <= 8)
     scale, zero = _parameters(b, quantiser, x.dtype)
     return b.clip(b.Add(b.Round(b.Div(x, scale)), zero), *_limits(dtype))
 
 
-@rewrite("write a refused Q or DQ as arithmetic", *Q, *DQ)
+@rewrite("write a refused Q or DQ as arithmetic", *_QUANTISERS, *_DEQUANTISERS)
 def lower_quantiser(b: Builder, node: Node) -> Tensor:
-    if node.qualified_type in Q:
+    if node.op_type == Q:
         return b.cast(_codes(b, node), "int32")
     source, dtype = b.site.producer(node.input(0)), result(node).dtype
     codes = _codes(b, source) if source is not None and source.is_qdq else operand(node)
@@ -223,10 +212,10 @@ def lower_quantiser(b: Builder, node: Node) -> Tensor:
     return b.Mul(b.Sub(b.cast(codes, dtype), zero), scale)
 
 
-@rewrite("remove the Q and DQ of an activation, which stays float", *DQ, safe=False)
+@rewrite("remove the Q and DQ of an activation, which stays float", *_DEQUANTISERS, safe=False)
 def strip_qdq(b: Builder, node: Node) -> Tensor:
     quantiser = present(b.site.producer(node.input(0)))
-    require(quantiser.qualified_type in Q)
+    require(is_q(quantiser))
     x = operand(quantiser)
     scale, zero = (value(each) for each in _parameters(b, quantiser, "float32"))
     require(np.array_equal(value(quantiser.input(1)), value(node.input(1))))

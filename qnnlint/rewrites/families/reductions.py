@@ -6,6 +6,7 @@ import numpy as np
 
 from qnnlint.model.dtypes import FLOATS
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.model.values import axis_of
 from qnnlint.rewrites.builder import Builder, around, dims, integers, number, operand, result, size
 from qnnlint.rewrites.edit import present, require
 from qnnlint.rewrites.rewrite import rewrite
@@ -119,7 +120,7 @@ def reduce_under_mask(b: Builder, node: Node) -> Tensor:
 @rewrite("write ArgMax or ArgMin without keepdims and select_last_index", "ArgMax", "ArgMin")
 def plain_arg_max(b: Builder, node: Node) -> Tensor:
     x = operand(node)
-    axis = node.attributes.get("axis", 0) % len(dims(x))
+    axis = axis_of(node, 0)
     if not 1 < len(dims(x)) <= 4:
         x, axis = b.reshape(x, around(dims(x), axis)), 1
     if not node.attributes.get("select_last_index"):

@@ -4,54 +4,40 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from qnnlint.model.dtypes import FLOATS
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.rewrites.builder import Builder, around, dims, evaluate, integers, operand, result, size, value
+from qnnlint.model.values import ints_attribute
+from qnnlint.ops.resampling import RESAMPLING_OPS, TRANSFORM, Resampling
+from qnnlint.ops.window import Window, WindowAxis
+from qnnlint.rewrites.builder import Builder, around, dims, evaluate, operand, result, size
 from qnnlint.rewrites.edit import require
 from qnnlint.rewrites.rewrite import rewrite
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
 
-_OF_ALL_AXES = ("axes", "keep_aspect_ratio_policy")
+_OF_ALL_AXES = ("axes", "keep_aspect_ratio_policy", "scales")
 _MOST_TAPS = 1 << 19
 _LONGEST_AXIS = 4096  # the longest that is resized through a dense matrix
 
 
-class Window(NamedTuple):
-    """How a kernel slides along one spatial axis."""
-
-    length: int
-    stops: int  # places at which the kernel is applied
-    kernel: int
-    stride: int
-    dilation: int
-    before: int
-    after: int
-
-    def taps(self) -> Array:
-        """The positions read, as `[count, kernel]`; those in the padding lie outside the axis."""
-        return np.arange(self.stops)[:, None] * self.stride + np.arange(self.kernel) * self.dilation - self.before
+def window_of(node: Node) -> Window:
+    """The window of a convolution or a pool, whose shapes must be static."""
+    require(len(dims(node.input(0))) == len(dims(node.output())) > 2)
+    require("Conv" not in node.op_type or dims(node.input(1), len(dims(node.input(0)))))
+    window = Window.of(node)
+    require(min(*window.kernel, *window.dilations) > 0)
+    return window
 
 
-def windows(node: Node, kernel: tuple[int, ...]) -> list[Window]:
-    """The windows of a Conv or a pool, with `auto_pad` resolved."""
-    rank, mode = len(kernel), node.attributes.get("auto_pad", "NOTSET")
-    strides, dilations = (node.attributes.get(name) or (1,) * rank for name in ("strides", "dilations"))
-    pads = node.attributes.get("pads") or (0,) * 2 * rank
-    found = []
-    for axis, (length, count) in enumerate(zip(dims(node.input(0))[2:], dims(node.output())[2:], strict=True)):
-        before, after = pads[axis], pads[axis + rank]
-        if mode.startswith("SAME"):
-            total = max(0, (count - 1) * strides[axis] + (kernel[axis] - 1) * dilations[axis] + 1 - length)
-            before = total // 2 if mode == "SAME_UPPER" else total - total // 2
-            after = total - before
-        found.append(Window(length, count, kernel[axis], strides[axis], dilations[axis], before, after))
-    return found
+def taps_of(window: WindowAxis) -> Array:
+    """The positions read, as `[outputs, kernel]`; those in the padding lie outside the axis."""
+    starts = np.arange(window.outputs)[:, None] * window.stride - window.before
+    return starts + np.arange(window.kernel) * window.dilation
 
 
 def _apply_matrix(b: Builder, x: Tensor, axis: int, matrix: Tensor) -> Tensor:
@@ -64,21 +50,21 @@ def _apply_matrix(b: Builder, x: Tensor, axis: int, matrix: Tensor) -> Tensor:
     return b.reshape(b.MatMul(matrix, b.reshape(x, (outer, length, inner))), shape)
 
 
-def _pool_axis(b: Builder, x: Tensor, axis: int, window: Window, node: Node) -> Tensor:
+def _pool_axis(b: Builder, x: Tensor, axis: int, window: WindowAxis, node: Node) -> Tensor:
     shape = list(dims(x))
     outer, length, inner = around(dims(x), axis)
-    shape[axis] = window.stops
-    require(window.stops * window.kernel <= _MOST_TAPS)
-    taps = window.taps()
+    shape[axis] = window.outputs
+    require(window.outputs * window.kernel <= _MOST_TAPS)
+    taps = taps_of(window)
     inside = (taps >= 0) & (taps < length)
     require(inside.any(axis=1).all())
     # A tap in the padding repeats one inside its window: that leaves a maximum as it is, and a sum gives it no weight.
     indices = np.where(inside, taps, np.where(inside, taps, 0).max(axis=1, keepdims=True))
     gathered = b.take(b.reshape(x, (outer, length, inner)), 1, indices)
-    gathered = b.reshape(gathered, (outer, window.stops, window.kernel, inner))
+    gathered = b.reshape(gathered, (outer, window.outputs, window.kernel, inner))
     if node.op_type == "MaxPool":
         return b.reshape(b.reduce("ReduceMax", gathered, [2]), shape)
-    counted = taps < length + window.after if node.attributes.get("count_include_pad") else inside
+    counted = taps < length + window.after if Window.of(node).counts_padding else inside
     share = inside / counted.sum(axis=1, keepdims=True) if node.op_type == "AveragePool" else inside
     return b.reshape(b.reduce("ReduceSum", b.Mul(gathered, share[None, :, :, None]), [2]), shape)
 
@@ -94,8 +80,8 @@ def lower_pool(b: Builder, node: Node) -> Tensor:
     x = operand(node)
     exponent = node.attributes.get("p", 2) if node.op_type == "LpPool" else 1
     x = _power(b, b.Abs(x), exponent) if node.op_type == "LpPool" else x
-    for axis, window in enumerate(windows(node, node.attributes["kernel_shape"]), start=2):
-        if window.kernel > 1 or window.stops != window.length or window.before:
+    for axis, window in enumerate(window_of(node).axes, start=2):
+        if window.kernel > 1 or window.outputs != window.size or window.before:
             x = _pool_axis(b, x, axis, window, node)
     return _power(b, x, 1 / exponent)
 
@@ -104,15 +90,15 @@ def lower_pool(b: Builder, node: Node) -> Tensor:
 def lower_max_pool_indices(b: Builder, node: Node) -> list[Tensor]:
     x = operand(node)
     planes, plane = math.prod(dims(x)[:2]), dims(x)[2:]
-    slides = windows(node, node.attributes["kernel_shape"])
+    slides = window_of(node).axes
     count, taps = math.prod(dims(node.output())[2:]), math.prod(window.kernel for window in slides)
     require(node.output(1) is not None and count * taps <= _MOST_TAPS)
     coordinates = []
     for axis, window in enumerate(slides):
-        along = window.taps()
-        inside = (along >= 0) & (along < window.length)
+        along = taps_of(window)
+        inside = (along >= 0) & (along < window.size)
         # A tap in the padding repeats its nearest neighbour, so the first maximum is still the same element.
-        first, last = np.where(inside, along, window.length).min(axis=1), np.where(inside, along, 0).max(axis=1)
+        first, last = np.where(inside, along, window.size).min(axis=1), np.where(inside, along, 0).max(axis=1)
         view = [1] * 2 * len(slides)
         view[axis], view[axis + len(slides)] = along.shape
         coordinates.append(along.clip(first[:, None], last[:, None]).reshape(view))
@@ -133,45 +119,44 @@ def lower_global_pool(b: Builder, node: Node) -> Tensor:
     return _power(b, b.reduce("ReduceSum", _power(b, b.Abs(x), exponent), [2]), 1 / exponent)
 
 
-def _resize_scales(node: Node) -> dict[int, float | None]:
+def _resize_scales(resize: Resampling) -> dict[int, float | None]:
     """For each axis that a Resize names, its scale, or None if `sizes` decides."""
-    rank = len(dims(node.input(0)))
-    axes = [axis % rank for axis in integers(node, "axes", len(node.inputs)) or range(rank)]
-    given = node.input(2 if node.opset >= 11 else 1)
-    if given is not None and size(given):
-        require(dims(given) == (len(axes),))
-        return dict(zip(axes, value(given).tolist(), strict=True))
-    return dict.fromkeys(axes)
+    rank = len(dims(resize.node.input(0)))
+    axes = [axis % rank for axis in ints_attribute(resize.node, "axes") or range(rank)]
+    if resize.scales_operand is None or not size(resize.scales_operand):
+        return dict.fromkeys(axes)
+    scales = resize.stated_scales()
+    require(len(scales) == rank)
+    return {axis: scales[axis] for axis in axes}
 
 
-def _resampling(node: Node, length: int, count: int, scale: float | None) -> Array:
+def _resampling(resize: Resampling, length: int, count: int, scale: float | None) -> Array:
     """What the node does along one axis: the position of each result if it picks, else a `[count, length]` matrix."""
-    mode = node.attributes.get("mode", "nearest").replace("bilinear", "linear")
-    attributes = {"mode": mode, "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    if node.opset >= 11:
-        attributes = {key: item for key, item in node.attributes.items() if key not in _OF_ALL_AXES}
+    mode = resize.mode.replace("bilinear", "linear")
+    attributes = {key: item for key, item in resize.node.attributes.items() if key not in _OF_ALL_AXES}
+    attributes |= {"mode": mode, TRANSFORM: resize.transform, "nearest_mode": resize.rounding}
     extent: list[Array | None] = [None, np.array([count])] if scale is None else [np.array([scale], np.float32)]
 
-    def resize(line: Array) -> Array:
+    def along(line: Array) -> Array:
         return evaluate("Resize", 19, [line, None, *extent], **attributes)
 
-    return resize(np.arange(length, dtype=float)) if mode == "nearest" else np.stack([*map(resize, np.eye(length))], 1)
+    return along(np.arange(length, dtype=float)) if mode == "nearest" else np.stack([*map(along, np.eye(length))], 1)
 
 
-@rewrite("resize one axis at a time, with Gather or MatMul", "Resize", "Upsample")
+@rewrite("resize one axis at a time, with Gather or MatMul", *RESAMPLING_OPS)
 def lower_resize(b: Builder, node: Node) -> Tensor:
-    x = operand(node)
-    require(node.attributes.get("coordinate_transformation_mode") not in ("tf_crop_and_resize", "tf_half_pixel_for_nn"))
-    nearest = node.attributes.get("mode", "nearest") == "nearest"
+    x, resize = operand(node), Resampling.of(node)
+    require(resize.transform not in ("tf_crop_and_resize", "tf_half_pixel_for_nn"))
+    nearest = resize.mode == "nearest"
     require(nearest or x.dtype in FLOATS)
-    for axis, scale in _resize_scales(node).items():
+    for axis, scale in _resize_scales(resize).items():
         shape = list(dims(x))
         length, count = shape[axis], dims(result(node))[axis]
         shape[axis] = count
         require(max(length, count) <= _LONGEST_AXIS)
         if length == count and scale in (None, 1):
             continue
-        compute = partial(_resampling, node, length, count, scale)
+        compute = partial(_resampling, resize, length, count, scale)
         if nearest:
             picks = b.later("int32", (count,), compute)
             x = b.reshape(b.Gather(b.reshape(x, around(dims(x), axis)), picks, axis=1), shape)

@@ -25,13 +25,13 @@ class PlacedModel:
     _shared: dict[Any, Any] = field(default_factory=dict)
 
     def shared(self, analysis: Callable[[PlacedModel], T]) -> T:
-        """Run an analysis once, however many problems need it."""
+        """Run an analysis once, however many faults need it."""
         if analysis not in self._shared:
             self._shared[analysis] = analysis(self)
         return self._shared[analysis]  # type: ignore[no-any-return]
 
 
-class Problem(NamedTuple):
+class Fault(NamedTuple):
     """Something to mend, with the rewrites that may do it."""
 
     reporter: str  # only passed on, for the account of what was mended

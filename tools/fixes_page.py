@@ -20,7 +20,7 @@ def _row(kind: FixKind, where: str) -> str:
 
 
 def _ops(op_types: tuple[str, ...]) -> str:
-    return listing(dict.fromkeys(op_type.rpartition("::")[2] for op_type in op_types), most=6) or "any op"
+    return listing(sorted({op_type.rpartition("::")[2] for op_type in op_types}), most=6) or "any op"
 
 
 def fixes_page() -> str:
@@ -29,6 +29,11 @@ def fixes_page() -> str:
     of_nodes = {**NODE_REWRITES, FINELY[0].kind.id: FINELY[0]}
     rows += [_row(each.kind, _ops(each.op_types)) for _, each in sorted(of_nodes.items())]
     searches = [f"| `{name}` | {search.__doc__} |\n" for name, search in SEARCHES.items()]
-    tables = ["| Fix | Of | What it does |\n|---|---|---|\n", *rows, "\n| Search | What it does |\n|---|---|\n", *searches]
+    tables = [
+        "| Fix | Of | What it does |\n|---|---|---|\n",
+        *rows,
+        "\n| Search | What it does |\n|---|---|\n",
+        *searches,
+    ]
     before, _, rest = _PAGE.read_text(encoding="utf-8").partition(_START)
     return "".join([before, _START, "\n", *tables, "\n", rest[rest.index(_END) :]])

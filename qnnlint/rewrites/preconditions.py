@@ -38,7 +38,7 @@ def is_well_formed(node: Node) -> bool:
         schema.min_input <= len(node.inputs) <= schema.max_input
         and all(node.input(position) for position, formal in enumerate(schema.inputs) if formal.option == single)
         and all(
-            given[name] == int(formal.type) if name in given else not formal.required
+            given[name] == formal.type.value if name in given else not formal.required  # type: ignore[attr-defined]
             for name, formal in schema.attributes.items()
         )
     )

@@ -6,12 +6,15 @@ import random
 import onnx
 import pytest
 
-from qnnlint import InapplicableError, QnnlintError, rewrite
+from qnnlint.errors import QnnlintError
 from qnnlint.model.load import load_graph
 from qnnlint.rewrites.catalogue import BY_ID, NODE_REWRITES
+from qnnlint.rewrites.edit import InapplicableError
+from qnnlint.rewrites.rewrite import rewrite
 from qnnlint.rewrites.site import Site
 from tests.fix.cases import CASES
 from tests.helpers import ROOT, parse
+from tools.fixes_page import fixes_page
 from tools.fuzz import bend
 
 
@@ -71,5 +74,13 @@ def test_no_rewrite_raises_on_a_malformed_node():
         except QnnlintError:
             continue
         site = Site(graph)
-        edits += sum(bool(each.edit(n, site)) for n in filter(site.holds, graph.nodes) for each in NODE_REWRITES.values())
+        edits += sum(
+            bool(each.edit(n, site)) for n in filter(site.holds, graph.nodes) for each in NODE_REWRITES.values()
+        )
     assert edits > len(CASES)
+
+
+def test_the_manuals_table_has_not_drifted():
+    page = (ROOT / "docs" / "fixes.md").read_text(encoding="utf-8")
+    assert page == fixes_page(), "run: python -m tools.generate_docs"
+    assert [case.fix for case in CASES if f"`{case.fix}`" not in page] == []

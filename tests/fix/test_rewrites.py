@@ -1,6 +1,5 @@
 """Every fix, on the real simulator. Cases that can share a model do, since starting the simulator is what costs."""
 
-import ast
 from functools import cache
 
 import numpy as np
@@ -11,12 +10,11 @@ from qnnlint.config.settings import Settings
 from qnnlint.fix import fix_file
 from qnnlint.fix.verify import fitted
 from qnnlint.model.load import load_graph
-from qnnlint.rewrites import catalogue
 from qnnlint.runtime_check.inputs import generate_inputs
 from qnnlint.runtime_check.numbers import compare
 from qnnlint.target import make_target
 from tests.fix.cases import CASES
-from tests.helpers import ROOT, lint_text, save
+from tests.helpers import lint_text, save
 from tools import oracle
 from tools.fix_rate import run_forked
 
@@ -92,18 +90,6 @@ def test_the_fixed_model_runs_wholly_and_rightly_on_htp(mended, number):
             assert found.relative_error < 0.02
         else:
             np.testing.assert_allclose(got.reshape(want.shape), want, atol=CASES[number].fix == "lower-qlinear")
-
-
-def named_ids():
-    """Every string in a `rewrites=` argument in the package."""
-    for path in (ROOT / "qnnlint").rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.keyword) and node.arg == "rewrites":
-                yield from (each.value for each in getattr(node.value, "elts", ()) if isinstance(each, ast.Constant))
-
-
-def test_every_rewrite_that_is_named_exists():
-    assert {"gain-last", "legalise"} <= set(named_ids()) <= catalogue.BY_ID.keys()
 
 
 @pytest.mark.parametrize(

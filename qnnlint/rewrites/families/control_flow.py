@@ -14,6 +14,7 @@ _MOST_NODES = 2000
 
 def _inline(b: Builder, body: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
     """A copy of a subgraph's nodes, and what stands for its outputs."""
+    require(len(body.inputs) == len(arguments))
     known: dict[Tensor | None, Tensor] = dict(zip(body.inputs, arguments, strict=True))
 
     def outer(x: Tensor) -> Tensor:
@@ -45,6 +46,7 @@ def flatten_if(b: Builder, node: Node) -> list[Tensor]:
     if condition.constant:
         return _inline(b, branches[0 if number(condition) else 1], ())
     require(not any(_may_raise(inner) for branch in branches for inner in branch.nodes))
+    require(len(branches[0].outputs) == len(branches[1].outputs))
     pairs = zip(*(_inline(b, branch, ()) for branch in branches), strict=True)
     return [b.Where(b.reshape(condition, (1,)), *pair) for pair in pairs]
 
@@ -54,6 +56,7 @@ def unroll_loop(b: Builder, node: Node) -> list[Tensor]:
     turns, body = int(number(node.input(0))), node.attributes["body"]
     require(0 < turns <= _MOST_NODES)
     going, state = node.input(1) or b.constant(True, "bool"), [operand(node, at) for at in range(2, len(node.inputs))]
+    require(len(body.outputs) > len(state))
     scans = []
     for turn in range(turns):
         require(node.input(1) is None or value(going).all())

@@ -19,6 +19,7 @@ _MOST_PATCH_ELEMENTS = 1 << 20
 def undilate_kernel(b: Builder, node: Node) -> list[Tensor]:
     kernel, dilations = operand(node, 1), node.attributes.get("dilations", ())
     require(kernel.constant and any(dilation > 1 for dilation in dilations))
+    require(len(dilations) == len(dims(kernel)[2:]) and min(dilations) > 0)
     spans = [(width - 1) * dilation + 1 for width, dilation in zip(dims(kernel)[2:], dilations, strict=True)]
     shape = (*dims(kernel)[:2], *spans)
 

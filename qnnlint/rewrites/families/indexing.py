@@ -146,6 +146,7 @@ def lower_pad(b: Builder, node: Node) -> Tensor:
     require(mode in ("constant", "edge", "reflect", "wrap") and len(pads) == 2 * len(axes))
     fill = node.input(2) or b.constant(node.attributes.get("value", 0), x.dtype)
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
+        require(-len(shape) <= axis < len(shape))
         if not before and not after:
             continue
         outer, length, inner = view = around(tuple(shape), axis)
@@ -155,6 +156,7 @@ def lower_pad(b: Builder, node: Node) -> Tensor:
             sides = [[b.expand(b.reshape(fill, (1, 1, 1)), (outer, n, inner))] if n else [] for n in (before, after)]
             x = b.concat([*sides[0], x, *sides[1]], 1)
         else:
+            require(dims(x)[1])
             x = b.take(x, 1, np.pad(np.arange(dims(x)[1]), (before, after), mode))
         shape[axis] = dims(x)[1]
     return x
@@ -166,6 +168,8 @@ def lower_slice(b: Builder, node: Node) -> Tensor:
     shape = list(dims(x))
     starts, ends = integers(node, "starts", 1) or [], integers(node, "ends", 2) or []
     axes, steps = integers(node, "axes", 3) or range(len(starts)), integers(node, "steps", 4) or [1] * len(starts)
+    require(len(axes) == len(starts) == len(ends) == len(steps) and all(steps))
+    require(all(-len(shape) <= axis < len(shape) for axis in axes))
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         picks = range(shape[axis])[max(start, -shape[axis]) : end : step]
         require(len(picks) <= _MOST_PICKS)
@@ -235,8 +239,10 @@ def lower_compress(b: Builder, node: Node) -> Tensor:
 
 @rewrite("write CenterCropPad as Slice and Concat", "CenterCropPad")
 def lower_centre_crop_pad(b: Builder, node: Node) -> Tensor:
-    x = operand(node)
-    for axis, wanted in zip(node.attributes.get("axes") or range(len(dims(x))), value(node.input(1)), strict=True):
+    x, sizes = operand(node), value(node.input(1))
+    axes = node.attributes.get("axes") or range(len(dims(x)))
+    require(sizes.shape == (len(axes),))
+    for axis, wanted in zip(axes, sizes, strict=True):
         start = int((dims(x)[axis] - wanted) / 2)
         x = spaced(b, x, axis, np.arange(start, start + wanted))
     return x

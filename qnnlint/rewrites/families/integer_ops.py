@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.model.values import other_operand
 from qnnlint.rewrites.builder import Builder, operand, result, size
 from qnnlint.rewrites.edit import present, require
 from qnnlint.rewrites.rewrite import rewrite
@@ -43,7 +44,7 @@ def lower_qlinear(b: Builder, node: Node) -> Tensor:
         return _gemm(b, node)
     if op_type == "Concat":
         parts = [_from_codes(b, node, position) for position in range(2, len(node.inputs), 3)]
-        return b.QuantizeLinear(b.Concat(*parts, axis=node.attributes["axis"]), *node.inputs[:2])
+        return b.QuantizeLinear(b.Concat(*parts, axis=node.attributes.get("axis")), *node.inputs[:2])
     if op_type == "Where":
         return b.QuantizeLinear(
             b.Where(operand(node), _from_codes(b, node, 1), _from_codes(b, node, 4)), *node.inputs[7:]
@@ -67,7 +68,8 @@ def undo_dynamic_quantisation(b: Builder, node: Node) -> Tensor:
     quantiser = present(b.site.producer(layer.input(0)))
     require(cast.op_type == "Cast" and layer.op_type in INTEGER_LAYERS and scales.op_type == "Mul")
     require(quantiser.op_type == "DynamicQuantizeLinear" and layer.input(2) is quantiser.output(2))
-    (scale,) = (x for x in scales.reads() if x is not quantiser.output(1))
+    scale = present(other_operand(scales, quantiser.output(1)))
+    require(scale is not quantiser.output(1))
     codes, zero = operand(layer, 1), layer.input(3) or b.constant(0)
     require(codes.constant and (layer.op_type == "MatMulInteger" or size(scale) == size(zero) == 1))
     weight = b.Mul(b.Sub(b.cast(codes, scale.dtype), b.cast(zero, scale.dtype)), scale)

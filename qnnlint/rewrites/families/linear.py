@@ -65,11 +65,13 @@ def _subscripts(node: Node) -> tuple[list[str], str]:
     equation = node.attributes["equation"].replace(" ", "")
     left, arrow, output = equation.partition("->")
     terms = left.split(",")
+    require(len(terms) == len(node.inputs))
     hidden = [len(dims(x)) - len(term) + 3 if "..." in term else 0 for term, x in zip(terms, node.inputs, strict=True)]
     spare = "".join(letter for letter in string.ascii_letters if letter not in equation)[: max(hidden)]
     if not arrow:
         output = "..." + "".join(sorted(letter for letter in left if letter.isalpha() and left.count(letter) == 1))
     terms = [term.replace("...", spare[len(spare) - count :]) for term, count in zip(terms, hidden, strict=True)]
+    require(all(len(term) == len(dims(x)) for term, x in zip(terms, node.inputs, strict=True)))
     return terms, output.replace("...", spare)
 
 
@@ -87,7 +89,7 @@ def _simplify_term(b: Builder, x: Tensor, term: str, wanted: str) -> tuple[Tenso
     term = "".join(letter for letter, _ in kept)
     x = b.reshape(x, [length for _, length in kept])
     if len(sizes) < len(term):
-        require(size(x) <= MAX_VALUE_ELEMENTS)
+        require(size(x) <= MAX_VALUE_ELEMENTS and len(set(kept)) == len(sizes) and term.isascii() and term.isalpha())
         flat = np.arange(size(x)).reshape(dims(x))
         diagonal = np.einsum(f"{term}->{''.join(sizes)}", flat)
         x, term = b.reshape(b.take(b.reshape(x, (size(x),)), 0, diagonal), diagonal.shape), "".join(sizes)

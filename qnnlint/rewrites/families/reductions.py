@@ -172,8 +172,9 @@ def plain_top_k(b: Builder, node: Node) -> list[Tensor]:
 
 @rewrite("take a few of the largest one by one, with ReduceMax and ArgMax", "TopK")
 def lower_top_k(b: Builder, node: Node) -> list[Tensor]:
-    x, axis = operand(node), node.attributes.get("axis", -1)
-    rounds, largest = dims(result(node))[axis], node.attributes.get("largest", 1)
+    x, axis = operand(node), axis_of(node, -1)
+    require(dims(x))
+    rounds, largest = dims(result(node), len(dims(x)))[axis], node.attributes.get("largest", 1)
     require(x.dtype in FLOATS and 0 < rounds <= _MOST_PICKS)
     outer, length, inner = view = around(dims(x), axis)
     rest, values, indices = b.reshape(x, view), [], []

@@ -37,7 +37,7 @@ def build(example: Examples) -> tuple[onnx.ModelProto, dict[str, Any]]:
     inputs = [value for value in graph.input if value.name not in constants and "/" not in value.name]
     feeds = {value.name: values.pop(value.name) for value in inputs}
     stored = [numpy_helper.from_array(value, name) for name, value in values.items()]
-    graph.CopyFrom(helper.make_graph(graph.node, "example", inputs, [], stored))
+    graph.CopyFrom(helper.make_graph(graph.node, "example", inputs, [], stored, value_info=graph.output))
     read = {name for node in graph.node for name in node.input}
     for tensor in (tensor for node in load_graph(model).nodes for tensor in node.writes()):
         info = helper.make_tensor_value_info(tensor.name, DTYPE_CODES.get(tensor.dtype, 0), tensor.shape)
@@ -63,7 +63,9 @@ def _parse(example: Examples) -> onnx.ModelProto:
             line = f'{result} = DequantizeLinear("{result}/q", {parameters})'
         lines.append(line)
     header = f'<ir_version: 10, opset_import: ["": {example.opset}, "com.microsoft": 1, "ai.onnx.ml": 1]>'
-    model = onnx.parser.parse_model(f"{header} example ({', '.join(declared)}) => () {{ {chr(10).join(lines)} }}")
+    model = onnx.parser.parse_model(
+        f"{header} example ({', '.join(declared)}) => ({example.declared}) {{ {chr(10).join(lines)} }}"
+    )
     for node in model.graph.node:
         node.name = next(filter(None, node.output))
     return model

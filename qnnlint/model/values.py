@@ -126,3 +126,8 @@ def other_operand(node: Node, tensor: Tensor | None) -> Tensor | None:
     if len(node.inputs) != 2 or tensor not in node.inputs:
         return None
     return node.inputs[node.inputs[0] is tensor]
+
+
+def scalar_operand(node: Node) -> float | None:
+    """The number that a binary op combines with its other operand."""
+    return next((scalar(tensor) for tensor in node.reads() if tensor.constant), None)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from qnnlint.target import Chip
 
 Stage = Literal["check", "finalise", "run"]
+ANY_OP = "*"
 _RULES: dict[Effect, str] = {"cpu": "unsupported-op", "run-fails": "run-failure"}
 
 
@@ -74,7 +75,7 @@ class Defect(NamedTuple):
     rule: str  # the one that reports it
     effect: Effect | Literal["wrong"]
     severity: Severity
-    op_types: tuple[str, ...]  # or the names of the provider's fusions
+    op_types: tuple[str, ...]  # or the names of the provider's fusions, or ANY_OP
     matcher: Callable[[Unit, Any], Answer]
     message: str  # lower case, no full stop; `$op` and `$chip` are filled in, and so are a match's words
     remedy: str
@@ -85,7 +86,7 @@ class Defect(NamedTuple):
     chips: Chips = EVERY_CHIP
     backends: tuple[str, ...] = (HTP,)
     evidence: Evidence = "measured"
-    key: str = ""  # what its fingerprints were released with, where that is not the id
+    key: str = "$id"  # what its fingerprints were released with, where that is not the id
 
     def find(self, unit: Unit, where: Profile | Partition | Surroundings) -> Occurrence | None:
         answer = self.matcher(unit, where)
@@ -109,13 +110,16 @@ class Occurrence(NamedTuple):
 
     def in_words(self, profile: Profile) -> tuple[str, str, str]:
         """The message, the remedy and the key of the fingerprint."""
-        defect, words = self.defect, {"op": self.unit.op_type, "chip": profile.chip.part, **self.match.words}
+        defect, words = (
+            self.defect,
+            {"id": self.defect.id, "op": self.unit.op_type, "chip": profile.chip.part, **self.match.words},
+        )
         message, remedy, key = (
             Template(text).substitute(words) for text in (defect.message, defect.remedy, defect.key)
         )
         if defect.fixed_in:
             remedy += f"\nor upgrade onnxruntime-qnn: this is fixed in {defect.fixed_in}"
-        return message, remedy, key or defect.id
+        return message, remedy, key
 
     def as_refusal(self, profile: Profile) -> Refusal:
         defect, (reason, remedy, key) = self.defect, self.in_words(profile)

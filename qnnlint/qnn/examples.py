@@ -23,6 +23,7 @@ class Examples(NamedTuple):
     quantised: str = ""  # the activation type for ONNX Runtime's quantiser, perhaps followed by `per-channel`
     soc: str = "60"
     options: str = ""  # of the provider, as `KEY=VALUE KEY=VALUE`
+    declared: str = ""  # the types of results whose shapes cannot be inferred
     input_range: str = ""  # `LOW:HIGH`; without it, inputs are of unit size
 
     @property
@@ -44,4 +45,4 @@ class Examples(NamedTuple):
         setting += [f"inputs within {self.input_range}"] if self.input_range else []
         constants = f" <{' '.join(self.constants.split())}>" if self.constants else ""
         body = "".join(f"  {line}\n" for line in self.lines)
-        return f"# {', '.join(setting)}\n({self.inputs}){constants} {{\n{body}}}"
+        return f"# {', '.join(setting)}\n({self.inputs}) => ({self.declared or '...'}){constants} {{\n{body}}}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from qnnlint.qnn.defect import Chips
+from qnnlint.qnn.defect import ANY_OP, Chips
 from qnnlint.target import Target
 from qnnlint.target.target import release_of
 
@@ -71,7 +71,8 @@ class Profile:
 
     def occurrences(self, stage: Stage, unit: Unit, where: Profile | Partition | Surroundings) -> Iterator[Occurrence]:
         """The defects of one stage that a unit has, in the order of their declaration."""
-        for defect in self._defects.get((stage, unit.fusion or unit.op_type), ()):
+        defects = self._defects
+        for defect in (*defects.get((stage, unit.fusion or unit.op_type), ()), *defects.get((stage, ANY_OP), ())):
             if (found := defect.find(unit, where)) is not None:
                 yield found
 

@@ -63,22 +63,30 @@ class Surroundings:
         return any(node in self.fp16 for node in unit.node.origins)
 
     @cached_property
-    def _homes(self) -> dict[Node, tuple[Unit, int]]:
-        numbered = enumerate(self._partitions)
-        return {node: (unit, number) for number, units in numbered for unit in units for node in unit.nodes}
+    def _partition_of(self) -> dict[Unit, int]:
+        return {unit: number for number, units in enumerate(self._partitions) for unit in units}
 
-    def _beside(self, unit: Unit, node: Node | None) -> Unit | None:
-        other, number = self._homes.get(node, (None, -1)) if node is not None else (None, -1)
-        return other if number == self._homes[unit.node][1] else None
+    @cached_property
+    def _makers(self) -> dict[Tensor, Unit]:
+        return {result.tensor: unit for unit in self.units for result in unit.outputs if result is not None}
+
+    @cached_property
+    def _readers(self) -> dict[Tensor, list[Unit]]:
+        found: dict[Tensor, list[Unit]] = {}
+        for unit in self.units:
+            for operand in filter(None, unit.inputs):
+                found.setdefault(operand.tensor, []).append(unit)
+        return found
 
     def maker(self, unit: Unit, operand: Operand | None) -> Unit | None:
-        """The unit of the same partition that makes an operand."""
-        return self._beside(unit, self.graph.producer(operand.tensor if operand else None))
+        """The unit of the same partition that makes one of a unit's operands."""
+        maker = self._makers.get(operand.tensor) if operand is not None else None
+        return maker if maker is not None and self._partition_of[maker] == self._partition_of[unit] else None
 
     def readers(self, unit: Unit) -> list[Unit]:
         """The units of the same partition that read a unit's results."""
-        nodes = (node for result in unit.outputs if result for node in self.graph.consumers(result.tensor))
-        return [reader for node in nodes if (reader := self._beside(unit, node)) is not None]
+        readers = (reader for result in unit.outputs if result for reader in self._readers.get(result.tensor, ()))
+        return [reader for reader in readers if self._partition_of[reader] == self._partition_of[unit]]
 
     def miscomputations(self) -> Iterator[Occurrence]:
         """For each unit and rule, the gravest defect; of equals, the first that is declared."""

@@ -80,5 +80,19 @@ class Unit:
     def output(self, position: int = 0) -> Operand | None:
         return self.outputs[position] if position < len(self.outputs) else None
 
+    def input_dims(self, position: int = 0) -> tuple[int, ...]:
+        operand = self.input(position)
+        return operand.dims if operand else ()
+
+    @property
+    def output_dims(self) -> tuple[int, ...]:
+        result = self.output()
+        return result.dims if result else ()
+
+    @property
+    def own_node(self) -> Node | None:
+        """The model's own node for the op, unless the runtime has made the op out of others."""
+        return next((origin for origin in self.node.origins if origin.op_type == self.op_type), None)
+
     def attribute(self, name: str, default: Any = None) -> Any:
         return self.node.attributes.get(name, default)

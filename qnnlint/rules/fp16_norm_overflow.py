@@ -7,8 +7,8 @@ from qnnlint.finding import Example, RuleInfo
 from qnnlint.ops.ranges.layers import reduced_elements
 from qnnlint.ops.ranges.range import FP16_MAX
 from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.decomposed_norms import DecomposedNorm, decomposed_norms
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
-from qnnlint.rules.shared.spelt_norms import SpeltNorm, spelt_norms
 from qnnlint.target import HTP
 from qnnlint.wording import figure
 
@@ -66,12 +66,12 @@ _REMEDY = "use one op in its place: RMSNormalization (opset 23), LayerNormalizat
 
 
 def check(ctx: Context) -> Iterator[Diagnostic]:
-    for norm in ctx.shared(spelt_norms):
+    for norm in ctx.shared(decomposed_norms):
         if not norm.fused:
             yield from _judge(ctx.shared(Numbers), norm)
 
 
-def _judge(numbers: Numbers, norm: SpeltNorm) -> Iterator[Diagnostic]:
+def _judge(numbers: Numbers, norm: DecomposedNorm) -> Iterator[Diagnostic]:
     square = norm.nodes[0]
     values = numbers.ranges.of(square.input(0))
     summed = (reduced_elements(norm.reduce) or 1) if norm.reduce.op_type in ("ReduceSum", "ReduceL2") else 1

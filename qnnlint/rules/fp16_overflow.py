@@ -13,9 +13,9 @@ from qnnlint.ops.ranges.range import FP16_MAX
 from qnnlint.ops.traits import WEIGHTED_SUMS
 from qnnlint.qnn.surroundings import is_float
 from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.decomposed_norms import decomposed_norms
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
 from qnnlint.rules.shared.quantised import quantiser_of
-from qnnlint.rules.shared.spelt_norms import spelt_norms
 from qnnlint.target import HTP
 from qnnlint.wording import figure
 
@@ -93,7 +93,7 @@ _RESCALE = "rescale so that the values stay below 65,504, or move this step out 
 
 def check(ctx: Context) -> Iterator[Diagnostic]:
     numbers = ctx.shared(Numbers)
-    in_norms = {node for norm in ctx.shared(spelt_norms) for node in norm.nodes}
+    in_norms = {node for norm in ctx.shared(decomposed_norms) for node in norm.nodes}
     merged = _merged_factors(ctx)
     levels: dict[Tensor, int] = {}  # of what HTP computes: 1 may overflow, 2 probably does
     for node, unit in numbers.fp16.items():

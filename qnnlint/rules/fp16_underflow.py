@@ -10,8 +10,8 @@ from qnnlint.ops.ranges.propagate import STATE_THE_RANGE
 from qnnlint.ops.readers import real_readers
 from qnnlint.ops.traits import WEIGHTED_SUMS
 from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.decomposed_norms import decomposed_norms
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
-from qnnlint.rules.shared.spelt_norms import spelt_norms
 from qnnlint.target import HTP
 from qnnlint.wording import figure
 
@@ -52,7 +52,7 @@ _MAGNIFIERS = frozenset(
 
 def check(ctx: Context) -> Iterator[Diagnostic]:
     numbers = ctx.shared(Numbers)
-    in_norms = {node for norm in ctx.shared(spelt_norms) for node in norm.nodes}
+    in_norms = {node for norm in ctx.shared(decomposed_norms) for node in norm.nodes}
     for node in numbers.fp16_of("Div", "Exp", "Mul", "Pow", *sorted(WEIGHTED_SUMS)):
         result = node.output()
         if result is None or node in in_norms or numbers.fp16[node].fusion:

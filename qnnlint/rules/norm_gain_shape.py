@@ -1,11 +1,9 @@
 """A factor after an RMSNorm that HTP mistakes for the norm's gamma."""
 
-from collections.abc import Iterator
-
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.rule import Rule
+from qnnlint.rules.shared.defects import defects_of
 from qnnlint.rules.shared.numbers import SIMULATOR
-from qnnlint.rules.shared.spelt_norms import spelt_norms
 from qnnlint.target import HTP
 
 _MODEL = """g (float[4,8] x) => (float[4,8] y)
@@ -36,26 +34,4 @@ INFO = RuleInfo(
     bad=(Example("A scalar gain", _MODEL % "float gamma = {3}"),),
     good=(Example("The same gain as a vector", _MODEL % "float[8] gamma = {3, 3, 3, 3, 3, 3, 3, 3}"),),
 )
-
-
-def check(ctx: Context) -> Iterator[Diagnostic]:
-    for norm in ctx.shared(spelt_norms):
-        if norm.gain is None or not norm.gain.origins:
-            continue
-        normed, gamma = norm.gain.reads()[:2]
-        width = (normed.static_shape or (None,))[-1]
-        if width is not None and gamma.shape is not None and (gamma.size, (gamma.shape or (1,))[-1]) != (width, width):
-            yield Diagnostic(
-                f"HTP fuses this Mul into the RMSNorm before it, and misreads its {gamma.describe()} factor "
-                f"as a gamma of [{width}]",
-                f"expand the factor to [{width}]"
-                if gamma.size == 1
-                else f"multiply by a [{width}] vector of ones first, and by the factor after that",
-                norm.gain.origins,
-                [gamma],
-                affected=norm.nodes,
-                rewrites=("spread-gain",),
-            )
-
-
-RULE = Rule(INFO, check)
+RULE = Rule(INFO, defects_of(INFO.id))

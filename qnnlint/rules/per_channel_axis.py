@@ -1,12 +1,9 @@
 """Per-channel scales along an axis that HTP does not apply them to."""
 
-from collections.abc import Iterator
-
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.model.values import float_attribute, floats
-from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.rule import Rule
+from qnnlint.rules.shared.defects import defects_of
 from qnnlint.rules.shared.numbers import SIMULATOR
-from qnnlint.rules.shared.quantised import qdq_groups
 from qnnlint.target import HTP
 
 _MODEL = """g (float[8,2] x) => (float[8,2] y)
@@ -35,35 +32,4 @@ INFO = RuleInfo(
     bad=(Example("A scale for each row", _MODEL % 0),),
     good=(Example("A scale for each column", _MODEL % 1),),
 )
-
-
-def check(ctx: Context) -> Iterator[Diagnostic]:
-    for unit in qdq_groups(ctx, "MatMul", "Gemm"):
-        weight = unit.input(1)
-        if weight is None or weight.quant is None or weight.quant.per_tensor or weight.rank < 2:
-            continue
-        wanted = 0 if float_attribute(unit.node, "transB", 0) else weight.rank - 1
-        axis = int(float_attribute(weight.quant.node, "axis", 1)) % weight.rank
-        nodes = (*unit.node.origins, *weight.quant.node.origins)
-        if weight.quant.block_size:
-            if axis == wanted:
-                message = (
-                    f"the weight of this {unit.op_type} is cut into blocks along its output axis, and HTP misreads them"
-                )
-                yield Diagnostic(
-                    message, "quantise it in blocks along the input axis", nodes, [weight.tensor], key="blocks"
-                )
-        elif (
-            axis != wanted and (scales := floats(weight.quant.scale)) is not None and scales.max() > 1.02 * scales.min()
-        ):
-            yield Diagnostic(
-                f"the weight of this {unit.op_type} has its scales along the input axis, "
-                "and HTP applies them to the outputs",
-                f"quantise it along axis {wanted}: "
-                f"extra_options={{'QDQOpTypePerChannelSupportToAxis': {{'{unit.op_type}': {wanted}}}}}",
-                nodes,
-                [weight.tensor],
-            )
-
-
-RULE = Rule(INFO, check)
+RULE = Rule(INFO, defects_of(INFO.id))

@@ -1,11 +1,9 @@
 """A nearest Resize that HTP rounds in its own way."""
 
-from collections.abc import Iterator
-
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.rule import Rule
+from qnnlint.rules.shared.defects import defects_of
 from qnnlint.rules.shared.numbers import SIMULATOR
-from qnnlint.rules.shared.resampling import resamplings
 from qnnlint.target import HTP
 
 _MODEL = """g (float[1,2,8,8] x) => (float[1,2,4,4] y) <int64[4] sizes = {1, 2, 4, 4}> {
@@ -33,22 +31,4 @@ INFO = RuleInfo(
         ),
     ),
 )
-
-
-def check(ctx: Context) -> Iterator[Diagnostic]:
-    for resize in ctx.shared(resamplings):
-        if resize.mode != "nearest":
-            continue
-        share = max((resize.misses(axis) for axis in resize.axes if resize.misses(axis.as_htp_sees_it)), default=0.0)
-        if share:
-            yield Diagnostic(
-                f"HTP does not honour {resize.transform} with nearest_mode {resize.rounding}, "
-                f"and picks other pixels at {share:.0%} of the positions",
-                "use asymmetric with floor, or half_pixel with round_prefer_ceil\n"
-                "or, to keep the present result, Gather each axis with constant indices",
-                [resize.node],
-                rewrites=("lower-resize",),
-            )
-
-
-RULE = Rule(INFO, check)
+RULE = Rule(INFO, defects_of(INFO.id))

@@ -9,8 +9,8 @@ from qnnlint.finding import Example, RuleInfo
 from qnnlint.model.values import float_attribute, scalar
 from qnnlint.ops.readers import real_readers
 from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.decomposed_norms import decomposed_norms
 from qnnlint.rules.shared.numbers import FP16_ROUNDS_TO_ZERO, SIMULATOR, Numbers
-from qnnlint.rules.shared.spelt_norms import spelt_norms
 from qnnlint.target import HTP
 from qnnlint.wording import figure
 
@@ -51,7 +51,7 @@ _TINY = 1e-6  # values that fp16 holds to a few per cent at best
 
 def check(ctx: Context) -> Iterator[Diagnostic]:
     numbers = ctx.shared(Numbers)
-    fused = {node for norm in ctx.shared(spelt_norms) if norm.fused for node in norm.nodes}
+    fused = {node for norm in ctx.shared(decomposed_norms) if norm.fused for node in norm.nodes}
     for node in numbers.fp16_of("Add", "Clip", "Max"):
         floor, constant, guarded = _floor(numbers, node)
         if not 0 < floor <= FP16_ROUNDS_TO_ZERO or node in fused or numbers.fp16[node].fusion:

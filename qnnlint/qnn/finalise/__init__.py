@@ -12,7 +12,6 @@ from qnnlint.qnn.finalise.group_norm import group_norms_without_bias, may_lack_b
 from qnnlint.qnn.finalise.kernels import has_inner_slope, missing_kernels
 from qnnlint.qnn.finalise.quantised_layer_result import quantised_layer_results
 from qnnlint.qnn.finalise.regrouped_layer import regrouped_layers
-from qnnlint.qnn.finalise.rms_norm import gamma_first
 from qnnlint.qnn.finalise.scales import unusable_scales
 from qnnlint.qnn.finalise.vtcm import long_rows
 from qnnlint.qnn.finalise.without_fp16 import float_masks, wide_transposes
@@ -27,7 +26,6 @@ _CHECKS = (
     clashing_inputs,
     unbound_outputs,
     long_rows,
-    gamma_first,
     group_norms_without_bias,
     regrouped_layers,
     quantised_layer_results,

@@ -1,9 +1,15 @@
 """Gelu, spelt out with Erf or Tanh. Erf has no builder of its own, so it runs only here."""
 
+import math
+
 from qnnlint.model.graph import Tensor
+from qnnlint.model.values import scalar_operand
 from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.fusions.pool import Fusion, Pool, number, other, result, tensor_of
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 
 _CAUSE = "not-a-gelu"
@@ -114,3 +120,43 @@ def tanh_gelu(pool: Pool, tanh: Unit) -> Fusion | None:
         return None
     parts = [square, cube, weighted, inner, scaled, *line]
     return pool.checked("TanhGeluFusion", parts, root, pool.validate("Gelu", [root], line[3].output()))
+
+
+@defect.miscomputation(
+    "GeluFusion",
+    rule="mistaken-fusion",
+    message="these nodes are wired like a Gelu but have other constants, and the provider runs a plain Gelu",
+    remedy="use Gelu's own constants (sqrt(2), 1 and 0.5), and scale its input and output with further Muls",
+    examples=Examples(
+        "float[4,8] x",
+        "scaled = Div(x, width); erf = Erf(scaled); gate = Add(erf, one); gated = Mul(x, gate); y = Mul(gated, half)",
+        "float width = { {{4|1.4142135}} }, float one = {1}, float half = {0.5}",
+    ),
+    rewrites=("approximate-erf",),
+    key="gelu",
+)
+def mistaken_gelu(unit: Unit, _: Surroundings) -> bool:
+    """Nodes that are wired like a Gelu with Erf, and have other constants."""
+    return not _is_gelu(unit)
+
+
+def _is_gelu(unit: Unit) -> bool:
+    """Whether it computes x * (0.5 * Erf(x / sqrt(2)) + 0.5), however the factors are spread."""
+    erf = next(node for node in unit.nodes if node.op_type == "Erf")
+    add = next(node for node in unit.nodes if node.op_type == "Add")
+    inner, weight, offset, found = None, 1.0, scalar_operand(add), 0
+    for node in unit.nodes:
+        value = scalar_operand(node) if node.op_type in ("Div", "Mul") else None
+        if value is None:
+            continue
+        found += 1
+        if node.output() is erf.input(0):
+            inner = value if node.op_type == "Mul" or not value else 1 / value
+        else:
+            weight *= value
+            if offset is not None and node.output() not in add.inputs:
+                offset *= value
+    if inner is None or offset is None or found != 2:
+        return False
+    pairs = ((inner, math.sqrt(0.5)), (weight, 0.5), (offset, 0.5))
+    return all(math.isclose(actual, wanted, rel_tol=0.02) for actual, wanted in pairs)

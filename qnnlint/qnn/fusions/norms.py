@@ -1,7 +1,13 @@
 """Normalisations, spelt out in float."""
 
+from qnnlint.model.values import scalar_operand
+from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.fusions.pool import Fusion, Pool, made_up, number, other, result, tensor_of
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
+from qnnlint.wording import figure
 
 
 def _axes(reduce: Unit) -> list[int] | None:
@@ -52,3 +58,24 @@ def layer_norm(pool: Pool, mean: Unit) -> Fusion | None:
 
 def _spans_last_axis(weights: Operand | None, source: Operand) -> bool:
     return weights is not None and weights.constant and weights.dims[-1:] == source.dims[-1:] == (weights.tensor.size,)
+
+
+@defect.miscomputation(
+    "L2NormFusion",
+    rule="mistaken-fusion",
+    severity="warning",
+    message="the provider turns x / (ReduceL2(x) + $added) into an LpNormalization, and drops the sum",
+    remedy="write the norm as Sqrt(ReduceSum(x * x)), which is not fused",
+    examples=Examples(
+        "float[4,8] x",
+        "length = ReduceL2(x, last); softened = Add(length, c); y = Div(x, softened)",
+        "int64[1] last = {-1}, float c = { {{1|1e-6}} }",
+    ),
+    key="l2-norm",
+)
+def mistaken_l2_norm(unit: Unit, around: Surroundings) -> Answer:
+    """`x / (ReduceL2(x) + c)`, where `c` is more than an epsilon."""
+    add = next(node for node in unit.nodes if node.op_type == "Add")
+    likely, added = around.ranges.of(unit.node.output()).likely, abs(scalar_operand(add) or 0.0)
+    matters = added > 0.02 * (likely.mean * likely.doubt if likely else 1.0)
+    return matters and Match({"added": figure(added)}, "warning" if likely else "note")

@@ -1,12 +1,17 @@
 """Casts, and Q or DQ nodes that belong to no group."""
 
+from qnnlint.model.dtypes import FLOATS
+from qnnlint.ops.quantisation import Q
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support import table
 from qnnlint.qnn.support.measured import measured
 from qnnlint.qnn.support.operands import edge_float64, first, result
 from qnnlint.qnn.support.refusals import not_constant, wrong_dtype
 from qnnlint.qnn.support.registry import checks
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 
 
@@ -63,3 +68,41 @@ def _not_per_tensor(unit: Unit, kind: str, of_weight: bool) -> Refusal:
         return Refusal(kind, reason, "quantise activations per tensor")
     activations = "to 16 bits, with symmetric int4 or int8 weights" if kind == "blocked" else "with quantize_static"
     return Refusal(kind, reason, f"quantise the op's activations too, {activations}, or store the weight in float16")
+
+
+@defect.miscomputation(
+    "Cast",
+    message="HTP takes uint8 for bool in a Cast to float32, so every value but 0 becomes 1",
+    remedy="cast to float16 or int32 first, or use a DequantizeLinear with a scale of 1",
+    examples=Examples("uint8[1,3,8,8] x", "y = Cast<to = {{1|10}}>(x)"),
+    rewrites=("cast-in-steps",),
+    key="$op uint8",
+)
+def cast_uint8_as_bool(unit: Unit, around: Surroundings) -> bool:
+    """From uint8 to float32, unless only QuantizeLinear reads the result."""
+    output, graph = result(unit).tensor, around.graph
+    if unit.is_qdq_group or first(unit).dtype != "uint8" or output.dtype != "float32":
+        return False
+    return graph.is_output(output) or any(reader.op_type != Q for reader in graph.consumers(output))
+
+
+@defect.miscomputation(
+    "Cast",
+    severity="warning",
+    message="HTP merges this Cast to an integer with the Cast after it, and no longer truncates",
+    remedy="truncate with Floor, or with Sign(x) * Floor(Abs(x)) if values can be negative",
+    examples=Examples("float[4,8] x", "a = {{Abs|Floor}}(x); whole = Cast<to = 6>(a); y = Cast<to = 1>(whole)"),
+    rewrites=("separate-casts", "cast-in-steps"),
+    key="$op rounds",
+)
+def merged_casts(unit: Unit, around: Surroundings) -> bool:
+    """From float to an integer, and straight back to float or on to an int64 output."""
+    output, graph = result(unit).tensor, around.graph
+    if first(unit).dtype not in FLOATS or output.dtype not in ("int32", "int64"):
+        return False
+    source = graph.producer(unit.node.input(0))
+    if source is not None and source.op_type in ("Cast", "Ceil", "Floor", "Round", "Sign"):  # whole numbers already
+        return False
+    again = [tensor for reader in graph.consumers(output) if reader.op_type == "Cast" for tensor in reader.writes()]
+    widened = output.dtype == "int32" and any(each.dtype == "int64" and graph.is_output(each) for each in again)
+    return widened or any(tensor.dtype in FLOATS for tensor in again)

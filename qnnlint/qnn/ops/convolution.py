@@ -2,6 +2,7 @@
 
 import math
 
+from qnnlint.model.values import scalar
 from qnnlint.ops.window import Window
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
@@ -22,6 +23,7 @@ from qnnlint.qnn.support.weights import (
     require_whole_blocks,
 )
 from qnnlint.qnn.support.windows import require_covered, require_known_padding, require_undilated
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 
 _AXES = {1: " 1-D", 2: "", 3: " 3-D"}
@@ -176,3 +178,73 @@ def depthwise_conv_wide_stride(unit: Unit, _: Profile) -> Answer:
     if not (window.depthwise and len(window.axes) == 2 and window.axes[0].size > 1):
         return None
     return max(window.strides) > 2 and window.strides not in ((3, 3), (4, 4)) and Match({"strides": [*window.strides]})
+
+
+@defect.miscomputation(
+    "Conv",
+    severity="warning",
+    message="HTP gets a 16-bit depthwise Conv with a kernel of 1 wrong when its output's zero point is 0, as "
+    "after Relu",
+    remedy="write it as a Mul and an Add before quantising",
+    examples=Examples(
+        "float[1,8,8,8] x",
+        "c = Conv<group = 8>(x, w, b); y = Relu(c)",
+        "float[8,1,1,1] w, float[8] b",
+        quantised="{{uint16|uint8}}",
+    ),
+    key="$op pointwise",
+)
+def pointwise_depthwise_conv(unit: Unit, _: Surroundings) -> bool:
+    """16-bit and depthwise, with a kernel of 1 and an output whose zero point is 0."""
+    output = unit.output()
+    if output is None or output.quant is None or output.dtype != "uint16" or set(unit.input_dims(1)[1:]) != {1}:
+        return False
+    return Window.of(unit.node).group != 1 and not scalar(output.quant.zero_point)
+
+
+@defect.miscomputation(
+    "Conv",
+    severity="warning",
+    message="HTP gets a float Conv wrong when its leading padding is as large as its kernel",
+    remedy="pad by less than the kernel, and add the rest to the result, where it is just the bias",
+    examples=Examples("float[1,4,8,8] x", "y = Conv<pads = [{{3, 3|2, 2}}, 0, 0]>(x, w)", "float[4,4,3,3] w"),
+    rewrites=("pad-outside",),
+    key="$op padding",
+)
+def conv_leading_padding(unit: Unit, _: Surroundings) -> bool:
+    """In float, with leading padding as large as the kernel."""
+    axes = () if unit.is_qdq_group else Window.of(unit.node).axes[-2:]
+    return any(axis.extent != 1 for axis in axes) and any(axis.before >= axis.extent for axis in axes)
+
+
+_PIECES = 8  # into which HTP seems to fold a row
+
+
+@defect.miscomputation(
+    "Conv",
+    rule="wide-conv-padding",
+    message="HTP computes a 1-D Conv wrongly when its padding ($padding) is over an eighth of its length ($length)",
+    remedy="pad by [$padding, $more] and Slice the last element off the result\n"
+    f"or use a length that is no multiple of {_PIECES}, or at least $enough",
+    examples=Examples(
+        "float[1,2,64] x", "y = Conv<dilations = {{[9], pads = [9, 9]|[8], pads = [8, 8]}}>(x, w)", "float[1,2,3] w"
+    ),
+    rewrites=("pad-unevenly",),
+    key="",
+)
+def conv_wide_padding(unit: Unit, around: Surroundings) -> Answer:
+    """A float Conv over one row, not depthwise, with stride 1 and equal padding that keeps the length, where the length
+    is a multiple of 8 and less than 8 times the padding.
+    """
+    if unit.output_dims[2:-1] not in ((), (1,)) or not around.in_fp16(unit):
+        return None
+    window = Window.of(unit.node)
+    if not window.axes or window.depthwise or any(axis.size != 1 or axis.kernel != 1 for axis in window.axes[:-1]):
+        return None
+    row = window.axes[-1]
+    length, padding = row.outputs, row.before
+    nearest_tap = row.dilation if row.kernel % 2 else row.dilation // 2  # beyond the row, only the centre sees data
+    if row.after != padding or row.extent != 2 * padding + 1 or row.stride != 1 or nearest_tap >= length:
+        return None
+    words = {"length": length, "padding": padding, "more": padding + 1, "enough": _PIECES * padding}
+    return length % _PIECES == 0 and length < _PIECES * padding and Match(words)

@@ -3,21 +3,23 @@
 import math
 from itertools import zip_longest
 
-from qnnlint.model.values import axis_of
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
+from qnnlint.qnn.support import tiling
 from qnnlint.qnn.support.measured import HIGH_RANK, high_rank_failure, measured
-from qnnlint.qnn.support.operands import first, present, real_number, result
+from qnnlint.qnn.support.operands import first, present, result
 from qnnlint.qnn.support.refusals import (
     fatal,
     require_attribute,
-    require_constant,
     type_name,
     wrong_attribute,
     wrong_dtype,
 )
 from qnnlint.qnn.support.registry import checks
-from qnnlint.qnn.support.table import TOP_RANK
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 
 
@@ -100,24 +102,39 @@ def where(unit: Unit, profile: Profile) -> Refusal | None:
     return measured(unit, profile, operand=unit.input(1))
 
 
-@checks("Clip")
-def clip(unit: Unit, profile: Profile) -> Refusal | None:
-    refusal = require_constant(unit, "min", unit.input(1)) or require_constant(unit, "max", unit.input(2))
-    if refusal:
-        return refusal._replace(remedy="use Max and Min, which take bounds computed at run time")
-    for role, bound in (("min", unit.input(1)), ("max", unit.input(2))):
-        if bound is not None and bound.dtype in ("int4", "uint4"):
-            return wrong_dtype(unit, role, bound, ("float32", "quantised to 8 bits or more"))
-    low, high = real_number(unit.input(1)), real_number(unit.input(2))
-    if profile.is_htp and low is not None and high is not None and low > high:
-        return Refusal("value", "Clip's min is above its max", "the result is always the max: use a constant")
-    return measured(unit, profile)
+@defect.miscomputation(
+    "Where",
+    severity="warning",
+    message="HTP often gets a Where of rank 5 wrong when an operand is broadcast along the first axis",
+    remedy="Expand that operand to the full shape first, or merge two axes with a Reshape",
+    examples=Examples("bool[{{1|2}},3,4,5,6] c, float[2,3,4,5,6] a, float[2,3,4,5,6] b", "y = Where(c, a, b)"),
+    rewrites=("fold-broadcast",),
+    key="$op rank-5",
+)
+def where_rank_5_broadcast(unit: Unit, _: Surroundings) -> bool:
+    """At rank 5, with an operand of that rank which is broadcast along the first axis."""
+    if len(unit.output_dims) != HIGH_RANK or unit.output_dims[0] == 1:
+        return False
+    return any(each.rank == HIGH_RANK and each.dims[0] == 1 and math.prod(each.dims) > 1 for each in present(unit))
 
 
-@checks("Softmax", "LogSoftmax")
-def softmax(unit: Unit, profile: Profile) -> Refusal | None:
-    rank = first(unit).rank
-    if unit.node.opset < 13:  # the input is first flattened at the axis
-        return measured(unit, profile, rank=rank if rank >= TOP_RANK else axis_of(unit.node, 1) + 1)
-    last = axis_of(unit.node, -1) >= rank - 1
-    return measured(unit, profile, "" if last else f"{unit.op_type} on an inner axis")
+@defect.miscomputation(
+    "Softplus",
+    rule="miscomputed-shape",
+    severity="warning",
+    message="HTP probably gets a float Softplus wrong on a tensor of shape $shape",
+    remedy=tiling.AS_ROWS,
+    examples=Examples("float[1,{{10|8}},4,8] x", "a = Add(x, x); y = Softplus(a)"),
+    rewrites=("run-on-rows",),
+    key="softplus",
+)
+def softplus_tall_tensor(unit: Unit, around: Surroundings) -> Answer:
+    """In float, as the only reader of another op's result, with an H of 9 to 12, or over 8 with W up to 8 and D up to
+    32. After a Conv, the axes are counted channels-last.
+    """
+    node, shape = unit.own_node, unit.output_dims
+    source = around.model.producer(node.input(0)) if node is not None else None
+    if node is None or source is None or node not in around.fp16 or source not in around.fp16:
+        return None
+    tall = tiling.is_tall(tiling.channels_last(shape) if "Conv" in source.op_type else shape)
+    return tall and bool(around.model.sole_reader(node.input(0), "Softplus")) and Match({"shape": list(shape)})

@@ -1,6 +1,17 @@
 """Quantisation parameters that a model states, and that HTP does not use."""
 
-from qnnlint.ops.quantisation import Encoding
+from collections.abc import Collection
+
+from qnnlint.model.graph import Tensor
+from qnnlint.model.values import axis_of, floats, numbers
+from qnnlint.ops.quantisation import DQ, INTEGER_LIMITS, Encoding, Q
+from qnnlint.ops.resampling import Resampling
+from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
+from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.support.operands import first, result
+from qnnlint.qnn.surroundings import Surroundings
+from qnnlint.qnn.unit import Operand, Unit
 
 # At 16 bits HTP gives these ops an encoding of their own, whatever the Q after them says.
 FIXED_ENCODINGS = {
@@ -10,3 +21,134 @@ FIXED_ENCODINGS = {
     ("Tanh", "uint16"): Encoding("uint16", 2**-15, 32768),
     ("Tanh", "int16"): Encoding("int16", 2**-15, 0),
 }
+
+
+_RESHAPES = frozenset({"Flatten", "Reshape", "Squeeze", "Unsqueeze"})
+_NOT_RESCALED_BY = {"Sigmoid": {"Transpose"}, "Tanh": {"Transpose"}, "HardSigmoid": {"Transpose", *_RESHAPES}}
+_HARMLESS, _GRAVE = 0.01, 0.04  # of the tensor's range
+_IGNORED = "HTP ignores the output encoding of this quantised $op"
+_OVERRIDE = "extra_options={'TensorQuantOverrides': ...}"
+_REWRITES = ("rescale-after", "run-in-float")
+
+
+def _examples(op: str, before: str, after: str) -> Examples:
+    return Examples("float[1,4,4,4] x", f"a = QDQ<{before}>(x); b = {op}(a); y = QDQ<{after}>(b)")
+
+
+def _encoding(operand: Operand | None) -> Encoding | None:
+    return None if operand is None or operand.constant else operand.encoding
+
+
+def _misread(tensor: Tensor, read: Encoding | None, written: Encoding | None) -> Match | None:
+    if read is None or written is None:
+        return None
+    gap = max(abs(read.low - written.low), abs(read.high - written.high)) / written.span
+    if not gap > _HARMLESS:
+        return None
+    detail = f"{tensor.name} is read as {read}, but written as {written}"
+    return Match({"written": written}, "error" if gap > _GRAVE else "warning", tensors=[tensor], details=[detail])
+
+
+def _leaves(unit: Unit, around: Surroundings, through: Collection[str] = ()) -> bool:
+    """Whether the result leaves the NPU as it is, or after nothing but such quantised ops."""
+    reached = [unit]
+    for each in reached:
+        if result(each).tensor in around.leaving:
+            return True
+        reached += (reader for reader in around.readers(each) if reader.is_qdq_group and reader.op_type in through)
+    return False
+
+
+@defect.miscomputation(
+    *_NOT_RESCALED_BY,
+    rule="ignored-encoding",
+    message=_IGNORED,
+    remedy=f"give its output $written, through {_OVERRIDE}",
+    examples=_examples("Tanh", "uint16, 0.00012, 32768", "uint16, {{0.000025, 30000|0.000030517578, 32768}}"),
+    rewrites=_REWRITES,
+    key="activation",
+)
+def fixed_activation_encoding(unit: Unit, around: Surroundings) -> Answer:
+    """In 16 bits, without the fixed encoding that HTP gives it, where the result leaves the NPU directly or through a
+    Transpose.
+    """
+    output = result(unit)
+    match = _misread(output.tensor, output.encoding, FIXED_ENCODINGS.get((unit.op_type, output.dtype)))
+    return match if match and _leaves(unit, around, _NOT_RESCALED_BY[unit.op_type]) else None
+
+
+@defect.miscomputation(
+    "Softmax",
+    rule="ignored-encoding",
+    message=_IGNORED,
+    remedy="quantise with extra_options={'ActivationSymmetric': False}",
+    examples=_examples("Softmax", "int8, 0.03, 0", "int8, {{0.0078, 0|0.0039, -128}}"),
+    rewrites=_REWRITES,
+    key="softmax",
+)
+def softmax_encoding_from_zero(unit: Unit, _: Surroundings) -> Answer:
+    """In 8 bits, over more than two elements, with an output range that does not start at 0, as in symmetric int8."""
+    output = result(unit)
+    stated = output.encoding
+    if stated is None or stated.bits != 8 or (stated.dtype, stated.zero_point) == ("uint8", 128):
+        return None
+    from_zero = stated._replace(zero_point=INTEGER_LIMITS[stated.dtype][0])
+    return unit.input_dims()[axis_of(unit.node, -1) :][:1] > (2,) and _misread(output.tensor, stated, from_zero)
+
+
+@defect.miscomputation(
+    *sorted(_RESHAPES),
+    *("DepthToSpace", "SpaceToDepth", "Resize", "Slice", "Split", "Add"),
+    rule="ignored-encoding",
+    message=_IGNORED,
+    remedy=f"give its input and output one scale and zero point, through {_OVERRIDE}",
+    examples=_examples("DepthToSpace<blocksize = 2>", "uint8, 0.03, 128", "uint8, {{0.05|0.03}}, 128"),
+    rewrites=_REWRITES,
+    key="move",
+)
+def copied_encoding(unit: Unit, around: Surroundings) -> Answer:
+    """An op that changes the encoding although HTP only copies its integers: one that moves data, a nearest Resize, a
+    Slice or Split of everything, or an Add of a constant 0 whose result leaves the NPU.
+    """
+    if not unit.is_qdq_group or not _copies_integers(unit, around):
+        return None
+    data, output = first(unit), result(unit)
+    return data.dtype == output.dtype and _misread(output.tensor, output.encoding, _encoding(data))
+
+
+def _copies_integers(unit: Unit, around: Surroundings) -> bool:
+    whole = unit.input_dims() == unit.output_dims
+    if unit.op_type in ("Slice", "Split"):
+        return whole and min(numbers(unit.node.input(4)), default=1) > 0
+    if unit.op_type == "Add":
+        addend = floats(unit.node.input(1)) if whole and _leaves(unit, around) else None
+        return addend is not None and not addend.any()
+    return unit.op_type != "Resize" or Resampling.of(unit.node).mode == "nearest"
+
+
+@defect.miscomputation(
+    defect.ANY_OP,
+    rule="ignored-encoding",
+    message=f"this {DQ} has other parameters than the {Q} before it, and HTP uses only those of the latter",
+    remedy="give both the same scale and zero point, and write the rescaling as a Mul or an Add",
+    examples=Examples(
+        "float[4,8] x",
+        """a = QDQ<uint8, 0.03, 128>(x); b = Neg(a); q = QuantizeLinear(b, s, z)
+        c = DequantizeLinear(q, {{other|s}}, z)
+        d = Abs(c); y = QDQ<uint8, 0.03, 0>(d)""",
+        "float s = {0.03}, float other = {0.06}, uint8 z = {128}",
+    ),
+    rewrites=_REWRITES,
+    key="pair",
+)
+def unequal_qdq_pair(unit: Unit, around: Surroundings) -> Answer:
+    """A DequantizeLinear on the NPU with other parameters than the QuantizeLinear before it."""
+    for operand in unit.inputs:
+        if operand is None or operand.quant is None or (maker := around.maker(unit, operand)) is None:
+            continue
+        written = next(each for each in maker.outputs if each is not None and each.tensor is operand.tensor)
+        if written.quant is None or written.quant.node.inputs[1:] == operand.quant.node.inputs[1:]:
+            continue
+        if match := _misread(operand.tensor, operand.encoding, written.encoding):
+            return match._replace(nodes=(*operand.quant.node.origins, *unit.node.origins))
+    return None

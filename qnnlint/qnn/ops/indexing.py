@@ -5,6 +5,7 @@ from dataclasses import replace
 from qnnlint.model.values import axis_of
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.partition import Partition
 from qnnlint.qnn.profile import Profile
@@ -12,6 +13,7 @@ from qnnlint.qnn.support.measured import HIGH_RANK, element_of, high_rank_failur
 from qnnlint.qnn.support.operands import first, present, result, same_zero_point
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, require_dtype, wrong_rank
 from qnnlint.qnn.support.registry import checks
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 
 _MOST_INDICES = 4096  # larger tables of indices are not read
@@ -154,3 +156,23 @@ def gather_rank_5(unit: Unit, _: Partition) -> bool:
     if data is None or output is None or not data.dtype.startswith("float"):
         return False
     return data.rank < len(output.dims) == 5 and output.dims[0] > 1
+
+
+@defect.miscomputation(
+    "Gather",
+    message="HTP gets a Gather wrong when indices of several axes make its result rank 5",
+    remedy="flatten the indices, and Reshape the result",
+    examples=Examples(
+        "float[{{2|1}},3,4,5] x", "y = Gather<axis = 2>(x, i)", "int64[1,2] i = {3, 1}", quantised="uint8"
+    ),
+    rewrites=("fold-around-axis",),
+    key="$op rank-5",
+)
+def quantised_gather_rank_5(unit: Unit, _: Surroundings) -> Answer:
+    """Quantised, off the first axis, with indices of several axes and a result of rank 5 whose first axis is above 1.
+    It is a warning unless the first axis of the indices is 1.
+    """
+    data, indices = unit.input_dims(), unit.input_dims(1)
+    if not unit.is_qdq_group or len(unit.output_dims) != HIGH_RANK or len(indices) < 2 or data[:1] <= (1,):
+        return None
+    return axis_of(unit.node, 0) > 0 and Match(severity="error" if indices[0] == 1 else "warning")

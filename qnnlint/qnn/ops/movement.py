@@ -3,13 +3,16 @@
 from collections.abc import Iterable
 
 from qnnlint.model.graph import Node
-from qnnlint.model.values import int_attribute, listed
+from qnnlint.model.values import int_attribute
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.measured import HIGH_RANK, high_rank_failure, measured
 from qnnlint.qnn.support.operands import first, result, same_zero_point, shifts_zero_point, values
-from qnnlint.qnn.support.refusals import either, require_attribute, require_constant
+from qnnlint.qnn.support.refusals import either, require_constant
 from qnnlint.qnn.support.registry import checks
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
 
 _TAKE_PADDED_INDICES = ("Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND", "Reshape", "Transpose")
@@ -35,10 +38,10 @@ def split(unit: Unit, profile: Profile) -> Refusal | None:
         return refusal
     if len(unit.outputs) > 1:
         return measured(unit, profile)
-    return _run_as("Transpose" if first(unit).dtype == "int64" else "Reshape", unit, profile)
+    return run_as("Transpose" if first(unit).dtype == "int64" else "Reshape", unit, profile)
 
 
-def _run_as(form: str, unit: Unit, profile: Profile) -> Refusal | None:
+def run_as(form: str, unit: Unit, profile: Profile) -> Refusal | None:
     refusal = measured(unit, profile, form)
     if refusal is None or refusal.cause == "no-float":
         return refusal
@@ -69,43 +72,6 @@ def repeat(unit: Unit, profile: Profile) -> Refusal | None:
     )
 
 
-@checks("Pad")
-def pad(unit: Unit, profile: Profile) -> Refusal | None:
-    if len(unit.inputs) > 3:
-        return Refusal("operand", "Pad has an axes input", "drop the axes, and give pads for every axis")
-    remedy = "for wrap, join slices of the input with Concat"
-    refusal = (
-        require_constant(unit, "pads", unit.input(1))
-        or require_constant(unit, "constant_value", unit.input(2))
-        or require_attribute(unit, "mode", "constant", ("constant", "edge", "reflect"), remedy)
-        or _pad_amounts(unit)
-    )
-    if refusal:
-        return refusal
-    pads, mode = (listed(unit.node, "pads", 1) or []), unit.attribute("mode", "constant")
-    if max(pads, default=0) < 0:
-        return _run_as("Slice", unit, profile)
-    refusal = measured(unit, profile, f"Pad in {mode} mode")
-    # What SM8350 fails on at rank 5 is reflecting the last axis of a batch.
-    spared = mode == "reflect" and (first(unit).dims[:1] == (1,) or not any(pads[HIGH_RANK - 1 :: HIGH_RANK]))
-    return None if spared and refusal and refusal.effect == "fails" and first(unit).rank == HIGH_RANK else refusal
-
-
-def _pad_amounts(unit: Unit) -> Refusal | None:
-    data = first(unit)
-    if data.quant is not None and data.dtype == "int16" and unit.input(2) is not None:
-        remedy = "omit the constant_value if it is 0, or quantise with activation_type=QuantType.QUInt16"
-        return Refusal("operand", "Pad of quantised int16 takes no constant_value", remedy)
-    if unit.attribute("mode") != "reflect":
-        return None
-    pads = listed(unit.node, "pads", 1) or []
-    if any(amount < 0 for amount in pads):
-        return Refusal("value", "Pad in reflect mode has a negative amount", "crop with a Slice of its own")
-    if any(amount >= size > 0 for amount, size in zip(pads, data.dims * 2, strict=False)):
-        return Refusal("value", "Pad in reflect mode adds as much as the axis holds, or more", "pad in smaller steps")
-    return None
-
-
 @checks("Shape")
 def shape(unit: Unit, profile: Profile) -> Refusal | None:
     """Only one that the runtime has not folded gets here, as in the body of a function."""
@@ -119,3 +85,17 @@ def padded_indices(readers: Iterable[Node]) -> Refusal | None:
             reason = f"NonZero is read by {reader.op_type}; accepted: {either(_TAKE_PADDED_INDICES)}"
             return Refusal("reader", reason, "keep the size fixed, and mask with Where instead")
     return None
+
+
+@defect.miscomputation(
+    "NonZero",
+    "NonMaxSuppression",
+    severity="warning",
+    message="HTP pads the result of $op to its declared size, where the CPU returns only what it finds",
+    remedy="end the model before it, and do this step on the CPU",
+    examples=Examples("float[8] x", "a = Relu(x); y = {{NonZero|Sign}}(a)", declared="{{int64[1,8] y|}}"),
+    key="$op padded",
+)
+def padded_result(_unit: Unit, _: Surroundings) -> bool:
+    """Whenever the result is declared with a fixed size, which is the only way that HTP takes it."""
+    return True

@@ -2,13 +2,20 @@
 
 import math
 
-from qnnlint.model.values import int_attribute
+import numpy as np
+
+from qnnlint.model.values import float_attribute, int_attribute
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile, profile_of
+from qnnlint.qnn.support import tiling
 from qnnlint.qnn.support.kernels import after_layout, require_kernel
-from qnnlint.qnn.support.operands import dims, require_one_output, require_positive
+from qnnlint.qnn.support.operands import dims, require_one_output, require_positive, result
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, require_rank, wrong_attribute, wrong_dtype
 from qnnlint.qnn.support.registry import checks
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 from qnnlint.target import Target
 
@@ -138,4 +145,97 @@ def local_response_norm(unit: Unit, profile: Profile) -> Refusal | None:
         or require_positive(unit, "alpha", 1e-4)
         or require_positive(unit, "beta", 0.75)
         or after_layout(require_kernel(unit, profile, "LRN"))
+    )
+
+
+_RMS_NORMS = ("RMSNormalization", "SimplifiedLayerNormalization")
+_INT32_MAX = 2**31 - 1
+
+
+@defect.miscomputation(
+    "BatchNormalization",
+    severity="warning",  # an overflow in C++, seen on x86; an Arm host may saturate instead
+    message="the provider overflows int32 in the bias of this quantised BatchNormalization, and one "
+    "channel's changes sign",
+    remedy="fold it into the Conv before it, or write it as a Mul and an Add, before quantising",
+    examples=Examples(
+        "float[1,2,4,4] x",
+        "y = BatchNormalization(x, gamma, beta, mean, variance)",
+        "float[2] gamma = {1, 1}, float[2] beta = { {{2|-2}}, 0.5}, float[2] mean = {0, 0}, float[2] variance = {1, 1}",
+        quantised="uint8",
+    ),
+    rewrites=("lower-batch-norm",),
+    key="$op bias",
+)
+def batch_norm_bias_overflow(unit: Unit, _: Surroundings) -> bool:
+    """Quantised, when the largest element of the bias, with the statistics folded in, rounds past the top of int32."""
+    operands = unit.inputs[1:5] if unit.is_qdq_group else ()
+    found = [values for operand in operands if operand and (values := operand.real_values()) is not None]
+    if len(found) < 4 or len({values.size for values in found}) > 1:
+        return False
+    gamma, beta, mean, variance = found
+    with np.errstate(all="ignore"):
+        bias = beta - mean * gamma / np.sqrt(variance + float_attribute(unit.node, "epsilon", 1e-5))
+        scale = np.float32(abs(bias).max()) / np.float32(_INT32_MAX)
+        return bool(bias.max() > 1e-4 and bias.max() / np.float64(scale) >= _INT32_MAX + 0.5)
+
+
+@defect.miscomputation(
+    *_RMS_NORMS,
+    message="HTP does not broadcast the scale of $op, and reads past a scalar",
+    remedy="expand the scale to the normalised shape",
+    examples=Examples("float[4,8] x", "y = RMSNormalization(x, gamma)", "float[{{1|8}}] gamma", opset="23"),
+    rewrites=("lower-layer-norm",),
+    key="$op scalar-scale",
+)
+def rms_norm_scalar_scale(unit: Unit, _: Surroundings) -> bool:
+    """A scale of one element."""
+    gamma = unit.input(1)
+    return gamma is not None and gamma.tensor.size == 1 and unit.input_dims()[-1:] > (1,)
+
+
+@defect.miscomputation(
+    *_RMS_NORMS,
+    rule="miscomputed-shape",
+    message="HTP gets a float RMSNorm wrong on a tensor of shape $shape",
+    remedy=tiling.AS_ROWS,
+    examples=Examples("float[1,{{10|8}},2,4] x", "y = RMSNormalization(x, gamma)", "float[4] gamma", opset="23"),
+    rewrites=("run-on-rows",),
+    key="norm",
+)
+def rms_norm_shape(unit: Unit, around: Surroundings) -> Answer:
+    """In float, with an H of 9 to 12; or with D up to 32, and either H over 8 and W up to 8, or H from 2 to 7 and W of
+    16, 24, 32 and so on.
+    """
+    shape = unit.output_dims
+    return (
+        around.in_fp16(unit)
+        and (tiling.is_tall(shape) or tiling.is_short_and_wide(shape))
+        and Match({"shape": list(shape)})
+    )
+
+
+@defect.miscomputation(
+    *_RMS_NORMS,
+    rule="miscomputed-shape",
+    severity="warning",
+    message="HTP probably gets an 8-bit RMSNorm wrong on a tensor of shape $shape",
+    remedy=f"{tiling.AS_ROWS}; or give it 16 bits",
+    examples=Examples(
+        "float[1,{{10|8}},2,4] x",
+        "a = QDQ<uint8, 0.03, 128>(x); g = QDQ<uint8, 0.01, 0>(gamma); "
+        "n = RMSNormalization(a, g); y = QDQ<uint8, 0.03, 128>(n)",
+        "float[4] gamma = {1, 1.5, 0.5, 2}",
+        opset="23",
+    ),
+    rewrites=("run-on-rows",),
+    key="8-bit",
+)
+def quantised_rms_norm_shape(unit: Unit, _: Surroundings) -> Answer:
+    """In 8 bits, with an H over 8; or with H from 2 to 7, W of 16, 24, 32 and so on, and D up to 64."""
+    shape = unit.output_dims
+    if not unit.is_qdq_group or result(unit).dtype not in ("uint8", "int8"):
+        return None
+    return (tiling.last_three(shape)[0] > 8 or tiling.is_short_and_wide(shape, deepest=64)) and Match(
+        {"shape": list(shape)}
     )

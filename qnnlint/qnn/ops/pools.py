@@ -5,12 +5,15 @@ import math
 from qnnlint.model.values import sized_attribute
 from qnnlint.ops.window import Window
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.kernels import after_layout, refuse_without_fp16, require_kernel
 from qnnlint.qnn.support.operands import dims, require_one_output, require_positive
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, require_dtype, require_rank
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.windows import require_covered, require_known_padding, require_undilated
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
 
 _MOST_ROI_BINS = 4096
@@ -111,4 +114,114 @@ def max_roi_pool(unit: Unit, profile: Profile) -> Refusal | None:
         (after_layout(computed) if rois is not None and rois.tensor.constant else computed)
         or require_positive(unit, "spatial_scale", 1.0)
         or after_layout(require_kernel(unit, profile, "MaxRoiPool"))
+    )
+
+
+@defect.miscomputation(
+    "MaxPool",
+    "AveragePool",
+    message="with ceil_mode, HTP gives this $op a last window beyond the input, which the CPU leaves out",
+    remedy="set ceil_mode=0, and add the padding that gives the size you want",
+    examples=Examples(
+        "float[1,4,5,5] x",
+        "y = MaxPool<kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = {{1|0}}>(x)",
+    ),
+    rewrites=("lower-pool",),
+    key="$op outside",
+)
+def pool_window_beyond_input(unit: Unit, _: Surroundings) -> bool:
+    """`ceil_mode` with a last window that starts beyond the input, before opset 22."""
+    window = Window.of(unit.node)
+    return (
+        not window.same and window.ceil_mode and any(axis.last_start >= axis.size + axis.before for axis in window.axes)
+    )
+
+
+@defect.miscomputation(
+    "AveragePool",
+    message="HTP gets the last window of an AveragePool wrong when ceil_mode lets it overhang the input",
+    remedy="use an input size that the windows fit, or write it as a padded depthwise Conv and rescale the border",
+    examples=Examples(
+        "float[1,4,{{5,5|6,6}}] x", "y = AveragePool<kernel_shape = [2, 2], strides = [2, 2], ceil_mode = 1>(x)"
+    ),
+    rewrites=("lower-pool",),
+    key="$op ceil",
+)
+def average_pool_overhang(unit: Unit, _: Surroundings) -> bool:
+    """`ceil_mode` with a last window that overhangs the padded input."""
+    return any(x.last_start + x.extent > x.before + x.size + x.after for x in Window.of(unit.node).axes)
+
+
+_AS_CONV = "write it as a depthwise Conv with constant weights"
+_MOST_SHALLOW_ELEMENTS = 2048  # smaller inputs were seldom wrong, and larger ones more often than not
+
+
+@defect.miscomputation(
+    "AveragePool",
+    severity="warning",
+    message="HTP gets a float AveragePool of stride 1 wrong when it counts its padding, unless it is 3x3 or 5x5",
+    remedy=_AS_CONV,
+    examples=Examples(
+        "float[1,4,12,12] x",
+        "y = AveragePool<kernel_shape = [{{7, 7|5, 5}}], pads = [2, 2, 2, 2], count_include_pad = 1>(x)",
+    ),
+    rewrites=("lower-pool",),
+    key="$op counted-padding",
+)
+def average_pool_counted_padding(unit: Unit, _: Surroundings) -> bool:
+    """In float, with stride 1 and `count_include_pad`, unless the window is 3x3 or 5x5."""
+    window = Window.of(unit.node)
+    sliding = not window.strided and window.kernel not in ((3, 3), (5, 5))
+    return not window.same and window.padded and sliding and window.counts_padding and not unit.is_qdq_group
+
+
+@defect.miscomputation(
+    "AveragePool",
+    severity="note",
+    message="HTP often gets a padded float AveragePool wrong on an image of fewer than 32 channels",
+    remedy=_AS_CONV,
+    examples=Examples("float[1,{{3|32}},32,32] x", "y = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x)"),
+    rewrites=("lower-pool",),
+    key="$op few-channels",
+)
+def average_pool_few_channels(unit: Unit, _: Surroundings) -> bool:
+    """In float and padded, without `count_include_pad`, on over 2,048 elements in fewer than 32 channels."""
+    window, shape = Window.of(unit.node), unit.input_dims()
+    shallow = len(shape) == 4 and shape[1] < 32 and math.prod(shape) > _MOST_SHALLOW_ELEMENTS
+    return not window.same and window.padded and shallow and not window.counts_padding and not unit.is_qdq_group
+
+
+@defect.miscomputation(
+    "AveragePool",
+    severity="note",
+    message="HTP often gets a padded AveragePool wrong when its window is larger than the input",
+    remedy=_AS_CONV,
+    examples=Examples("float[1,4,{{3,3|8,8}}] x", "y = AveragePool<kernel_shape = [5, 5], pads = [2, 2, 2, 2]>(x)"),
+    rewrites=("lower-pool",),
+    key="$op window",
+)
+def average_pool_large_window(unit: Unit, _: Surroundings) -> bool:
+    """A padded window that is larger than the input."""
+    window = Window.of(unit.node)
+    return (
+        not window.same
+        and len(window.axes) < 3
+        and any(axis.padded and axis.extent > axis.size for axis in window.axes)
+    )
+
+
+@defect.miscomputation(
+    "AveragePool",
+    severity="note",
+    message="HTP gets some AveragePools wrong whose padding is uneven, or whose padded window has an even size",
+    remedy=_AS_CONV,
+    examples=Examples("float[1,4,8,8] x", "y = AveragePool<kernel_shape = [3, 3], pads = [{{0, 0|1, 1}}, 1, 1]>(x)"),
+    rewrites=("lower-pool",),
+    key="$op uneven",
+)
+def average_pool_uneven_padding(unit: Unit, _: Surroundings) -> bool:
+    """Padding that differs between the two ends, or a padded window of even size."""
+    window = Window.of(unit.node)
+    return not window.same and any(
+        axis.padded and (axis.before != axis.after or axis.extent % 2 == 0) for axis in window.axes
     )

@@ -2,14 +2,18 @@
 
 from dataclasses import replace
 
+from qnnlint.model.values import numbers
 from qnnlint.ops.quantisation import PER_TENSOR
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.forms import OUTPUT, granularity
 from qnnlint.qnn.support.kernels import require_kernel, require_operands
 from qnnlint.qnn.support.operands import values
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, wrong_attribute
 from qnnlint.qnn.support.registry import checks
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 
 _ACTIVATIONS = {"LSTM": ("sigmoid", "tanh", "tanh"), "GRU": ("sigmoid", "tanh")}
@@ -58,3 +62,35 @@ def _build(unit: Unit, profile: Profile) -> Refusal | None:
         return Refusal("output", reason, "keep the output Y, even if nothing reads it", effect="crashes")
     real = Operand(replace(data.tensor, dtype="float32"))
     return require_operands(unit, profile, unit.op_type, real, {OUTPUT: real})
+
+
+_LSTM_WEIGHTS = "float[1,16,4] w, float[1,16,4] r"
+
+
+@defect.miscomputation(
+    "LSTM",
+    "GRU",
+    message="HTP ignores the sequence_lens of $op, and runs over the whole input",
+    remedy="Slice the input to that length instead, and Pad the output with zeros",
+    examples=Examples(
+        "float[3,1,4] x",
+        'y = LSTM<hidden_size = 4>(x, w, r, "", lengths)',
+        _LSTM_WEIGHTS + ", int32[1] lengths = { {{2|3}} }",
+    ),
+    key="$op lengths",
+)
+def ignored_sequence_lens(unit: Unit, _: Surroundings) -> bool:
+    """`sequence_lens` shorter than the input."""
+    return any(length < steps for length in numbers(unit.node.input(4)) for steps in unit.input_dims()[:1])
+
+
+@defect.miscomputation(
+    "LSTM",
+    message="HTP ignores input_forget=1 of an LSTM",
+    remedy="set input_forget=0, and make the forget gate's weights and biases the negatives of the input gate's",
+    examples=Examples("float[3,1,4] x", "y = LSTM<hidden_size = 4, input_forget = {{1|0}}>(x, w, r)", _LSTM_WEIGHTS),
+    key="$op input-forget",
+)
+def ignored_input_forget(unit: Unit, _: Surroundings) -> bool:
+    """`input_forget=1`."""
+    return bool(unit.attribute("input_forget"))

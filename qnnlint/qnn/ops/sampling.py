@@ -4,11 +4,14 @@ import math
 
 from qnnlint.model.values import float_attribute
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import WITHOUT_FP16_SOC, Profile
 from qnnlint.qnn.support.kernels import after_layout, refuse_without_fp16, require_kernel
-from qnnlint.qnn.support.operands import dims, values
+from qnnlint.qnn.support.operands import dims, first, values
 from qnnlint.qnn.support.refusals import fatal, require_attribute, require_constant, require_rank, wrong_attribute
 from qnnlint.qnn.support.registry import checks
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
 
 _LIMITS = ("max_output_boxes_per_class", "iou_threshold", "score_threshold")
@@ -93,3 +96,36 @@ def stft(unit: Unit, profile: Profile) -> Refusal | None:
     if refusal is None and profile.is_htp and window is not None and window.dtype == "float32":
         return fatal(computed) if (computed := require_constant(unit, "window", window)) else None
     return refusal
+
+
+@defect.miscomputation(
+    "RoiAlign",
+    message="the provider shifts the boxes of a RoiAlign by half a pixel, which before opset 16 ONNX does not",
+    remedy="export at opset 16 or later, with coordinate_transformation_mode=output_half_pixel for the same result",
+    examples=Examples(
+        "float[1,2,8,8] x",
+        "y = RoiAlign<output_height = 2, output_width = 2, sampling_ratio = 2>(x, boxes, images)",
+        "float[1,4] boxes = {1, 1, 6, 6}, int64[1] images = {0}",
+        opset="{{13|16}}",
+    ),
+    key="$op opset-10",
+)
+def roi_align_before_opset_16(unit: Unit, _: Surroundings) -> bool:
+    """Before opset 16."""
+    return unit.node.opset < 16
+
+
+@defect.miscomputation(
+    "STFT",
+    message="HTP gets a float16 STFT with a window wrong",
+    remedy="keep the STFT in float32",
+    examples=Examples(
+        "{{float16|float}}[1,64,1] x",
+        "y = STFT(x, step, window, length)",
+        "int64 step = {8}, {{float16|float}}[16] window, int64 length = {16}",
+    ),
+    key="$op float16",
+)
+def float16_stft_window(unit: Unit, _: Surroundings) -> bool:
+    """In float16, with a window."""
+    return first(unit).dtype == "float16" and unit.input(2) is not None

@@ -10,7 +10,6 @@ from qnnlint.rules.shared.numbers import Numbers
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node, Tensor
     from qnnlint.ops.quantisation import Encoding
-    from qnnlint.qnn.unit import Unit
     from qnnlint.rules.rule import Context
 
 QNN_CONFIG = "onnxruntime.quantization.execution_providers.qnn.get_qnn_qdq_config"
@@ -26,8 +25,3 @@ def encoding_before(ctx: Context, tensor: Tensor | None) -> Encoding | None:
 def quantiser_of(ctx: Context, tensor: Tensor | None) -> Node | None:
     """The Q that reads the tensor."""
     return next((node for node in ctx.graph.consumers(tensor) if node.op_type == Q and node.input(0) is tensor), None)
-
-
-def qdq_groups(ctx: Context, *op_types: str) -> list[Unit]:
-    """The quantised ops of these types on the target."""
-    return [unit for unit in ctx.shared(Numbers).units if unit.is_qdq_group and unit.op_type in op_types]

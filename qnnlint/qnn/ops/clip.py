@@ -1,0 +1,76 @@
+"""Clip."""
+
+import math
+
+from qnnlint.model.values import float_attribute, scalar
+from qnnlint.ops.quantisation import DQ
+from qnnlint.ops.ranges.range import FP16_MAX
+from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
+from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.profile import Profile
+from qnnlint.qnn.support.measured import measured
+from qnnlint.qnn.support.operands import first, real_number, result
+from qnnlint.qnn.support.refusals import require_constant, wrong_dtype
+from qnnlint.qnn.support.registry import checks
+from qnnlint.qnn.surroundings import Surroundings
+from qnnlint.qnn.unit import Unit
+
+
+@checks("Clip")
+def clip(unit: Unit, profile: Profile) -> Refusal | None:
+    refusal = require_constant(unit, "min", unit.input(1)) or require_constant(unit, "max", unit.input(2))
+    if refusal:
+        return refusal._replace(remedy="use Max and Min, which take bounds computed at run time")
+    for role, bound in (("min", unit.input(1)), ("max", unit.input(2))):
+        if bound is not None and bound.dtype in ("int4", "uint4"):
+            return wrong_dtype(unit, role, bound, ("float32", "quantised to 8 bits or more"))
+    low, high = real_number(unit.input(1)), real_number(unit.input(2))
+    if profile.is_htp and low is not None and high is not None and low > high:
+        return Refusal("value", "Clip's min is above its max", "the result is always the max: use a constant")
+    return measured(unit, profile)
+
+
+@defect.miscomputation(
+    "Clip",
+    message="the provider ignores the bounds of a Clip that holds them as attributes, as before opset 11",
+    remedy="convert the model to opset 11 or later, with onnx.version_converter",
+    examples=Examples("float[4,8] x", "y = Clip{{<min = 0.0>(x)|(x, low)}}", "float low = {0}", opset="{{10|11}}"),
+    rewrites=("lower-clip",),
+    key="$op attributes",
+)
+def clip_attribute_bounds(unit: Unit, _: Surroundings) -> bool:
+    """Before opset 11, with a bound that fp16 can reach."""
+    low, high = float_attribute(unit.node, "min", -math.inf), float_attribute(unit.node, "max", math.inf)
+    return low >= -FP16_MAX or high <= FP16_MAX
+
+
+@defect.miscomputation(
+    "Clip",
+    severity="warning",
+    message="HTP drops a quantised Clip after $source when its output range is wider than its bounds",
+    remedy="give its output a range within the bounds: quantise with extra_options={'ActivationSymmetric': False}",
+    examples=Examples(
+        "float[1,4,8,8] x",
+        """a = QDQ<uint8, 0.04, 128>(x); sum = Add(a, a); b = QDQ<uint8, 0.08, 128>(sum)
+        c = Clip(b, low, high); y = QDQ<uint8, {{0.047, 128|0.0235, 0}}>(c)""",
+        "float low = {0}, float high = {6}",
+    ),
+    rewrites=("lower-clip",),
+    key="$op absorbed",
+)
+def absorbed_clip(unit: Unit, around: Surroundings) -> Answer:
+    """Quantised, after an Add, Mul or convolution, with an output range wider than its bounds. HTP merges it into that
+    op, and leaves the clipping to the range.
+    """
+    graph, encoding = around.graph, result(unit).encoding
+    low, high, q = scalar(unit.node.input(1)), scalar(unit.node.input(2)), graph.producer(first(unit).tensor)
+    source = graph.producer(q.input(0)) if q is not None else None
+    if encoding is None or low is None or high is None or source is None:
+        return None
+    feeder, slack = graph.producer(source.input(0)), 0.02 * encoding.span
+    if source.op_type not in ("Add", "Conv", "ConvTranspose", "Mul") or feeder is None or feeder.op_type != DQ:
+        return None
+    below, above = encoding.low < low - slack, encoding.high > high + slack
+    return (below or above) and not (encoding.bits == 8 and above) and Match({"source": source.op_type})

@@ -71,8 +71,8 @@ def floats(tensor: Tensor | None) -> Array | None:
 
 def numbers(tensor: Tensor | None) -> list[float]:
     """The elements of a short constant; none if there is no such thing."""
-    values = floats(tensor) if tensor is not None and (tensor.size or 0) <= _MOST_LISTED else None
-    return [] if values is None else list(values.tolist())
+    value = tensor.value(_MOST_LISTED) if tensor is not None and is_numeric(tensor) else None
+    return [] if value is None else list(value.reshape(-1).tolist())
 
 
 def integers(tensor: Tensor | None, *, computed: bool = False) -> list[int] | None:

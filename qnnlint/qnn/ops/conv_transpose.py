@@ -52,7 +52,7 @@ def depthwise_output_padding(unit: Unit, _: Surroundings) -> bool:
     examples=Examples(
         "float[1,4,5,5] x",
         "y = ConvTranspose<strides = [2, 2], output_padding = [{{1, 1|0, 0}}]>(x, w)",
-        "float[4,4,2,2] w",
+        "float[4,8,2,2] w",
     ),
     rewrites=("lower-conv-transpose",),
     key="$op output-padding",

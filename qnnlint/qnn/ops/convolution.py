@@ -207,7 +207,7 @@ def pointwise_depthwise_conv(unit: Unit, _: Surroundings) -> bool:
     severity="warning",
     message="HTP gets a float Conv wrong when its leading padding is as large as its kernel",
     remedy="pad by less than the kernel, and add the rest to the result, where it is just the bias",
-    examples=Examples("float[1,4,8,8] x", "y = Conv<pads = [{{3, 3|2, 2}}, 0, 0]>(x, w)", "float[4,4,3,3] w"),
+    examples=Examples("float[1,4,8,8] x", "y = Conv<pads = [{{3, 3, 3, 3|2, 2, 2, 2}}]>(x, w)", "float[4,4,3,3] w"),
     rewrites=("pad-outside",),
     key="$op padding",
 )

@@ -124,7 +124,7 @@ def where_rank_5_broadcast(unit: Unit, _: Surroundings) -> bool:
     severity="warning",
     message="HTP probably gets a float Softplus wrong on a tensor of shape $shape",
     remedy=tiling.AS_ROWS,
-    examples=Examples("float[1,{{10|8}},4,8] x", "a = Add(x, x); y = Softplus(a)"),
+    examples=Examples("float[1,{{10|8}},16,64] x", "a = Tanh(x); y = Softplus(a)"),
     rewrites=("run-on-rows",),
     key="softplus",
 )

@@ -163,7 +163,9 @@ def gather_rank_5(unit: Unit, _: Partition) -> bool:
     message="HTP gets a Gather wrong when indices of several axes make its result rank 5",
     remedy="flatten the indices, and Reshape the result",
     examples=Examples(
-        "float[{{2|1}},3,4,5] x", "y = Gather<axis = 2>(x, i)", "int64[1,2] i = {3, 1}", quantised="uint8"
+        "float[{{2|1}},3,4,5] x",
+        "a = QDQ<uint8, 0.03, 128>(x); g = Gather<axis = 2>(a, i); y = QDQ<uint8, 0.03, 128>(g)",
+        "int64[1,2] i = {3, 1}",
     ),
     rewrites=("fold-around-axis",),
     key="$op rank-5",

@@ -196,7 +196,7 @@ def average_pool_few_channels(unit: Unit, _: Surroundings) -> bool:
     severity="note",
     message="HTP often gets a padded AveragePool wrong when its window is larger than the input",
     remedy=_AS_CONV,
-    examples=Examples("float[1,4,{{3,3|8,8}}] x", "y = AveragePool<kernel_shape = [5, 5], pads = [2, 2, 2, 2]>(x)"),
+    examples=Examples("float[1,4,{{2,2|8,8}}] x", "y = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x)"),
     rewrites=("lower-pool",),
     key="$op window",
 )
@@ -215,7 +215,7 @@ def average_pool_large_window(unit: Unit, _: Surroundings) -> bool:
     severity="note",
     message="HTP gets some AveragePools wrong whose padding is uneven, or whose padded window has an even size",
     remedy=_AS_CONV,
-    examples=Examples("float[1,4,8,8] x", "y = AveragePool<kernel_shape = [3, 3], pads = [{{0, 0|1, 1}}, 1, 1]>(x)"),
+    examples=Examples("float[1,4,9,9] x", "y = AveragePool<kernel_shape = [3, 3], pads = [{{0, 0|1, 1}}, 1, 1]>(x)"),
     rewrites=("lower-pool",),
     key="$op uneven",
 )

@@ -132,7 +132,7 @@ def resize_opset_10(unit: Unit, _: Surroundings) -> bool:
     resize = Resampling.of(unit.node)
     if not resize.legacy or unit.input_dims() == unit.output_dims:
         return False
-    return resize.mode != "nearest" or not all(scale.is_integer() for scale in resize.stated_scales())
+    return resize.mode != "nearest" or any(scale % 1 for scale in resize.stated_scales())
 
 
 # HTP ignores nearest_mode, and takes pytorch_half_pixel for asymmetric.

@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from qnnlint.ort.verdict import Failure, Refusal
     from qnnlint.placement.placement import Crossing, Placement
     from qnnlint.qnn.unit import Operand, Unit
+    from qnnlint.rewrites.builder import Builder
+    from qnnlint.rewrites.edit import InapplicableError
+    from qnnlint.rewrites.rewrite import Rewrite, rewrite
     from qnnlint.rules.rule import Context, Diagnostic, Rule
     from qnnlint.runtime_check.settings import RuntimeSettings
     from qnnlint.schemas.comparison import ChangedFinding, ComparisonReport, MovedNode, PlacementFigures
@@ -62,6 +65,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AppliedFix",
+    "Builder",
     "ChangedFinding",
     "CheckedOutput",
     "Chip",
@@ -83,6 +87,7 @@ __all__ = [
     "FixVerification",
     "FixedPlacement",
     "Graph",
+    "InapplicableError",
     "InterfaceChange",
     "Misprediction",
     "MovedNode",
@@ -100,6 +105,7 @@ __all__ = [
     "QnnlintError",
     "Refusal",
     "Result",
+    "Rewrite",
     "RolledBackFix",
     "Rule",
     "RuleInfo",
@@ -117,6 +123,7 @@ __all__ = [
     "UsageError",
     "__version__",
     "lint",
+    "rewrite",
 ]
 
 # Searched in turn for an exported name, the most used first.
@@ -134,6 +141,8 @@ _HOMES = (
     "schemas.runtime",
     "schemas.fixes",
     "schemas.comparison",
+    "rewrites.edit",
+    "rewrites.rewrite",
 )
 
 

@@ -60,10 +60,12 @@ class RuleInfo:
 
 @dataclass(frozen=True)
 class Fix:
-    """What `--fix` can do about a finding."""
+    """What can be done about a finding."""
 
     safety: Literal["safe", "unsafe"]
     description: str
+    automatic: bool = field(default=False, compare=False)
+    """Whether `--fix` applies it. It does not where a plug-in describes a fix but offers no rewrite."""
 
 
 @dataclass(frozen=True)

@@ -75,10 +75,10 @@ def _apply(rule: Rule, analysis: Analysis) -> None:
         said = list(rule.check(analysis.context))
         analysis.said.extend((rule.info, diagnostic) for diagnostic in said)
         for diagnostic in said:
-            if diagnostic.rewrites and not diagnostic.fix:
+            if diagnostic.rewrites and not diagnostic.is_fixable:
                 from qnnlint.engine.offers import offer
 
-                diagnostic.fix = offer(rule.info.id, diagnostic, analysis.context)
+                diagnostic.fix = offer(rule.info.id, diagnostic, analysis.context) or diagnostic.fix
     except Exception as error:
         analysis.problems.append(internal_error(f"rule {rule.info.id}", error))
 

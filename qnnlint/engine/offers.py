@@ -24,7 +24,7 @@ def offer(rule_id: str, said: Diagnostic, ctx: Context) -> Fix | None:
     alike = (rule_id, said.key, said.message, *said.rewrites, *(node.op_type for node in said.nodes[:1]))
     if alike not in offers:
         change = sample_change(fault_of(rule_id, said), ctx.shared(placed_model))
-        offers[alike] = change and Fix("safe" if change.safe else "unsafe", change.description)
+        offers[alike] = change and Fix("safe" if change.safe else "unsafe", change.description, automatic=True)
     return offers[alike]
 
 

@@ -34,7 +34,7 @@ class Score:
             # Refusals and fallbacks follow from the placement, which is compared directly.
             if severity != "note" and not (diagnostic.refused or diagnostic.is_fallback):
                 self.serious[severity, rule] += 1
-                self.unfixable[severity, rule] += diagnostic.fix is None
+                self.unfixable[severity, rule] += not diagnostic.is_fixable
 
     def worse_than(self, old: Score, *, strictly: bool = True) -> str:
         """How, in words; empty when it is not. A session that now starts outweighs a fallback or a warning.
@@ -56,7 +56,7 @@ class Score:
         return ""
 
     def _failures_have_fixes(self) -> bool:
-        fixes = [said.fix for _, said in self.diagnostics if said.fails]
+        fixes = [said.is_fixable for _, said in self.diagnostics if said.fails]
         return bool(fixes) and all(fixes)
 
     def better_than(self, old: Score, faults: Iterable[Fault]) -> bool:

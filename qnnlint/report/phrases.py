@@ -107,6 +107,8 @@ def cost(finding: Finding) -> str:
 def fix_hint(finding: Finding) -> str:
     if finding.fix is None:
         return ""
+    if not finding.fix.automatic:
+        return finding.fix.description
     return f"{finding.fix.description} ({'--fix' if finding.fix.safety == 'safe' else '--fix --unsafe-fixes'})"
 
 

@@ -162,7 +162,7 @@ def _fixed_by_flags(ctx: Context) -> Iterator[Diagnostic]:
             tensors=[tensor for tensor, shape in declared.items() if shape != tensor.shape],
             key="inputs",
             severity="note",
-            fix=Fix("safe", "fix the dimensions and fold the shape arithmetic"),
+            fix=Fix("safe", "fix the dimensions and fold the shape arithmetic", automatic=True),
             whole_model=True,
             rewrites=("fix-dimensions",),
             cause="assumed-dimension",

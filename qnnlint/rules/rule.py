@@ -56,7 +56,7 @@ class Diagnostic:
     severity: Severity | None = None  # the rule's own by default
     evidence: Evidence | None = None
     details: Sequence[str] = ()
-    fix: Fix | None = None
+    fix: Fix | None = None  # the engine derives it from `rewrites`; without those it is shown as advice
     is_fallback: bool = False  # says why its nodes are on the CPU, and so is charged with their cost
     stands_alone: bool = False  # merged only with its counterparts in other layers, whatever its text
     whole_model: bool = False  # about no one place: it gets no module or source line, and is never split by them
@@ -64,6 +64,11 @@ class Diagnostic:
     rewrites: Sequence[str | Rewrite] = ()  # those that mend it, the best first: built-in ones by id, or the rule's own
     refused: bool = False  # the target does not take its nodes as they are; `--fix` mends these first
     fails: bool = False  # it stops the session or its first run, so a fix is worth a fallback
+
+    @property
+    def is_fixable(self) -> bool:
+        """Whether `--fix` would do something about it, once the engine has asked its rewrites."""
+        return self.fix is not None and self.fix.automatic
 
 
 Check = Callable[[Context], Iterable[Diagnostic]]

@@ -87,9 +87,8 @@ def make_shapes_static(fault: Fault, model: PlacedModel, request: Request) -> It
     for node in near:
         if node.subgraphs or node.op_type in ("Compress", *reductions.PLAIN_REDUCTIONS):
             edit = _legalise(node, model, request)
-            yield from filter(
-                None, [change_of(fault, [edit]) if edit else change_precision(fault, node, model, request)]
-            )
+            if change := change_of(fault, [edit]) if edit else change_precision(fault, node, model, request):
+                yield change
 
 
 def _regions(model: PlacedModel) -> dict[Node, list[Node]]:

@@ -53,9 +53,8 @@ def _running(model: PlacedModel) -> list[Node]:
 
 def _narrowed(model: PlacedModel) -> tuple[Edit, ...]:
     site, request = Site(model.graph), Request(unsafe=True)
-    return tuple(
-        filter(None, (legalise_with((narrow_float32,), n, site, model.target, request) for n in _running(model)))
-    )
+    edits = (legalise_with((narrow_float32,), node, site, model.target, request) for node in _running(model))
+    return tuple(filter(None, edits))
 
 
 def _widened(model: PlacedModel) -> tuple[Edit, ...]:

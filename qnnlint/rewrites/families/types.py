@@ -19,6 +19,7 @@ _MAY_OVERFLOW = ("Abs", "Add", "Sub", "Mul", "Div", "Neg", "Pow", "CumSum", "Sca
 def _retyped(b: Builder, node: Node, types: Mapping[str, str]) -> list[Tensor]:
     """The op with each operand cast as `types` says, unless its schema fixes that operand's type."""
     require(not node.domain and not node.is_qdq and onnx.defs.has(node.op_type, b.opset))
+    require(not node.op_type.startswith("Cast"))
     formal = list(onnx.defs.get_schema(node.op_type, b.opset).inputs)
     operands = [
         b.cast(x, types[x.dtype])
@@ -69,37 +70,32 @@ def cast_in_narrow_steps(b: Builder, node: Node) -> Tensor:
 
 @rewrite("compute a bool, 8-bit or 16-bit op in int32")
 def widen_to_int32(b: Builder, node: Node) -> list[Tensor]:
-    require(not node.op_type.startswith("Cast"))
     return _retyped(b, node, dict.fromkeys(_NARROW_INTEGERS, "int32"))
 
 
 @rewrite("compute a bool or 8-bit op in float, which holds those values exactly")
 def widen_to_float(b: Builder, node: Node) -> list[Tensor]:
-    require(not node.op_type.startswith("Cast") and node.op_type not in _MAY_OVERFLOW)
+    require(node.op_type not in _MAY_OVERFLOW)
     return _retyped(b, node, dict.fromkeys(("bool", "int8", "uint8"), "float32"))
 
 
 @rewrite("compute an int64 op in int32, as HTP does with every int64 op")
 def narrow_int64(b: Builder, node: Node) -> list[Tensor]:
-    require(not node.op_type.startswith("Cast"))
     return _retyped(b, node, {"int64": "int32"})
 
 
 @rewrite("compute a float16 or bfloat16 op in float32")
 def widen_to_float32(b: Builder, node: Node) -> list[Tensor]:
-    require(not node.op_type.startswith("Cast"))
     return _retyped(b, node, {"float16": "float32", "bfloat16": "float32"})
 
 
 @rewrite("compute in float32 instead of float64", safe=False)
 def narrow_float64(b: Builder, node: Node) -> list[Tensor]:
-    require(not node.op_type.startswith("Cast"))
     return _retyped(b, node, {"float64": "float32"})
 
 
 @rewrite("compute the model in float16, for which this chip has more kernels than for float32", safe=False)
 def narrow_float32(b: Builder, node: Node) -> list[Tensor]:
-    require(not node.op_type.startswith("Cast"))
     return _retyped(b, node, {"float32": "float16"})
 
 
@@ -113,13 +109,11 @@ def leave_float16(b: Builder, node: Node) -> list[Tensor]:
 
 @rewrite("compute an unsigned op in int32, which holds only values below 2^31", safe=False)
 def narrow_unsigned(b: Builder, node: Node) -> list[Tensor]:
-    require(not node.op_type.startswith("Cast"))
     return _retyped(b, node, {"uint32": "int32", "uint64": "int32"})
 
 
 @rewrite("compute an integer op in float, which HTP holds exactly only up to 2,048", safe=False)
 def integers_as_float(b: Builder, node: Node) -> list[Tensor]:
-    require(not node.op_type.startswith("Cast"))
     results = _retyped(b, node, dict.fromkeys(("int32", "int64"), "float32"))
     # A power that HTP leaves just short of a whole number must not be truncated.
     return [b.Round(results[0])] if node.op_type == "Pow" else results

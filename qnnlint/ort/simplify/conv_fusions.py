@@ -10,6 +10,7 @@ import numpy as np
 
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.model.values import int_attribute, ints_attribute, is_initializer, is_op, listed, stored_scalar
+from qnnlint.ops.window import Window
 from qnnlint.ort.simplify.editor import Editor
 
 if TYPE_CHECKING:
@@ -145,9 +146,10 @@ def fuse_padding(editor: Editor, pad: Node) -> None:
 
 
 def _takes_padding(node: Node) -> bool:
-    if not is_op(node, "Conv", "AveragePool") or int_attribute(node, "ceil_mode", 0):
+    if not is_op(node, "Conv", "AveragePool"):
         return False
-    averages_without_pads = node.op_type == "AveragePool" and not int_attribute(node, "count_include_pad", 0)
-    if averages_without_pads and any(ints_attribute(node, "pads") or ()):
+    window = Window.of(node)
+    averages_without_pads = node.op_type == "AveragePool" and not window.counts_padding
+    if averages_without_pads and any(ints_attribute(node, "pads") or ()):  # also where the shapes are open
         return False
-    return bool(node.attributes.get("auto_pad", "NOTSET") == "NOTSET")
+    return window.auto_pad == "NOTSET" and not window.ceil_mode

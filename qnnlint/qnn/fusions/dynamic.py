@@ -2,6 +2,7 @@
 
 from qnnlint.model.dtypes import DTYPE_CODES
 from qnnlint.ops.quantisation import DQ
+from qnnlint.ops.window import Window
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.fusions.pool import Fusion, Pool, made_up, other, reshaped, result, tensor_of
 from qnnlint.qnn.unit import Operand, Unit
@@ -55,7 +56,7 @@ def _parts(pool: Pool, op: Unit, dql: Unit) -> list[Unit]:
     is_conv = op.op_type == "ConvInteger"
     if weight.rank != (4 if is_conv else 2):
         raise _NoMatchError(f"its weight has rank {weight.rank}, not {4 if is_conv else 2}")
-    if op.attribute("auto_pad", "NOTSET") != "NOTSET":
+    if Window.of(op.node).auto_pad != "NOTSET":
         raise _NoMatchError("it uses auto_pad, not explicit pads")
     line = pool.chain(op, "Cast", "Mul")
     scales = line and pool.only_parent(other(line[2], result(line[1])), "Mul")

@@ -86,12 +86,18 @@ def _function(folder: Path) -> None:
     (folder / "model.onnx").write_bytes(_START + delimited(7, delimited(1, _RELU)) + _OPSET + function)
 
 
+def _tensor(elements: int) -> bytes:
+    tensor = TensorProto(name="w", data_type=1, dims=[elements], raw_data=bytes(4 * elements))
+    return delimited(5, tensor.SerializeToString())
+
+
 def _small_tensors(folder: Path) -> None:
-    entry = delimited(5, TensorProto(name="w", data_type=1, dims=[1000], raw_data=bytes(4000)).SerializeToString())
-    thousands = MAX_STRUCTURE_BYTES // len(entry) // 1000 + 1
+    """With a large one now and then, which makes the reader split the graph into pieces."""
+    block = _tensor(1000) * 1000 + _tensor(2000)
+    blocks = MAX_STRUCTURE_BYTES // (1000 * 4000) + 1
     with (folder / "model.onnx").open("wb") as file:
-        file.write(_START + field_header(7, 1000 * thousands * len(entry)))
-        file.writelines([entry * 1000] * thousands)
+        file.write(_START + field_header(7, blocks * len(block)))
+        file.writelines([block] * blocks)
         file.write(_OPSET)
 
 
@@ -107,7 +113,6 @@ def _repeat(form: str, times: int = 60_000) -> str:
     return "".join(map(form.format, range(times)))
 
 
-_SCALAR = delimited(5, TensorProto(name="w", data_type=1, raw_data=bytes(4)).SerializeToString())
 CASES: dict[str, Callable[[Path], object]] = {
     "Too many nodes": lambda folder: _graph(folder, delimited(1, _RELU) * (MAX_NODES + 1)),
     "The same, in If branches of 1 node": lambda folder: _branches(folder, 1),
@@ -124,7 +129,7 @@ CASES: dict[str, Callable[[Path], object]] = {
         "model.onnx", lambda: "graph {" + 'node { op_type: "Relu" }\n' * (MAX_NODES + 1) + "}"
     ),
     "Too many tensors of 4 KB": _small_tensors,
-    "Too many tensors of 4 bytes": lambda folder: _graph(folder, _SCALAR * (MAX_ENTRIES + 1)),
+    "Too many tensors of 4 bytes": lambda folder: _graph(folder, _tensor(1) * (MAX_ENTRIES + 1)),
     "Too many values in a YAML flow mapping": _text("qnnlint.yaml", lambda: "dims: {" + _repeat("d{}: 1, ") + "}"),
     "The same, in a block mapping": _text("qnnlint.yaml", lambda: "dims:\n" + _repeat("  d{}: 1\n")),
     "The same, in a flow list": _text("qnnlint.yaml", lambda: "exclude: [" + "a," * 500_000 + "]"),

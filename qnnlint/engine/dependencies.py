@@ -20,6 +20,7 @@ def protect_dependencies(models: Iterable[_Path | None], inputs: Iterable[_Path]
         if is_model_file(str(model)):  # a pipe can be read only once
             with suppress(QnnlintError):  # the lint will say why
                 open_model(model)
+        protect("/dev/stdin" if model == "-" else model, "a file to be linted")
     for given in map(str, inputs):
         for path in filter(None, (given, given.partition("=")[2])):  # NAME=FILE
             protect(path, "given to --inputs")

@@ -16,7 +16,6 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from qnnlint.errors import ModelError, os_reason
-from qnnlint.files.guard import protect
 from qnnlint.model import wire
 from qnnlint.model.companions import protect_model
 from qnnlint.model.limits import MAX_NESTING, MAX_PIPED_BYTES, MAX_TEXT_BYTES
@@ -73,11 +72,7 @@ def _open_path(path: Path) -> ModelFile:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode):
             return _open_stream(file, path.suffix)
-        try:
-            model = _parse(file, status.st_size, path.suffix)
-        except ModelError:
-            protect(path, "a file to be linted")
-            raise
+        model = _parse(file, status.st_size, path.suffix)
     protect_model(path, model.proto)
     model.path = path
     if not model.text_format:

@@ -2,6 +2,8 @@
 
 import os
 import stat
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -144,3 +146,12 @@ def test_an_interrupt_never_parts_a_model_from_its_weights(workdir, monkeypatch)
     monkeypatch.setattr(Path, "replace", interrupted)
     assert run_cli("model.onnx", "--fix").code == 130
     assert sorted(path.name for path in Path().glob("*.qnn*")) == ["model.qnn.onnx", "model.qnn.onnx.data"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/stdin to lead to the file")
+def test_a_file_that_is_no_model_or_comes_on_standard_input(workdir):
+    Path("notes").write_text("no model")
+    assert "it is a file to be linted" in run_cli("notes", "--output=notes").err
+    with save(GOOD, "piped").open("rb") as file:
+        run = subprocess.run([sys.executable, "-m", "qnnlint", "-", "--output=piped"], stdin=file, capture_output=True)
+    assert b"it is a file to be linted" in run.stderr

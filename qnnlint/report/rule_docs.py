@@ -43,7 +43,7 @@ def explain(rule: RuleInfo, level: int = 1) -> str:
 
 
 def explain_cause(rule: RuleInfo, cause: str) -> str:
-    if cause not in rule.causes and (defect := defect_called(cause)):
+    if (defect := defect_called(cause)) and (defect.rule == rule.id or cause not in rule.causes):
         return explain_defect(defect)
     if cause not in rule.causes:
         return explain(rule)

@@ -72,7 +72,6 @@ SESSION_FAILURES = {
     "quantised-capture": "a subgraph reads a tensor to which the runtime extends quantisation",
     "reciprocal-to-float": "a Reciprocal reads a quantised tensor and gives float",
     "regrouped-linear-layer": "a float linear layer stands between Reshapes that regroup its axes",
-    "rmsnorm-gamma-first": "a decomposed RMSNorm ends in Mul(gamma, x)",
     "scalar-affine-rank-5": "a float Mul and Add by scalars have rank 5",
     "scaled-softmax-axis": "a scaled Softmax works on an axis that the fused form cannot take",
     "undeclared-shape": "the result of a GroupNormalization has no declared shape",

@@ -7,13 +7,14 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from qnnlint.qnn.defect import ANY_OP, Chips
-from qnnlint.target import Target
+from qnnlint.qnn.support.table import SupportTable, support_table
+from qnnlint.target import MEASURED_RUNTIME, Target
 from qnnlint.target.target import release_of
 
 if TYPE_CHECKING:
     from qnnlint.qnn.defect import Defect, Occurrence, Stage
     from qnnlint.qnn.partition import Partition
-    from qnnlint.qnn.support.registry import Check
+    from qnnlint.qnn.support.registry import OpCheck
     from qnnlint.qnn.surroundings import Surroundings
     from qnnlint.qnn.unit import Unit
     from qnnlint.target import Chip
@@ -53,7 +54,11 @@ class Profile:
         return self.target.name in defect.backends and defect.chips.include(self.chip)
 
     @cached_property
-    def checks(self) -> dict[str, Check]:
+    def support(self) -> SupportTable:
+        return support_table(MEASURED_RUNTIME)
+
+    @cached_property
+    def checks(self) -> dict[str, OpCheck]:
         """The provider's verdict on each op type that it has a builder for."""
         from qnnlint.qnn.catalogue import CHECKS  # whose modules import this one
 

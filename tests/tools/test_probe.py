@@ -1,43 +1,51 @@
+import json
+
 import pytest
 
 from qnnlint.qnn.support import table
 from qnnlint.target import MEASURED_RUNTIME
-from tools.probe.__main__ import benches, render, rows_of
-from tools.probe.forms import FORMS
-from tools.probe.measure import Point, compile_all, measure
+from tools.probe.__main__ import FORMS, benches, committed, probe_of
 from tools.probe.ops_page import OPS_PAGE, ops_page
+from tools.probe.ranks import Point, compile_all
+from tools.probe.tables import entry, render
+
+LOW, HIGH = {"ranks": "++-----"}, {"ranks": "+++++F-"}
 
 
-def test_the_table_is_of_the_measured_runtime_and_covers_every_form():
-    contents = table.contents()
-    assert (contents["format"], contents["runtime"]) == (table.FORMAT, MEASURED_RUNTIME)
-    assert set(contents["forms"]) == set(FORMS)
+def test_the_newest_table_covers_every_form():
+    assert set(table.support_table(MEASURED_RUNTIME).contents["forms"]) == set(FORMS)
+
+
+@pytest.mark.parametrize("path", sorted(table.DATA.glob("2.*.json")), ids=lambda path: path.stem)
+def test_a_table_is_as_the_probe_writes_it(path):
+    text = path.read_text(encoding="utf-8")
+    contents = json.loads(text)
+    assert (contents["format"], contents["runtime"]) == (table.FORMAT, path.stem)
+    assert render(contents) == text
 
 
 def test_the_ops_page_is_current():
     assert OPS_PAGE.read_text(encoding="utf-8") == ops_page(), "run: python -m tools.probe.ops_page"
 
 
-def test_rows_name_only_the_unusual_classes():
-    def found(marks):
-        return {Point("Not", "bool", rank): mark for rank, mark in enumerate(marks)}
-
-    by_class = {"v68": found("++-----"), "v73": found("+++++F-"), "v75": found("+++++F-")}
-    assert rows_of("Not", by_class) == {"bool": {"*": "+++++F-", "v68": "++-----"}}
+def test_an_entry_names_only_the_unusual_classes():
+    measured = {"v68": {"bool": LOW}, "v73": {"bool": HIGH}, "v75": {"bool": HIGH}}
+    assert entry(measured) == {"bool": {"*": HIGH, "v68": LOW}}
 
 
-@pytest.mark.compiler
-def test_the_committed_file_is_as_the_probe_writes_it():
-    assert render(table.contents()["forms"]) == table.DATA.read_text(encoding="utf-8")
+def test_an_older_release_keeps_only_its_differences():
+    newest = {"v68": {"bool": LOW, "int32": LOW}, "v73": {"bool": HIGH, "int32": LOW}}
+    assert entry(newest, newest) == {}
+    assert entry({"v68": {"bool": LOW}, "v73": {"bool": LOW}}, newest) == {"bool": {"v73": LOW}, "int32": {"*": {}}}
 
 
 @pytest.mark.compiler
-@pytest.mark.parametrize(("form", "chip_class"), [("Floor", "v73"), ("Neg", "v68q"), ("Pad in edge mode", "gpu")])
+@pytest.mark.parametrize(
+    ("form", "chip_class"),
+    [("Floor", "v73"), ("Neg", "v68q"), ("Pad in edge mode", "gpu"), ("MatMul", "v73"), ("AveragePool", "v68q")],
+)
 def test_measuring_again_gives_the_table(form, chip_class):
-    found = measure(form, benches()[chip_class], {})
-    accepted = {point for point, mark in found.items() if mark == table.ACCEPTED}
-    assert accepted
-    assert accepted == {p for p in found if table.marks(form, p.element, chip_class)[p.rank] == table.ACCEPTED}
+    assert probe_of(form).rows(benches()[chip_class]) == committed(form, chip_class) != {}
 
 
 @pytest.mark.compiler

@@ -1,30 +1,32 @@
-"""Measures the installed compiler and rewrites the support tables, then docs/ops.md.
+"""Measures the installed release: rewrites its support table, then runs every defect's examples on it.
 
-python -m tools.probe [--forms OP ...] [--classes CLASS ...] [--cache DIR]
+python -m tools.probe [--ops OP ...] [--quick] [--cache DIR]
 """
 
 import argparse
 import json
-import pickle
 import subprocess
 import sys
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
 from qnnlint.qnn.profile import BF16_CLASS, GPU_CLASS, class_of_chip
-from qnnlint.qnn.support import table
-from qnnlint.target import CHIPS
+from qnnlint.qnn.support.table import DATA, RANKS, REFUSED, UNPROBED, Row, support_table
+from qnnlint.target import CHIPS, MEASURED_RUNTIME
 from qnnlint.target.chips import DEFAULT_CHIP
-from tools.probe import cpu_kernels, kernels
-from tools.probe.forms import FORMS
-from tools.probe.kernel_specs import KERNELS
-from tools.probe.measure import Bench, Point, measure
+from tools import defects
+from tools.probe import cpu_kernels
+from tools.probe.operand_forms import OPERAND_FORMS
+from tools.probe.operands import OperandProbe
+from tools.probe.rank_forms import RANK_FORMS
+from tools.probe.ranks import Bench, RankProbe
+from tools.probe.tables import Measured, entry, render
 
+FORMS = {**RANK_FORMS, **OPERAND_FORMS}
 _BF16_SOC = 88
-Rows = dict[str, dict[str, str]]
+_WITNESSES = ("v73", "v68q")  # the oldest class without float, beside the default
 
 
 def benches() -> dict[str, Bench]:
@@ -37,90 +39,59 @@ def benches() -> dict[str, Bench]:
     return found
 
 
-def _committed(form: str, chip_class: str) -> dict[Point, str]:
-    rows = table.rows(form, chip_class)
-    return {Point(form, element, rank): mark for element in rows for rank, mark in enumerate(rows[element])}
+def probe_of(form: str) -> RankProbe | OperandProbe:
+    return RankProbe(form) if form in RANK_FORMS else OperandProbe(form)
 
 
-def _measure_classes(form: str, classes: Collection[str], cache: Path | None) -> dict[str, dict[Point, str]]:
-    by_class: dict[str, dict[Point, str]] = {}
-    known: dict[Point, str] = {}
-    for name, bench in benches().items():
+def committed(form: str, chip_class: str) -> dict[str, Row]:
+    """The newest release's rows that take anything."""
+    if chip_class == GPU_CLASS and form in OPERAND_FORMS:
+        return {}
+    rows = support_table(MEASURED_RUNTIME).rows(form, chip_class)
+    return {element: row for element, row in rows.items() if row and row.get(RANKS, "+").strip(REFUSED + UNPROBED)}
+
+
+def measure(form: str, cache: Path | None, *, quick: bool) -> Measured:
+    """With `quick`, a form on which two classes agree with the newest release is taken to agree on the others."""
+    probe, measured = probe_of(form), {}
+
+    def rows(name: str) -> Mapping[str, Row]:
         saved = cache / f"{name}-{quote(form, safe=' ')}" if cache else None
-        if classes and name not in classes:
-            by_class[name] = _committed(form, name)
-        elif saved and saved.exists():
-            by_class[name] = pickle.loads(saved.read_bytes())
-        else:
-            by_class[name] = measure(form, bench, known)
-            if saved:
-                saved.write_bytes(pickle.dumps(by_class[name]))
-        known = known or by_class[name]
-    return by_class
+        if name not in measured:
+            measured[name] = json.loads(saved.read_text()) if saved and saved.exists() else probe.rows(benches()[name])
+        if saved:
+            saved.write_text(json.dumps(measured[name]))
+        return measured[name]
+
+    unchanged = quick and all(rows(name) == committed(form, name) for name in _WITNESSES)
+    return {name: committed(form, name) if unchanged else rows(name) for name in benches()}
 
 
-def _grouped(pairs: Iterable[tuple[str, object]]) -> list[tuple[str, object]]:
-    """Joins the names that have equal values."""
-    names: dict[str, list[str]] = {}
-    for name, value in pairs:
-        names.setdefault(json.dumps(value), []).append(name)
-    return [(" ".join(group), json.loads(value)) for value, group in names.items()]
-
-
-def rows_of(form: str, by_class: Mapping[str, Mapping[Point, str]]) -> Rows:
-    """The table's entry: element types that fare alike share a row, and a row names only the unusual classes."""
-    rows = []
-    for element in FORMS[form].elements:
-        points = [Point(form, element, rank) for rank in range(table.TOP_RANK + 1)]
-        marks = {name: "".join(found.get(p, table.UNPROBED) for p in points) for name, found in by_class.items()}
-        if set("".join(marks.values())) <= {table.REFUSED, table.UNPROBED}:
-            continue
-        usual = Counter(marks.values()).most_common(1)[0][0]
-        unusual = _grouped((name, mark) for name, mark in marks.items() if mark != usual)
-        rows.append((element, {table.OTHER_CLASSES: usual, **dict(unusual)}))
-    return dict(_grouped(rows))
-
-
-def render(forms: Mapping[str, Rows]) -> str:
-    """JSON with one line for each row, so that a new release gives a readable diff."""
-    entries = []
-    for form, rows in sorted(forms.items()):
-        lines = ",".join(f"\n   {json.dumps(elements)}: {json.dumps(row)}" for elements, row in rows.items())
-        entries.append(f"  {json.dumps(form)}: {{{lines}\n  }}")
-    header = {
-        "format": table.FORMAT,
-        "runtime": version("onnxruntime-qnn"),
-        "onnxruntime": version("onnxruntime"),
-        "marks": "by rank from 0: + accepted, - refused, F session fails, X crashes, . no such case",
-    }
-    lines = "".join(f" {json.dumps(key)}: {json.dumps(value)},\n" for key, value in header.items())
-    return "{\n" + lines + ' "forms": {\n' + ",\n".join(entries) + "\n }\n}\n"
-
-
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.probe", description=__doc__)
-    parser.add_argument("--forms", nargs="+", metavar="OP", help="measure only these op types, and keep the rest")
-    parser.add_argument("--classes", nargs="+", default=[], choices=benches(), help="likewise, for classes of chip")
+    parser.add_argument("--ops", nargs="+", default=[], metavar="OP", help="measure only these, and keep the rest")
+    parser.add_argument("--quick", action="store_true", help="measure every class only where v73 or v68q has changed")
     parser.add_argument("--cache", type=Path, help="folder that lets an interrupted run resume")
-    arguments = parser.parse_args()
-    wanted = set(arguments.forms or ())
-    kernel_ops = {kernel.op_type for kernel in KERNELS.values()}
-    if unknown := wanted - kernel_ops - {form.op_type for form in FORMS.values()}:
+    arguments, release = parser.parse_args(), version("onnxruntime-qnn")
+    if unknown := set(arguments.ops) - {form.op_type for form in FORMS.values()}:
         parser.error(f"no probe for {', '.join(sorted(unknown))}")
     if arguments.cache:
         arguments.cache.mkdir(parents=True, exist_ok=True)
-    forms = {name: rows for name, rows in table.contents()["forms"].items() if name in FORMS} if wanted else {}
+    path, is_newest = DATA / f"{release}.json", release == MEASURED_RUNTIME
+    contents = json.loads(path.read_text(encoding="utf-8")) if path.exists() else {"forms": {}}
+    contents |= {"runtime": release, "onnxruntime": version("onnxruntime")}
     for name, form in FORMS.items():
-        if not wanted or form.op_type in wanted:
+        if not arguments.ops or form.op_type in arguments.ops:
             print(name, file=sys.stderr, flush=True)
-            forms[name] = rows_of(name, _measure_classes(name, arguments.classes, arguments.cache))
-    table.DATA.write_text(render(forms), encoding="utf-8")
-    if not wanted or wanted & kernel_ops:
-        kernels.update(benches(), wanted, arguments.classes)
-    if not wanted and not arguments.classes:
+            newest = None if is_newest else {each: committed(name, each) for each in benches()}
+            contents["forms"][name] = entry(measure(name, arguments.cache, quick=arguments.quick), newest)
+    contents["forms"] = {name: lines for name, lines in contents["forms"].items() if lines or is_newest}
+    path.write_text(render(contents), encoding="utf-8")
+    if is_newest:
         cpu_kernels.write()
-    subprocess.run([sys.executable, "-m", "tools.probe.ops_page"], check=True)  # afresh, as the tables are cached
+        subprocess.run([sys.executable, "-m", "tools.probe.ops_page"], check=True)  # afresh, as the table is cached
+    return 0 if arguments.ops else defects.main([])
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

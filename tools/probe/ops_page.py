@@ -5,13 +5,15 @@ from pathlib import Path
 
 from qnnlint.qnn.catalogue import CHECKS
 from qnnlint.qnn.profile import GPU_CLASS, WITHOUT_FP16_CLASS, class_of_chip
-from qnnlint.qnn.support import kernel_table, table
+from qnnlint.qnn.support import table
 from qnnlint.qnn.support.gpu import gpu_doubt
 from qnnlint.qnn.support.no_builder import FAMILIES, REMEDIES
-from qnnlint.target import CHIPS
+from qnnlint.target import CHIPS, MEASURED_RUNTIME
 from qnnlint.target.chips import DEFAULT_CHIP
+from tools.probe.operand_forms import OPERAND_FORMS
 
 OPS_PAGE = Path(__file__).resolve().parents[2] / "docs" / "ops.md"
+_TABLE = table.support_table(MEASURED_RUNTIME)
 _USUAL = class_of_chip(DEFAULT_CHIP)
 _CLASSES = sorted({class_of_chip(chip) for chip in CHIPS.values()})  # SM8350 sorts first, as the least able
 
@@ -79,7 +81,7 @@ def _usual_elements(elements: Iterable[str]) -> list[str]:
 
 def _cell(form: str, chip_class: str) -> str:
     by_limit: dict[str, list[str]] = {}
-    rows = table.rows(form, chip_class)
+    rows = {element: _TABLE.ranks(form, element, chip_class) for element in _TABLE.rows(form, chip_class)}
     for element in _usual_elements(rows):
         marks = rows[element]
         if table.ACCEPTED in marks:
@@ -90,8 +92,8 @@ def _cell(form: str, chip_class: str) -> str:
 
 
 def _gpu_cell(form: str) -> str:
-    if table.mark(form, "float32", 4, GPU_CLASS) != table.ACCEPTED:
-        return "unknown" if table.ACCEPTED in "".join(table.rows(form, GPU_CLASS).values()) else "no"
+    if _TABLE.mark(form, "float32", 4, GPU_CLASS) != table.ACCEPTED:
+        return "unknown" if _TABLE.accepted(form, GPU_CLASS) else "no"
     return "unknown" if gpu_doubt(form, "float32", 4) else "yes"
 
 
@@ -101,7 +103,7 @@ def _table(heading: str, introduction: str, columns: Sequence[str], rows: Iterab
 
 
 def _forms() -> list[str]:
-    return [form for form in table.contents()["forms"] if "/" not in form]
+    return [form for form in _TABLE.contents["forms"] if "/" not in form and form not in OPERAND_FORMS]
 
 
 def _simple_ops() -> str:
@@ -130,7 +132,8 @@ def _other_architectures() -> str:
 
 def _kernels() -> str:
     rows = []
-    for kernel, elements in kernel_table.contents()["kernels"].items():
+    for kernel in sorted(OPERAND_FORMS):
+        elements = _TABLE.rows(kernel, _USUAL)
         by_chips: dict[str, list[str]] = {}
         for element in _usual_elements(elements):
             taking = [name for name in _CLASSES if _compiles(kernel, element, name)]
@@ -145,7 +148,7 @@ def _kernels() -> str:
 
 
 def _compiles(kernel: str, element: str, chip_class: str) -> bool:
-    roles = kernel_table.row(kernel, element, chip_class)
+    roles = _TABLE.operands(kernel, element, chip_class)
     return bool(roles) and all(table.ACCEPTED in marks.values() for marks in roles.values())
 
 
@@ -173,7 +176,7 @@ def _without_builder() -> str:
 
 
 def ops_page() -> str:
-    introduction = _INTRODUCTION.format(runtime=table.contents()["runtime"])
+    introduction = _INTRODUCTION.format(runtime=MEASURED_RUNTIME)
     return "\n".join([introduction, _simple_ops(), _other_architectures(), _kernels(), _without_builder()])
 
 

@@ -3,7 +3,7 @@
 from qnnlint.model.values import int_attribute
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.profile import Profile
-from qnnlint.qnn.support.kernels import require_kernel
+from qnnlint.qnn.support.operand_types import require_types
 from qnnlint.qnn.support.operands import dims, require_absent, require_positive
 from qnnlint.qnn.support.refusals import require_attribute, require_dtype, require_rank, wrong_attribute
 from qnnlint.qnn.support.registry import checks
@@ -56,7 +56,7 @@ def attention(unit: Unit, profile: Profile) -> Refusal | None:
         or require_rank(unit, "query", unit.input(0), 3, 4)
         or require_dtype(unit, "query", unit.input(0), _FLOATS)
         or _require_float_mask(unit)
-        or require_kernel(unit, profile, "Attention")
+        or require_types(unit, profile, "Attention")
     )
 
 
@@ -72,7 +72,7 @@ def group_query_attention(unit: Unit, profile: Profile) -> Refusal | None:
     return (
         next(filter(None, refusals), None)
         or _require_unset(unit, "kv_cache_bit_width", "keep the cache in float")
-        or require_kernel(unit, profile, "Attention")
+        or require_types(unit, profile, "Attention")
     )
 
 
@@ -85,7 +85,7 @@ def rotary_embedding(unit: Unit, profile: Profile) -> Refusal | None:
         _contrib(unit, f"use ONNX's RotaryEmbedding (opset 23), or {remedy}")
         or require_dtype(unit, "input", unit.input(0), _FLOATS)
         or _require_fed_positions(unit)
-        or require_kernel(unit, profile, "RotaryEmbedding")
+        or require_types(unit, profile, "RotaryEmbedding")
     )
 
 

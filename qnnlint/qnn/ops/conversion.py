@@ -6,7 +6,6 @@ from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
-from qnnlint.qnn.support import table
 from qnnlint.qnn.support.measured import measured
 from qnnlint.qnn.support.operands import edge_float64, first, result
 from qnnlint.qnn.support.refusals import not_constant, wrong_dtype
@@ -27,7 +26,7 @@ def cast(unit: Unit, profile: Profile) -> Refusal | None:
     refusal = edge_float64(unit.input(1)) or edge_float64(output) or measured(unit, profile, form)
     if refusal is None or refusal.cause != "dtype" or "float64" in (first(unit).dtype, output.dtype):
         return refusal
-    if not table.accepted(form, profile.chip_class):
+    if not profile.support.accepted(form, profile.chip_class):
         return _cannot_produce(output.dtype)
     steps = (step for step in ("int32", "float32") if _casts(first(unit).dtype, step, output.dtype, profile))
     step = next(steps, None)
@@ -43,7 +42,7 @@ def _casts(source: str, step: str, wanted: str, profile: Profile) -> bool:
     if step == "int32" and "float" in source and "int" not in wanted:
         return False
     chip_class = profile.chip_class
-    return source in table.accepted(f"Cast to {step}", chip_class) and step in table.accepted(
+    return source in profile.support.accepted(f"Cast to {step}", chip_class) and step in profile.support.accepted(
         f"Cast to {wanted}", chip_class
     )
 

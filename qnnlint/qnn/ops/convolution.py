@@ -10,7 +10,7 @@ from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.gpu import known_broken
-from qnnlint.qnn.support.kernels import after_layout, refuse_without_fp16, require_operands, require_stored_scales
+from qnnlint.qnn.support.operand_types import after_layout, refuse_without_fp16, require_operands, require_stored_scales
 from qnnlint.qnn.support.operands import dims
 from qnnlint.qnn.support.refusals import require_rank
 from qnnlint.qnn.support.registry import checks
@@ -59,10 +59,10 @@ def validate_conv(unit: Unit, profile: Profile, *, blocked: bool = False) -> Ref
     if forward and (refusal := _require_computable_padding(unit, window)):
         return refusal
     depthwise = forward and len(window.axes) < 3 and window.depthwise
-    kernel = ("Conv depthwise" if depthwise else "Conv" if forward else "ConvTranspose") + _AXES[len(window.axes)]
+    form = ("Conv depthwise" if depthwise else "Conv" if forward else "ConvTranspose") + _AXES[len(window.axes)]
     operands = {"weight": kernel_weight(unit, profile, blocked=blocked), "bias": unit.input(2)}
     halves_one_axis = depthwise and window.strides in ((2,), (1, 2), (2, 1))
-    refusal = require_operands(unit, profile, kernel, data, operands)
+    refusal = require_operands(unit, profile, form, data, operands)
     if profile.is_gpu:
         awkward = group == 2 and filters[1:2] == (3,)
         return refusal or (known_broken("Conv with 2 groups of 3 channels") if awkward else None)

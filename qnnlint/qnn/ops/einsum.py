@@ -7,7 +7,7 @@ from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.ops.matrices import batch_words
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.gpu import known_broken
-from qnnlint.qnn.support.kernels import require_kernel
+from qnnlint.qnn.support.operand_types import require_types
 from qnnlint.qnn.support.refusals import require_rank
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.unit import Unit
@@ -45,6 +45,6 @@ def einsum(unit: Unit, profile: Profile) -> Refusal | None:
         return Refusal("attribute", f"Einsum with the equation {equation} is not implemented {where}", _REMEDY)
     if profile.is_gpu:
         broken = known_broken("an Einsum that broadcasts its second input") if lowering == _BROADCAST else None
-        return broken or require_kernel(unit, profile, "Einsum")
-    kernel = "Einsum" + batch_words(unit)
-    return require_rank(unit, "input", data, 2, 5) or require_kernel(unit, profile, kernel, "weight")
+        return broken or require_types(unit, profile, "Einsum")
+    form = "Einsum" + batch_words(unit)
+    return require_rank(unit, "input", data, 2, 5) or require_types(unit, profile, form, "weight")

@@ -3,7 +3,7 @@
 from qnnlint.model.values import int_attribute
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.profile import Profile
-from qnnlint.qnn.support.kernels import require_kernel
+from qnnlint.qnn.support.operand_types import require_types
 from qnnlint.qnn.support.operands import require_absent
 from qnnlint.qnn.support.refusals import (
     fatal,
@@ -45,7 +45,7 @@ def matmul_nbits(unit: Unit, profile: Profile) -> Refusal | None:
 def _validate(unit: Unit, profile: Profile, bits: int) -> Refusal | None:
     """The provider reads the weight and scales without asking whether they are constant, once the input has passed."""
     in_integers = profile.is_htp and bits == 4 and optimises_blocks(unit, profile) and _is_symmetric(unit.input(3))
-    refusal = None if in_integers else require_kernel(unit, profile, f"MatMulNBits {bits}-bit")
+    refusal = None if in_integers else require_types(unit, profile, f"MatMulNBits {bits}-bit")
     computed = require_constant(unit, "weight", unit.input(1)) or require_constant(unit, "scales", unit.input(2))
     if computed and (refusal is None or refusal.cause == "chip"):
         return fatal(computed, "crashes")

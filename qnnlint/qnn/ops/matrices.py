@@ -9,9 +9,9 @@ from qnnlint.model.values import float_attribute, int_attribute
 from qnnlint.ops.quantisation import PER_CHANNEL
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.profile import Profile
-from qnnlint.qnn.support.forms import granularity
 from qnnlint.qnn.support.gpu import known_broken
-from qnnlint.qnn.support.kernels import require_kernel, require_operands
+from qnnlint.qnn.support.operand_kinds import granularity
+from qnnlint.qnn.support.operand_types import require_operands, require_types
 from qnnlint.qnn.support.operands import dims
 from qnnlint.qnn.support.refusals import require_attribute, require_rank
 from qnnlint.qnn.support.registry import checks
@@ -27,34 +27,34 @@ def matmul(unit: Unit, profile: Profile) -> Refusal | None:
     if data is None or weight is None:
         return None
     if profile.is_gpu:
-        return require_kernel(unit, profile, "MatMul") or _gpu_broadcast(data, weight)
+        return require_types(unit, profile, "MatMul") or _gpu_broadcast(data, weight)
     blocked = 2 <= weight.rank <= 4 and math.prod(weight.dims[:-2]) == 1 and is_blocked(weight, weight.rank - 2)
     both_wide = all(side.quant and side.dtype.endswith("16") and not side.constant for side in (data, weight))
     dense = (weight.rank < 2 and not both_wide) or (weight.rank == 2 and weight.constant)
     # Einsum has the same kernel, without the conversion of a 16-bit weight that a computed first input brings.
-    kernel = ("Einsum" if data.constant and not dense else "MatMul") + batch_words(unit)
-    if kernel == "MatMul" and (blocked or weight.rank <= 2):
-        kernel = "MatMul by a matrix"
+    form = ("Einsum" if data.constant and not dense else "MatMul") + batch_words(unit)
+    if form == "MatMul" and (blocked or weight.rank <= 2):
+        form = "MatMul by a matrix"
     top_rank = 4 if dense and not blocked and unit.op_type == "MatMul" else _TOP_RANK
     return (
         (require_whole_blocks(unit, weight, weight.rank - 2) if blocked else None)
         or require_rank(unit, "input", data, 2 if blocked else 0, top_rank)
         or require_rank(unit, "weight", weight, 0, _TOP_RANK)
-        or _require_types(unit, profile, kernel, data, {"weight": kernel_weight(unit, profile, blocked=blocked)})
+        or _require_product_types(unit, profile, form, data, {"weight": kernel_weight(unit, profile, blocked=blocked)})
         or (_require_one_batch(unit, data, weight, profile) if blocked else _require_simple_batches(unit))
     )
 
 
-def _require_types(
-    unit: Unit, profile: Profile, kernel: str, data: Operand, operands: Mapping[str, Operand | None]
+def _require_product_types(
+    unit: Unit, profile: Profile, form: str, data: Operand, operands: Mapping[str, Operand | None]
 ) -> Refusal | None:
     """The validator overlooks the channels of a constant first input, unless both inputs are of 16 bits."""
     weight, quant = operands["weight"], data.quant
     if weight is None or quant is None or not (profile.is_htp and data.constant and quant.per_channel):
-        return require_operands(unit, profile, kernel, data, operands)
+        return require_operands(unit, profile, form, data, operands)
     if not (data.dtype.endswith("16") and weight.dtype.endswith("16")):
         data = replace(data, quant=replace(quant, scale=Tensor("", quant.scale.dtype, ())))
-    refusal = require_operands(unit, profile, kernel, data, operands)
+    refusal = require_operands(unit, profile, form, data, operands)
     if refusal is not None or granularity(weight) != PER_CHANNEL:
         return refusal
     reason = f"both inputs of {unit.op_type} are quantised per channel, which validates and then fails to compile"
@@ -102,7 +102,7 @@ def fused_matmul(unit: Unit, profile: Profile) -> Refusal | None:
     return (
         require_rank(unit, "input", unit.input(0), 2, _TOP_RANK)
         or require_rank(unit, "weight", unit.input(1), 2, _TOP_RANK)
-        or require_kernel(unit, profile, "FusedMatMul", "weight")
+        or require_types(unit, profile, "FusedMatMul", "weight")
         or (_require_simple_batches(unit) if profile.is_htp and not transposes else None)
     )
 
@@ -120,7 +120,7 @@ def gemm(unit: Unit, profile: Profile) -> Refusal | None:
         or require_attribute(unit, "beta", 1.0, (1.0, 0.0), "multiply the bias by beta instead")
         or require_rank(unit, "weight", weight, 2, 2)
         or (require_whole_blocks(unit, weight, depth_axis) if blocked and profile.is_htp else None)
-        or _require_types(unit, profile, "Gemm", data, operands)
+        or _require_product_types(unit, profile, "Gemm", data, operands)
         or _require_row_bias(unit, bias, weight.dims[1 - depth_axis])
     )
 

@@ -11,7 +11,7 @@ from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile, profile_of
 from qnnlint.qnn.support import tiling
-from qnnlint.qnn.support.kernels import after_layout, require_kernel
+from qnnlint.qnn.support.operand_types import after_layout, require_types
 from qnnlint.qnn.support.operands import dims, require_one_output, require_positive, result
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, require_rank, wrong_attribute, wrong_dtype
 from qnnlint.qnn.support.registry import checks
@@ -45,7 +45,7 @@ def layer_norm(unit: Unit, profile: Profile) -> Refusal | None:
     data, scale, bias = unit.input(0), unit.input(1), unit.input(2)
     refusal = require_one_output(unit, "mean and deviation") or _require_last_axis(unit, profile)
     if refusal is not None or data is None or profile.is_gpu:
-        return refusal or require_kernel(unit, profile, "LayerNormalization")
+        return refusal or require_types(unit, profile, "LayerNormalization")
     # A scale or bias that differs from row to row is applied by a separate Mul or Add.
     width, own_mul = dims(data)[-1], _varies_by_row(scale)
     own_add = own_mul or _varies_by_row(bias)
@@ -53,7 +53,7 @@ def layer_norm(unit: Unit, profile: Profile) -> Refusal | None:
         require_rank(unit, "input", data, 0, 4)
         or (None if own_mul else _require_vector(unit, "scale", scale, width))
         or (None if own_add else _require_vector(unit, "bias", bias, width))
-        or require_kernel(unit, profile, "LayerNormalization", "scale", "bias")
+        or require_types(unit, profile, "LayerNormalization", "scale", "bias")
     )
 
 
@@ -67,7 +67,7 @@ def rms_norm(unit: Unit, profile: Profile) -> Refusal | None:
     )
     if refusal is None and int_attribute(unit.node, "axis", -1) in (-1, len(dims(data)) - 1) and _varies_by_row(scale):
         refusal = _require_vector(unit, "scale", scale, dims(scale)[-1])
-    return refusal or require_kernel(unit, profile, "RMSNormalization", "scale") or _require_several_values(unit)
+    return refusal or require_types(unit, profile, "RMSNormalization", "scale") or _require_several_values(unit)
 
 
 def _require_several_values(unit: Unit) -> Refusal | None:
@@ -89,7 +89,7 @@ def instance_norm(unit: Unit, profile: Profile) -> Refusal | None:
         require_rank(unit, "input", unit.input(0), 3, 4)
         or _require_channel_vectors(unit)
         or require_positive(unit, "epsilon", 1e-5)
-        or after_layout(require_kernel(unit, profile, "InstanceNormalization", "scale", "bias"))
+        or after_layout(require_types(unit, profile, "InstanceNormalization", "scale", "bias"))
     )
 
 
@@ -101,7 +101,7 @@ def group_norm(unit: Unit, profile: Profile) -> Refusal | None:
         or require_positive(unit, "epsilon", 1e-5)
         or after_layout(
             require_rank(unit, "input", unit.input(0), 3, 4 if profile.is_htp else 8)
-            or require_kernel(unit, profile, "GroupNormalization", "scale", "bias")
+            or require_types(unit, profile, "GroupNormalization", "scale", "bias")
         )
     )
 
@@ -109,7 +109,7 @@ def group_norm(unit: Unit, profile: Profile) -> Refusal | None:
 @checks("BatchNormalization")
 def batch_norm(unit: Unit, profile: Profile) -> Refusal | None:
     computed = (require_constant(unit, role, unit.input(n)) for n, role in enumerate(_STATISTICS, 1))
-    data, validated = unit.input(0), require_kernel(unit, profile, "BatchNormalization", "scale", "bias")
+    data, validated = unit.input(0), require_types(unit, profile, "BatchNormalization", "scale", "bias")
     if profile.is_htp and data is not None and data.dtype == "float64":
         return wrong_dtype(unit, "input", data, ("float32", "float16"), "compute it in float32")
     return (
@@ -124,7 +124,7 @@ def batch_norm(unit: Unit, profile: Profile) -> Refusal | None:
 
 def _no_chip_takes(unit: Unit) -> bool:
     """The provider has its own list of types, and checks that in time to fall back."""
-    return require_kernel(unit, profile_of(Target()), "BatchNormalization", "scale", "bias") is not None
+    return require_types(unit, profile_of(Target()), "BatchNormalization", "scale", "bias") is not None
 
 
 @checks("LpNormalization")
@@ -132,7 +132,7 @@ def lp_norm(unit: Unit, profile: Profile) -> Refusal | None:
     return (
         require_attribute(unit, "p", 2, (2,), "write it as Abs, ReduceSum and Div")
         or (require_rank(unit, "input", unit.input(0), 0, 4) if profile.is_htp else None)
-        or require_kernel(unit, profile, "LpNormalization")
+        or require_types(unit, profile, "LpNormalization")
     )
 
 
@@ -144,7 +144,7 @@ def local_response_norm(unit: Unit, profile: Profile) -> Refusal | None:
         or (None if size % 2 else wrong_attribute(unit, "size", size, "an odd number", "retrain with an odd size"))
         or require_positive(unit, "alpha", 1e-4)
         or require_positive(unit, "beta", 0.75)
-        or after_layout(require_kernel(unit, profile, "LRN"))
+        or after_layout(require_types(unit, profile, "LRN"))
     )
 
 

@@ -8,7 +8,7 @@ from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
-from qnnlint.qnn.support.kernels import after_layout, refuse_without_fp16, require_kernel
+from qnnlint.qnn.support.operand_types import after_layout, refuse_without_fp16, require_types
 from qnnlint.qnn.support.operands import dims, require_one_output, require_positive
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, require_dtype, require_rank
 from qnnlint.qnn.support.registry import checks
@@ -24,8 +24,8 @@ def _require_window(unit: Unit) -> Refusal | None:
     return require_undilated(unit, Window.of(unit.node), _UNDILATED) or require_known_padding(unit)
 
 
-def _validate(unit: Unit, profile: Profile, kernel: str) -> Refusal | None:
-    refusal = require_kernel(unit, profile, kernel)
+def _validate(unit: Unit, profile: Profile, form: str) -> Refusal | None:
+    refusal = require_types(unit, profile, form)
     if profile.is_htp and not unit.op_type.startswith("Global"):
         refusal = (
             refusal
@@ -78,13 +78,13 @@ def max_pool(unit: Unit, profile: Profile) -> Refusal | None:
 
 @checks("AveragePool", "GlobalAveragePool")
 def average_pool(unit: Unit, profile: Profile) -> Refusal | None:
-    kernel = "AveragePool 3-D" if len(dims(unit.input(0))) == 5 else "AveragePool"
+    form = "AveragePool 3-D" if len(dims(unit.input(0))) == 5 else "AveragePool"
     data = unit.input(0)
     refusal = require_rank(unit, "input", data, 3, 5) or _require_window(unit)
     if refusal and data and data.quant and data.dtype.endswith("8") and unit.attribute("dilations") is not None:
         reason = f"{refusal.reason}, and the CPU then makes it a QLinearAveragePool, which has no dilations"
         return refusal._replace(reason=reason, effect="fails")
-    return refusal or _validate(unit, profile, kernel)
+    return refusal or _validate(unit, profile, form)
 
 
 @checks("LpPool")
@@ -113,7 +113,7 @@ def max_roi_pool(unit: Unit, profile: Profile) -> Refusal | None:
     return (
         (after_layout(computed) if rois is not None and rois.tensor.constant else computed)
         or require_positive(unit, "spatial_scale", 1.0)
-        or after_layout(require_kernel(unit, profile, "MaxRoiPool"))
+        or after_layout(require_types(unit, profile, "MaxRoiPool"))
     )
 
 

@@ -8,8 +8,8 @@ from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
-from qnnlint.qnn.support.forms import OUTPUT, granularity
-from qnnlint.qnn.support.kernels import require_kernel, require_operands
+from qnnlint.qnn.support.operand_kinds import OUTPUT, granularity
+from qnnlint.qnn.support.operand_types import require_operands, require_types
 from qnnlint.qnn.support.operands import values
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, wrong_attribute
 from qnnlint.qnn.support.registry import checks
@@ -53,7 +53,7 @@ def _build(unit: Unit, profile: Profile) -> Refusal | None:
     """These ops are claimed without validation. A quantised GRU is computed in float between conversions."""
     data = unit.input(0)
     if data is None or data.quant is None or profile.is_gpu:
-        return require_kernel(unit, profile, unit.op_type)
+        return require_types(unit, profile, unit.op_type)
     if any(granularity(operand) not in ("", PER_TENSOR) for operand in unit.inputs if operand is not None):
         reason = f"{unit.op_type} with per-channel weights is claimed, and then cannot be built"
         return Refusal("quantisation", reason, "quantise its weights per tensor (per_channel=False)", effect="fails")

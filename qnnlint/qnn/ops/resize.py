@@ -13,7 +13,7 @@ from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
-from qnnlint.qnn.support.kernels import after_layout, require_kernel
+from qnnlint.qnn.support.operand_types import after_layout, require_types
 from qnnlint.qnn.support.operands import dims, values
 from qnnlint.qnn.support.refusals import either, require_attribute, require_constant, require_dtype, require_rank
 from qnnlint.qnn.support.registry import checks
@@ -26,7 +26,7 @@ _ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 _SCALE_TOLERANCE = 1e-5
 
 
-def _kernel(mode: str, rank: int) -> str:
+def _form(mode: str, rank: int) -> str:
     if rank == 4 or mode == "cubic":
         return f"Resize {'bilinear' if mode == 'linear' else mode}"
     return f"Resize {mode} {1 if rank < 4 else 3}-D"
@@ -97,7 +97,7 @@ def resize(unit: Unit, profile: Profile) -> Refusal | None:
         refusal = _require_rounding(transform, rounding, rank)
     elif refusal is None and mode == "cubic":
         refusal = _require_exact_scales(unit)
-    return refusal or after_layout(require_kernel(unit, profile, _kernel(mode, rank)))
+    return refusal or after_layout(require_types(unit, profile, _form(mode, rank)))
 
 
 @checks("Upsample")
@@ -110,7 +110,7 @@ def upsample(unit: Unit, profile: Profile) -> Refusal | None:
         or (require_dtype(unit, "input", unit.input(0), ("float32",)) if profile.is_gpu else None)
         or after_layout(require_constant(unit, "scales", unit.input(1)))
         or after_layout(require_rank(unit, "input", unit.input(0), 4, 4) if nearest else None)
-        or after_layout(require_kernel(unit, profile, _kernel(mode, len(dims(unit.input(0))))))
+        or after_layout(require_types(unit, profile, _form(mode, len(dims(unit.input(0))))))
     )
 
 

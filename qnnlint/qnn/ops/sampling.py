@@ -7,7 +7,7 @@ from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import WITHOUT_FP16_SOC, Profile
-from qnnlint.qnn.support.kernels import after_layout, refuse_without_fp16, require_kernel
+from qnnlint.qnn.support.operand_types import after_layout, refuse_without_fp16, require_types
 from qnnlint.qnn.support.operands import dims, first, values
 from qnnlint.qnn.support.refusals import fatal, require_attribute, require_constant, require_rank, wrong_attribute
 from qnnlint.qnn.support.registry import checks
@@ -25,20 +25,18 @@ def depth_and_space(unit: Unit, profile: Profile) -> Refusal | None:
     by_four = unit.op_type == "DepthToSpace" and unit.attribute("blocksize") == 4 and depth_first
     return (
         refusal
-        or after_layout(require_kernel(unit, profile, unit.op_type))
+        or after_layout(require_types(unit, profile, unit.op_type))
         or (refuse_without_fp16(unit, profile, "by 4 in DCR mode or into one channel") if by_four else None)
     )
 
 
 @checks("GridSample")
 def grid_sample(unit: Unit, profile: Profile) -> Refusal | None:
-    kernel = "GridSample 3-D" if len(dims(unit.input(0))) == 5 else "GridSample"
+    form = "GridSample 3-D" if len(dims(unit.input(0))) == 5 else "GridSample"
     return (
         require_attribute(unit, "mode", "linear", ("linear", "bilinear", "nearest"), "sample bilinearly")
         or require_attribute(unit, "padding_mode", "zeros", ("zeros", "border", "reflection"))
-        or after_layout(
-            require_rank(unit, "input", unit.input(0), 4, 5) or require_kernel(unit, profile, kernel, "grid")
-        )
+        or after_layout(require_rank(unit, "input", unit.input(0), 4, 5) or require_types(unit, profile, form, "grid"))
     )
 
 
@@ -47,7 +45,7 @@ def roi_align(unit: Unit, profile: Profile) -> Refusal | None:
     refusal = require_attribute(unit, "mode", "avg", ("avg",), "pool the regions with mode=avg")
     if refusal is None and float_attribute(unit.node, "spatial_scale", 1.0) == 0:
         refusal = wrong_attribute(unit, "spatial_scale", 0, "any other value")
-    return refusal or after_layout(require_kernel(unit, profile, "RoiAlign", "rois"))
+    return refusal or after_layout(require_types(unit, profile, "RoiAlign", "rois"))
 
 
 @checks("NonMaxSuppression")
@@ -59,7 +57,7 @@ def non_max_suppression(unit: Unit, profile: Profile) -> Refusal | None:
         next(filter(None, computed), None)
         or _require_box_limit(unit)
         or require_attribute(unit, "center_point_box", 0, (0,), "convert the boxes to corners first")
-        or require_kernel(unit, profile, "NonMaxSuppression", "scores")
+        or require_types(unit, profile, "NonMaxSuppression", "scores")
         or _require_one_list(unit, profile)
     )
 
@@ -92,7 +90,7 @@ def stft(unit: Unit, profile: Profile) -> Refusal | None:
         return Refusal("operand", "STFT has a window that is not float32, and no frame_length", "give it frame_length")
     if dims(signal)[2:] == (2,):
         return Refusal("shape", "STFT's signal is complex; accepted: real", "transform each part on its own")
-    refusal = require_kernel(unit, profile, "STFT")
+    refusal = require_types(unit, profile, "STFT")
     if refusal is None and profile.is_htp and window is not None and window.dtype == "float32":
         return fatal(computed) if (computed := require_constant(unit, "window", window)) else None
     return refusal

@@ -52,9 +52,9 @@ def measured(
     form = form or unit.op_type
     element = element or element_of(unit, operand)
     chip_class = profile.chip_class
-    mark = table.mark(form, element, rank, chip_class)
+    mark = profile.support.mark(form, element, rank, chip_class)
     if mark in _EFFECTS and element.startswith("int64") and not _wide_edge_of_rank(unit, rank):
-        mark = table.mark(form, "int32", rank, chip_class)  # only the Cast at the edge would have failed
+        mark = profile.support.mark(form, "int32", rank, chip_class)  # only the Cast at the edge would have failed
     if mark == table.ACCEPTED:
         return gpu_doubt(form, element, rank) if profile.is_gpu else _per_channel(unit)
     refusal = _explain(unit, profile, form, element, rank)
@@ -108,21 +108,21 @@ def _explain(unit: Unit, profile: Profile, form: str, element: str, rank: int) -
     subject = form.partition("/")[0]
 
     def takes(other_class: str) -> bool:
-        return table.mark(form, element, rank, other_class) == table.ACCEPTED
+        return profile.support.mark(form, element, rank, other_class) == table.ACCEPTED
 
     if chip_class == BF16_CLASS and takes(class_of_chip(profile.chip)):
         reason = f"with htp_bf16_enable=1 the provider does not take {subject} of {_words(element)}"
         return Refusal("bf16", reason, "remove the option, so that float32 runs as float16")
-    marks = table.marks(form, element, chip_class)
+    marks = profile.support.ranks(form, element, chip_class)
     if profile.is_htp and not profile.chip.has_float and table.ACCEPTED not in marks:
-        usual = table.marks(form, element, class_of_chip(DEFAULT_CHIP))
+        usual = profile.support.ranks(form, element, class_of_chip(DEFAULT_CHIP))
         if table.ACCEPTED in usual and "float" in form + element:
             return no_float(profile)
     if table.ACCEPTED in marks:
         least, most = marks.index(table.ACCEPTED), marks.rindex(table.ACCEPTED)
         reason = f"{subject} of {_words(element)} has rank {rank}; accepted: rank {least} to {most}"
         return wrong_rank(unit, "input", rank, least, most)._replace(reason=reason)
-    accepted = table.accepted(form, chip_class)
+    accepted = profile.support.accepted(form, chip_class)
     if f"{_words(element)}/inout" in accepted:
         reason = f"{subject} does not take {_words(element)} where that is an input or output of the model"
         return Refusal("dtype", reason, f"declare that input or output as {_words(element).replace('64', '32')}")

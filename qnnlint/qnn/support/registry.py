@@ -6,15 +6,15 @@ from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.unit import Unit
 
-Check = Callable[[Unit, Profile], Refusal | None]
+OpCheck = Callable[[Unit, Profile], Refusal | None]
 
-CHECKS: dict[str, Check] = {}
+CHECKS: dict[str, OpCheck] = {}
 
 
-def checks(*op_types: str) -> Callable[[Check], Check]:
+def checks(*op_types: str) -> Callable[[OpCheck], OpCheck]:
     """Register the whole verdict for these op types. It sees only units whose shapes are static."""
 
-    def register(check: Check) -> Check:
+    def register(check: OpCheck) -> OpCheck:
         CHECKS.update(dict.fromkeys(op_types, check))
         return check
 

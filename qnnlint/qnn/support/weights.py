@@ -6,7 +6,7 @@ from qnnlint.model.dtypes import DTYPE_BITS
 from qnnlint.ops.quantisation import BLOCKED, PER_TENSOR
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.profile import Profile
-from qnnlint.qnn.support.forms import SYMMETRIC, granularity, zero_point_kind
+from qnnlint.qnn.support.operand_kinds import SYMMETRIC, granularity, zero_point_kind
 from qnnlint.qnn.support.refusals import not_constant
 from qnnlint.qnn.unit import Operand, Unit
 

@@ -73,7 +73,7 @@ class Form(NamedTuple):
     elements: tuple[str, ...]
 
 
-FORMS: dict[str, Form] = {}
+RANK_FORMS: dict[str, Form] = {}
 
 
 def form(
@@ -82,7 +82,7 @@ def form(
     """Register a form. Its name is the op type, then any words that tell it from the op's other forms."""
 
     def register(build: Callable[[Probe], None]) -> Callable[[Probe], None]:
-        FORMS.update({name: Form(name.split()[0], build, elements) for name in names})
+        RANK_FORMS.update({name: Form(name.split()[0], build, elements) for name in names})
         return build
 
     return register

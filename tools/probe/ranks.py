@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import onnx
 
-from qnnlint.qnn.support.table import ACCEPTED, CRASHES, FAILS, REFUSED, TOP_RANK, UNPROBED
+from qnnlint.qnn.support.table import ACCEPTED, CRASHES, FAILS, RANKS, REFUSED, TOP_RANK, UNPROBED, Row
 from tools import oracle
 from tools.differential.builder import Builder, InvalidModelError
-from tools.probe.forms import FORMS, OPSET, Probe
+from tools.probe.rank_forms import OPSET, RANK_FORMS, Probe
 
 # Dumping the graph has the same validator judge each node, and skips the compilation.
-_VALIDATE_ONLY = {"dump_qnn_ir_dlc": "1", "dump_qnn_ir_dlc_dir": "."}
+VALIDATE_ONLY = {"dump_qnn_ir_dlc": "1", "dump_qnn_ir_dlc_dir": "."}
 _KEEP_NODES = {
     "session.disable_aot_function_inlining": "1",
     "optimization.disable_specified_optimizers": "EliminateIdentity;CastElimination;ConstantFolding;TransposeOptimizer",
@@ -50,7 +50,7 @@ def _build(points: Sequence[Point]) -> tuple[onnx.ModelProto, dict[Point, str]]:
     builder = Builder(OPSET)
     names = {}
     for point in points:
-        form = FORMS[point.form]
+        form = RANK_FORMS[point.form]
         probe = Probe(builder, form.op_type, point.element, point.rank)
         start = len(builder.nodes)
         try:
@@ -72,7 +72,7 @@ def validate(points: Sequence[Point], bench: Bench) -> dict[Point, str]:
     if not names:
         return {}
     first_verdicts: dict[str, tuple[bool, int]] = {}
-    for result, members in _VALIDATION.findall(bench.ask(model, _VALIDATE_ONLY, log_level=0).log):
+    for result, members in _VALIDATION.findall(bench.ask(model, VALIDATE_ONLY, log_level=0).log):
         nodes = _NODE_NAME.findall(members)
         for node in nodes:
             first_verdicts.setdefault(node, (result == "PASSED", len(nodes)))
@@ -118,10 +118,20 @@ def compile_again(points: Sequence[Point], bench: Bench, earlier: Mapping[Point,
     return compile_all(low, bench) | compile_all([point for point in others if point not in low], bench)
 
 
-def measure(form: str, bench: Bench, earlier: Mapping[Point, str]) -> dict[Point, str]:
-    """The mark of every point of a form. The GPU cannot compile here, so its marks are only the provider's claims."""
-    points = [Point(form, element, rank) for element in FORMS[form].elements for rank in range(TOP_RANK + 1)]
-    outcomes = validate(points, bench)
-    if bench.backend == "htp":
-        outcomes |= compile_again([point for point in points if outcomes.get(point) == ACCEPTED], bench, earlier)
-    return outcomes
+class RankProbe:
+    """The GPU cannot compile here, so its marks are only the provider's claims."""
+
+    def __init__(self, form: str) -> None:
+        ranks = range(TOP_RANK + 1)
+        self._points = {each: [Point(form, each, rank) for rank in ranks] for each in RANK_FORMS[form].elements}
+        self._first: dict[Point, str] = {}
+
+    def rows(self, bench: Bench) -> dict[str, Row]:
+        points = [point for ranks in self._points.values() for point in ranks]
+        outcomes = validate(points, bench)
+        if bench.backend == "htp":
+            claimed = [point for point in points if outcomes.get(point) == ACCEPTED]
+            outcomes |= compile_again(claimed, bench, self._first)
+        self._first = self._first or outcomes
+        marks = {each: "".join(outcomes.get(p, UNPROBED) for p in ranks) for each, ranks in self._points.items()}
+        return {each: {RANKS: found} for each, found in marks.items() if found.strip(REFUSED + UNPROBED)}

@@ -86,7 +86,7 @@ def _recurrent(op_type: str, gates: int) -> Kernel:
 _GAIN, _SHIFT, _ONES = Role("scale", [4], 0), Role("bias", [4], 0), Fixed(np.ones(4))
 _HEADS, _ANGLES = [1, 2, 4, 8], Fixed(np.ones([1, 4, 4]))
 
-KERNELS = {
+OPERAND_FORMS = {
     "Conv": _convolution("Conv", 2, [32, 32]),
     "Conv 1-D": _convolution("Conv", 1, [4, 4]),
     "Conv 3-D": _convolution("Conv", 3, [4, 4]),

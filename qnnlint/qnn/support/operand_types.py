@@ -1,4 +1,4 @@
-"""Holds a unit's operands against the forms that its HTP kernel takes."""
+"""Holds the types and quantisation of a unit's operands against those that its form was measured to take."""
 
 from collections.abc import Mapping
 
@@ -7,9 +7,8 @@ from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.profile import WITHOUT_FP16_CLASS, Profile
 from qnnlint.qnn.support import table
 from qnnlint.qnn.support.explain import wrong_input, wrong_operand
-from qnnlint.qnn.support.forms import ASYMMETRIC, OUTPUT, Form, symmetric_form, zero_point_kind
 from qnnlint.qnn.support.gpu_kernels import gpu_verdict
-from qnnlint.qnn.support.kernel_table import row
+from qnnlint.qnn.support.operand_kinds import ASYMMETRIC, OUTPUT, OperandKind, symmetric_kind, zero_point_kind
 from qnnlint.qnn.support.refusals import not_constant
 from qnnlint.qnn.unit import Operand, Unit
 
@@ -19,55 +18,55 @@ _WIDENED = {"quint4": "quint8", "qint4": "qint8"}
 _NARROWED = {"float64": "float32"}
 
 
-def _form(operand: Operand, marks: Mapping[Form, str]) -> Form:
+def _kind(operand: Operand, marks: Mapping[OperandKind, str]) -> OperandKind:
     """Zero points are read only where they matter."""
-    form = symmetric_form(operand)
+    kind = symmetric_kind(operand)
     if operand.quant is None:
-        return form
-    if form.granularity != PER_CHANNEL and marks.get(form) == marks.get(form._replace(zero_point=ASYMMETRIC)):
-        return form
-    return form._replace(zero_point=zero_point_kind(operand))
+        return kind
+    if kind.granularity != PER_CHANNEL and marks.get(kind) == marks.get(kind._replace(zero_point=ASYMMETRIC)):
+        return kind
+    return kind._replace(zero_point=zero_point_kind(operand))
 
 
 def _has_float64_edge(unit: Unit) -> bool:
     return any(operand.at_edge and operand.dtype == "float64" for operand in unit.inputs + unit.outputs if operand)
 
 
-def require_kernel(unit: Unit, profile: Profile, kernel: str, *roles: str) -> Refusal | None:
+def require_types(unit: Unit, profile: Profile, form: str, *roles: str) -> Refusal | None:
     """Judge the types and quantisation of the input, of the operands after it, named by `roles`, and of the output."""
     operands = dict(zip(roles, unit.inputs[1:], strict=False))
     return require_operands(
-        unit, profile, kernel, unit.inputs[0], {**operands, OUTPUT: next(filter(None, unit.outputs), None)}
+        unit, profile, form, unit.inputs[0], {**operands, OUTPUT: next(filter(None, unit.outputs), None)}
     )
 
 
 def require_operands(
-    unit: Unit, profile: Profile, kernel: str, data: Operand | None, operands: Mapping[str, Operand | None]
+    unit: Unit, profile: Profile, form: str, data: Operand | None, operands: Mapping[str, Operand | None]
 ) -> Refusal | None:
-    """A validator's refusal falls back; a form that validates and then breaks the compiler is fatal."""
+    """A validator's refusal falls back; an operand that validates and then breaks the compiler is fatal."""
     if data is None:
         return None
     if profile.is_gpu:
-        return gpu_verdict(unit, kernel, data)
+        return gpu_verdict(unit, form, data)
     if data.quant is not None and (refusal := require_stored_scales(unit)):
         return refusal
     stand_ins = _WIDENED if data.dtype != "float64" or _has_float64_edge(unit) else _NARROWED
-    from_input = symmetric_form(data)
+    from_input = symmetric_kind(data)
     element = stand_ins.get(from_input.element, from_input.element)
-    taken = row(kernel, element, profile.chip_class)
+    taken = profile.support.operands(form, element, profile.chip_class)
     if not taken or from_input.granularity not in ("", PER_TENSOR):
-        return wrong_input(unit, profile, kernel, from_input)
+        return wrong_input(unit, profile, form, from_input)
     breaks = None
     for role, marks in taken.items():
         operand = operands.get(role)
         if operand is None:
             continue
-        form = symmetric_form(operand) if role == OUTPUT else _form(operand, marks)
-        if role == OUTPUT or not (form.constant and form.granularity):
-            form = form._replace(dtype=stand_ins.get(form.element, form.element).removeprefix("q"))
-        mark = marks.get(form, table.REFUSED)
+        kind = symmetric_kind(operand) if role == OUTPUT else _kind(operand, marks)
+        if role == OUTPUT or not (kind.constant and kind.granularity):
+            kind = kind._replace(dtype=stand_ins.get(kind.element, kind.element).removeprefix("q"))
+        mark = marks.get(kind, table.REFUSED)
         if mark != table.ACCEPTED:
-            refusal = wrong_operand(unit, profile, kernel, element, role, form, mark)
+            refusal = wrong_operand(unit, profile, form, element, role, kind, mark)
             if mark == table.REFUSED:
                 return refusal
             breaks = breaks or refusal
@@ -88,10 +87,10 @@ def after_layout(refusal: Refusal | None) -> Refusal | None:
     return refusal._replace(reason=reason, effect="fails")
 
 
-def refuse_without_fp16(unit: Unit, profile: Profile, form: str) -> Refusal | None:
+def refuse_without_fp16(unit: Unit, profile: Profile, kind: str) -> Refusal | None:
     """For a form that the compiler rewrites into ops that it has only in fp16."""
     data = unit.input(0)
     if profile.chip_class != WITHOUT_FP16_CLASS or data is None or data.dtype != "float32":
         return None
-    reason = f"on {profile.chip.part}, float32 {unit.op_type} {form} validates and then fails to compile"
+    reason = f"on {profile.chip.part}, float32 {unit.op_type} {kind} validates and then fails to compile"
     return Refusal("chip", reason, "convert the model to float16, or quantise it", effect="fails")

@@ -10,7 +10,7 @@ SYMMETRIC, FROM_ZERO, ASYMMETRIC = "symmetric", "from-zero", "asymmetric"
 OUTPUT = "output"
 
 
-class Form(NamedTuple):
+class OperandKind(NamedTuple):
     dtype: str
     constant: bool = False
     granularity: str = ""  # empty when not quantised
@@ -52,6 +52,6 @@ def granularity(operand: Operand) -> str:
     return operand.quant.granularity if operand.quant else ""
 
 
-def symmetric_form(operand: Operand) -> Form:
-    """The operand's form, without reading its zero points."""
-    return Form(operand.dtype, operand.constant, granularity(operand), SYMMETRIC if operand.quant else "")
+def symmetric_kind(operand: Operand) -> OperandKind:
+    """The operand's kind, without reading its zero points."""
+    return OperandKind(operand.dtype, operand.constant, granularity(operand), SYMMETRIC if operand.quant else "")

@@ -1,29 +1,25 @@
-"""Measures which forms of each operand the kernels in `kernel_specs` take.
+"""Measures which forms of each operand the ops in `operand_forms` take.
 
 For each form of the input, one further operand at a time goes through all its forms, while those before it keep the
 first form that worked. Many such ops share one model.
 """
 
-import json
 import re
-import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from importlib.metadata import version
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import onnx
 
 from qnnlint.ops.quantisation import BLOCKED, PER_CHANNEL, PER_TENSOR
-from qnnlint.qnn.profile import WITHOUT_FP16_CLASS
-from qnnlint.qnn.support import kernel_table
-from qnnlint.qnn.support.forms import ASYMMETRIC, FROM_ZERO, OUTPUT, SYMMETRIC, Form, middle
-from qnnlint.qnn.support.table import ACCEPTED, CRASHES, FAILS, FORMAT, REFUSED
+from qnnlint.qnn.profile import SM8350
+from qnnlint.qnn.support.operand_kinds import ASYMMETRIC, FROM_ZERO, OUTPUT, SYMMETRIC, OperandKind, middle
+from qnnlint.qnn.support.table import ACCEPTED, CRASHES, FAILS, REFUSED, Row
 from qnnlint.target.chips import CHIPS
 from tools import oracle
 from tools.differential.builder import Builder, Encoding, InvalidModelError, Value
-from tools.probe.forms import PLAIN
-from tools.probe.kernel_specs import KERNELS, Fixed, Kernel, Role
-from tools.probe.measure import Bench
+from tools.probe.operand_forms import OPERAND_FORMS, Fixed, Kernel, Role
+from tools.probe.rank_forms import PLAIN
+from tools.probe.ranks import VALIDATE_ONLY, Bench
 
 _ACTIVATIONS = ("uint8", "int8", "uint16", "int16")
 _STORED = (*_ACTIVATIONS, "uint4", "int4")
@@ -32,40 +28,38 @@ _PIECES = 5  # into which a model that fails to compile is cut
 _VERDICT = re.compile(r"Validation (PASSED|FAILED) for (\d+) nodes.*\n((?:\tOperator type.*\n)+)")
 _NODE_NAME = re.compile(r"Node name: ([A-Za-z]+_\d+)")
 _OPTIONS = {"offload_graph_io_quantization": "0"}
-# Dumping the graph has the same validator judge each node, and skips the compilation.
-_VALIDATE_ONLY = {"dump_qnn_ir_dlc": "1", "dump_qnn_ir_dlc_dir": "."}
 # The runtime would quantise a float weight or bias before the provider saw it.
 _KEEP_NODES = {"optimization.disable_specified_optimizers": "WeightBiasQuantization"}
 
-Signature = tuple[Form | None, ...]  # by role, the output last; None leaves the operand out
-Results = dict[Form, dict[str, dict[Form, str]]]  # by the input's form, the role and its form
+Signature = tuple[OperandKind | None, ...]  # by role, the output last; None leaves the operand out
+Results = dict[OperandKind, dict[str, dict[OperandKind, str]]]  # by the input's form, the role and its form
 
 
-def _quantised(dtypes: Sequence[str], constant: bool, granularity: str = PER_TENSOR) -> list[Form]:
+def _quantised(dtypes: Sequence[str], constant: bool, granularity: str = PER_TENSOR) -> list[OperandKind]:
     return [
-        Form(dtype, constant, granularity, zero_point)
+        OperandKind(dtype, constant, granularity, zero_point)
         for zero_point in (SYMMETRIC, ASYMMETRIC, FROM_ZERO)
         for dtype in dtypes
         if zero_point != FROM_ZERO or (middle(dtype) and granularity == PER_CHANNEL)
     ]
 
 
-def _input_forms(kernel: Kernel) -> list[Form]:
-    quantised = [Form(dtype, False, PER_TENSOR, SYMMETRIC) for dtype in _ACTIVATIONS if kernel.quantises]
-    return [*map(Form, PLAIN), *quantised]
+def _input_forms(kernel: Kernel) -> list[OperandKind]:
+    quantised = [OperandKind(dtype, False, PER_TENSOR, SYMMETRIC) for dtype in _ACTIVATIONS if kernel.quantises]
+    return [*map(OperandKind, PLAIN), *quantised]
 
 
-def _role_forms(role: Role, data: Form) -> list[Form]:
+def _role_forms(role: Role, data: OperandKind) -> list[OperandKind]:
     """The likeliest form comes first."""
     if not data.granularity:
-        return [Form(data.dtype, True), Form(data.dtype)]
+        return [OperandKind(data.dtype, True), OperandKind(data.dtype)]
     if role.name == "bias":
-        exact = Form("int32", True, PER_CHANNEL, SYMMETRIC)
-        forms = [*_quantised(["int32"], True), exact, Form("int32", False, PER_TENSOR, SYMMETRIC)]
+        exact = OperandKind("int32", True, PER_CHANNEL, SYMMETRIC)
+        forms = [*_quantised(["int32"], True), exact, OperandKind("int32", False, PER_TENSOR, SYMMETRIC)]
         if role.narrow:
             narrow = [form for form in _role_forms(role._replace(name=""), data) if form.constant]
             forms = sorted(forms + narrow, key=lambda form: not form.dtype == data.dtype == "int8")
-        return [*forms, Form("float32", True), Form("float32")]
+        return [*forms, OperandKind("float32", True), OperandKind("float32")]
     stored = _STORED if role.axis is not None else [data.dtype]
     forms = _quantised(stored, True) + _quantised([dtype for dtype in stored if dtype in _ACTIVATIONS], False)
     if role.axis is not None:
@@ -75,11 +69,11 @@ def _role_forms(role: Role, data: Form) -> list[Form]:
     return forms
 
 
-def _output_forms(kernel: Kernel, data: Form) -> list[Form]:
-    return [data, Form("float32")] if data.granularity and kernel.float_output else [data]
+def _output_forms(kernel: Kernel, data: OperandKind) -> list[OperandKind]:
+    return [data, OperandKind("float32")] if data.granularity and kernel.float_output else [data]
 
 
-def _encoding(form: Form, role: Role | None = None) -> Encoding:
+def _encoding(form: OperandKind, role: Role | None = None) -> Encoding:
     zero_point = {SYMMETRIC: middle(form.dtype), ASYMMETRIC: middle(form.dtype) + 1, FROM_ZERO: 0}[form.zero_point]
     encoding = Encoding(form.dtype, 1 / 4096 if form.dtype == "int32" else 1 / 64, zero_point)
     if role is None or form.granularity == PER_TENSOR:
@@ -89,7 +83,7 @@ def _encoding(form: Form, role: Role | None = None) -> Encoding:
     return encoding._replace(axis=role.axis)
 
 
-def _operand(builder: Builder, role: Role, form: Form | None) -> Value | None:
+def _operand(builder: Builder, role: Role, form: OperandKind | None) -> Value | None:
     if form is None:
         return None
     if form.constant:
@@ -124,7 +118,7 @@ class _Prober(NamedTuple):
     def _ask(self, signatures: Sequence[Signature], *, compiles: bool) -> tuple[oracle.Verdict, list[str]]:
         builder = Builder(self.kernel.opset)
         names = [_add(builder, self.kernel, signature) for signature in signatures]
-        options = {**_OPTIONS, **self.bench.options, **({} if compiles else _VALIDATE_ONLY)}
+        options = {**_OPTIONS, **self.bench.options, **({} if compiles else VALIDATE_ONLY)}
         settings = {"ep_options": options, "session_options": _KEEP_NODES, "log_level": 2 if compiles else 0}
         return oracle.ask(builder.model(), soc=self.bench.soc, **settings), names
 
@@ -187,7 +181,7 @@ def _measure(prober: _Prober) -> Results:
             for form in (_role_forms(role, base[0]) if role else _output_forms(kernel, base[0]))
         ]
         marks = prober.judge(trials)
-        first: dict[Form, Signature] = {}
+        first: dict[OperandKind, Signature] = {}
         for signature in trials:
             data, mark = signature[0], marks.get(signature, REFUSED)
             if mark != REFUSED:
@@ -198,72 +192,27 @@ def _measure(prober: _Prober) -> Results:
     return results
 
 
-def _row(roles: Mapping[str, Mapping[Form, str]]) -> str:
-    """As JSON, so that equal rows can be merged."""
+def _row(roles: Mapping[str, Mapping[OperandKind, str]]) -> Row:
     row: dict[str, dict[str, str]] = {}
     for role, marks in roles.items():
-        for form, mark in marks.items():
+        for kind, mark in marks.items():
             layouts = row.setdefault(role, {})
-            word = form.dtype if mark == ACCEPTED else f"{form.dtype}:{mark}"
-            layouts[form.layout] = f"{layouts.get(form.layout, '')} {word}".lstrip()
-    return json.dumps(row)
+            word = kind.dtype if mark == ACCEPTED else f"{kind.dtype}:{mark}"
+            layouts[kind.layout] = f"{layouts.get(kind.layout, '')} {word}".lstrip()
+    return row
 
 
-def _committed(name: str, chip_class: str) -> dict[str, str]:
-    by_element = kernel_table.contents()["kernels"][name].items()
-    return {key: json.dumps(row) for key, rows in by_element for to, row in rows.items() if chip_class in to.split()}
+class OperandProbe:
+    """Validates for every class of chip, and compiles once for each generation of the compiler's kernels."""
 
+    def __init__(self, form: str) -> None:
+        self._kernel = OPERAND_FORMS[form]
+        self._compiled: dict[object, dict[Signature, str]] = {}
 
-def measure_kernel(name: str, benches: Mapping[str, Bench], only: Collection[str] = ()) -> dict[str, dict[str, Any]]:
-    """By the input's element type and the classes of chip that agree: the types taken, by role and layout.
-
-    With `only`, the other classes keep their rows.
-    """
-    compiled: dict[object, dict[Signature, str]] = {}
-    classes: dict[str, dict[str, list[str]]] = {}
-    for chip_class, bench in benches.items():
-        # Validation is repeated for every class, and compilation for each generation of the compiler's kernels.
-        chip, kernel = CHIPS[bench.soc], KERNELS[name]
-        generation = (min(chip.arch, 73), chip.has_float or kernel.quantises, bool(bench.options))
-        if only and chip_class not in only:
-            rows = _committed(name, chip_class)
-        else:
-            known = {} if chip_class == WITHOUT_FP16_CLASS else compiled.setdefault(generation, {})
-            rows = {data.element: _row(roles) for data, roles in _measure(_Prober(kernel, bench, known)).items()}
-        for element, row in rows.items():
-            classes.setdefault(element, {}).setdefault(row, []).append(chip_class)
-    return {
-        element: {" ".join(alike): json.loads(row) for row, alike in rows.items()} for element, rows in classes.items()
-    }
-
-
-def render(kernels: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> str:
-    """JSON with one line for each row, so that a new release gives a readable diff."""
-
-    def block(entries: Mapping[str, str], indent: str) -> str:
-        lines = ",".join(f"\n{indent} {json.dumps(key)}: {text}" for key, text in entries.items())
-        return f"{{{lines}\n{indent}}}"
-
-    def rows(by_class: Mapping[str, Any]) -> str:
-        return block({classes: json.dumps(row) for classes, row in by_class.items()}, "   ")
-
-    header = {
-        "format": FORMAT,
-        "runtime": version("onnxruntime-qnn"),
-        "onnxruntime": version("onnxruntime"),
-        "rows": "by input type and class of chip: the types taken for each operand; :F session fails, :X crashes",
-    }
-    body = {name: block({key: rows(found) for key, found in kernels[name].items()}, "  ") for name in sorted(kernels)}
-    return block({key: json.dumps(value) for key, value in header.items()} | {"kernels": block(body, " ")}, "") + "\n"
-
-
-def update(benches: Mapping[str, Bench], op_types: Collection[str] = (), classes: Collection[str] = ()) -> None:
-    """Measure the kernels of these op types, or all, on the HTP benches, and rewrite the data."""
-    htp = {name: bench for name, bench in benches.items() if bench.backend == "htp"}
-    kept = kernel_table.contents()["kernels"] if op_types else {}
-    kernels = {name: rows for name, rows in kept.items() if name in KERNELS}
-    for name, kernel in KERNELS.items():
-        if not op_types or kernel.op_type in op_types:
-            print(name, file=sys.stderr, flush=True)
-            kernels[name] = measure_kernel(name, htp, classes)
-    kernel_table.DATA.write_text(render(kernels), encoding="utf-8")
+    def rows(self, bench: Bench) -> dict[str, Row]:
+        if bench.backend != "htp":
+            return {}
+        chip, kernel = CHIPS[bench.soc], self._kernel
+        generation = (min(chip.arch, 73), chip.has_float or kernel.quantises, bool(bench.options), SM8350.include(chip))
+        results = _measure(_Prober(kernel, bench, self._compiled.setdefault(generation, {})))
+        return {data.element: _row(roles) for data, roles in results.items()}

@@ -36,10 +36,10 @@ def _check(unit: Unit, profile: Profile) -> Refusal | None:
         return no_builder(unit)
     if unit.input(0) is None or not any(unit.outputs):
         return _INCOMPLETE
-    return option_refusal(unit, profile.target) or _with_defects(check(unit, profile), unit, profile)
+    return option_refusal(unit, profile.target) or with_defects(check(unit, profile), unit, profile)
 
 
-def _with_defects(checked: Refusal | None, unit: Unit, profile: Profile) -> Refusal | None:
+def with_defects(checked: Refusal | None, unit: Unit, profile: Profile) -> Refusal | None:
     """A unit that is refused in time never meets the compiler, so a fallback outranks a failure."""
     if checked is not None and checked.effect == "cpu":
         return checked

@@ -12,6 +12,7 @@ from qnnlint.target import MEASURED_RUNTIME, Target
 from qnnlint.target.target import release_of
 
 if TYPE_CHECKING:
+    from qnnlint.ort.verdict import Refusal
     from qnnlint.qnn.defect import Defect, Occurrence, Stage
     from qnnlint.qnn.partition import Partition
     from qnnlint.qnn.support.registry import OpCheck
@@ -80,6 +81,11 @@ class Profile:
         for defect in (*defects.get((stage, unit.fusion or unit.op_type), ()), *defects.get((stage, ANY_OP), ())):
             if (found := defect.find(unit, where)) is not None:
                 yield found
+
+    def refusal(self, defect: Defect, unit: Unit) -> Refusal | None:
+        """For an op check that meets a defect ahead of its later conditions."""
+        found = defect.find(unit, self) if self.has(defect) else None
+        return found.as_refusal(self) if found else None
 
 
 @lru_cache(maxsize=16)

@@ -4,17 +4,14 @@ from collections.abc import Mapping
 
 from qnnlint.model.graph import Graph
 from qnnlint.ort.verdict import Failure, Refusal
-from qnnlint.qnn.finalise.bindings import clashing_inputs, dropped_inputs, unbound_outputs
+from qnnlint.qnn.finalise.bindings import clashing_inputs, dropped_inputs
 from qnnlint.qnn.finalise.context_size import oversized_context
 from qnnlint.qnn.finalise.edges import missing_edges, wide_edges
 from qnnlint.qnn.finalise.float32_kernels import clashing_kernels
-from qnnlint.qnn.finalise.group_norm import group_norms_without_bias, may_lack_bias
-from qnnlint.qnn.finalise.kernels import has_inner_slope, missing_kernels
-from qnnlint.qnn.finalise.quantised_layer_result import quantised_layer_results
-from qnnlint.qnn.finalise.regrouped_layer import regrouped_layers
 from qnnlint.qnn.finalise.scales import unusable_scales
 from qnnlint.qnn.finalise.vtcm import long_rows
-from qnnlint.qnn.finalise.without_fp16 import float_masks, wide_transposes
+from qnnlint.qnn.fusions.group_norm import may_lack_bias
+from qnnlint.qnn.ops.activations import has_inner_slope
 from qnnlint.qnn.partition import Partition
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.unit import Unit
@@ -24,15 +21,8 @@ _CHECKS = (
     wide_edges,
     dropped_inputs,
     clashing_inputs,
-    unbound_outputs,
     long_rows,
-    group_norms_without_bias,
-    regrouped_layers,
-    quantised_layer_results,
     unusable_scales,
-    missing_kernels,
-    wide_transposes,
-    float_masks,
     clashing_kernels,
 )
 

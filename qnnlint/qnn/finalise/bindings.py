@@ -28,19 +28,6 @@ _CLASHING_INPUT = Refusal(
     effect="run-fails",
     rewrites=("quantise-inside",),
 )
-_INNER_ATTENTION_OUTPUT = Refusal(
-    "attention-output-inside",
-    "the provider makes Attention's extra results outputs of the partition, but the runtime binds only those that "
-    "leave it",
-    "make present_key, present_value and qk_matmul_output outputs of the model, or leave them off the node",
-    effect="run-fails",
-)
-_CONV_INTEGER_INPUT = Refusal(
-    "convinteger-input-leaves",
-    "the float input of a dynamically quantised Conv also leaves the partition, and the provider does not bind it",
-    "leave this Conv out of quantize_dynamic with nodes_to_exclude, or quantise with quantize_static",
-    effect="run-fails",
-)
 
 
 def dropped_inputs(partition: Partition) -> Iterator[Failure]:
@@ -89,12 +76,3 @@ def _offloaded_input(partition: Partition, tensor: Tensor) -> Tensor | None:
     q = partition.graph.producer(tensor) if partition.profile.target.offloads_io_quantisation else None
     source = q.input(0) if q is not None and q.op_type == "QuantizeLinear" else None
     return source if partition.graph.is_input(source) else None
-
-
-def unbound_outputs(partition: Partition) -> Iterator[Failure]:
-    for unit in partition.units:
-        node = unit.node
-        if node.op_type == "Attention" and any(extra not in partition.outputs for extra in node.writes()[1:]):
-            yield Failure(_INNER_ATTENTION_OUTPUT, unit.origins)
-        elif unit.fusion == "DQConvIntegerFusion" and (data := unit.input(0)) and data.tensor in partition.outputs:
-            yield Failure(_CONV_INTEGER_INPUT, unit.origins)

@@ -2,11 +2,8 @@
 
 from collections.abc import Iterator
 
-from qnnlint.model.graph import Node, Tensor
 from qnnlint.ort.verdict import Failure, Refusal
 from qnnlint.qnn.partition import Partition
-
-_WIDE = ("int64", "float64")
 
 _NO_INPUTS = Refusal(
     "constant-partition",
@@ -32,12 +29,6 @@ _FLOAT64 = Refusal(
     "compute in float32",
     effect="fails",
 )
-_GATHER_ND = Refusal(
-    "int64-gathernd-at-boundary",
-    "an int64 result of GatherND leaves the NPU, and the provider does not widen it from 32 bits",
-    "gather from int32 data, and Cast the result",
-    effect="fails",
-)
 
 
 def missing_edges(partition: Partition) -> Iterator[Failure]:
@@ -56,31 +47,10 @@ def wide_edges(partition: Partition) -> Iterator[Failure]:
         elif tensor.dtype == "int64" and tensor.rank == 5 and not graph.is_input(tensor):
             yield Failure(_INT64_RANK_5, partition.blame(node))
     for tensor, node in partition.outputs.items():
-        if tensor.dtype not in _WIDE:
+        # The op checks know about the model's own edges, and a Transpose here is a defect at any rank.
+        if graph.is_output(tensor) or node.op_type == "Transpose":
             continue
-        if node.op_type == "Transpose":
-            yield Failure(_transposed(partition, node, tensor), partition.blame(node))
-        elif graph.is_output(tensor):
-            continue  # the op checks know about the model's own edges
-        elif tensor.dtype == "float64":
+        if tensor.dtype == "float64":
             yield Failure(_FLOAT64, partition.blame(node))
-        elif tensor.rank == 5:
+        elif tensor.dtype == "int64" and tensor.rank == 5:
             yield Failure(_INT64_RANK_5._replace(effect="crashes"), partition.blame(node))
-        elif node.op_type == "GatherND":
-            yield Failure(_GATHER_ND, partition.blame(node))
-
-
-def _transposed(partition: Partition, transpose: Node, result: Tensor) -> Refusal:
-    source = transpose.input(0)
-    narrow = result.dtype.replace("64", "32")
-    if transpose.origins:
-        subject = f"a Transpose of {result.dtype} is the last step on the NPU"
-    else:
-        subject = f"the runtime moves a Transpose behind this {result.dtype} result, as the last step on the NPU"
-    return Refusal(
-        "wide-transpose-at-boundary",
-        f"{subject}, and the provider hands back 32-bit data in its place",
-        f"Cast the result to {narrow}, or Reshape it to fewer axes",
-        effect="fails" if source in partition.inputs or source in partition.outputs else "run-fails",
-        rewrites=("plain-arg-max", "end-in-reshape"),
-    )

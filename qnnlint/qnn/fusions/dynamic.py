@@ -4,7 +4,10 @@ from qnnlint.model.dtypes import DTYPE_CODES
 from qnnlint.ops.quantisation import DQ
 from qnnlint.ops.window import Window
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.fusions.pool import Fusion, Pool, made_up, other, reshaped, result, tensor_of
+from qnnlint.qnn.partition import Partition
 from qnnlint.qnn.unit import Operand, Unit
 
 DQL = "DynamicQuantizeLinear"
@@ -98,3 +101,21 @@ def _float_verdict(pool: Pool, op: Unit, source: Operand | None, output: Operand
     if why is not None and why.effect == "cpu":
         raise _NoMatchError(f"that is refused: {why.reason}")
     return why
+
+
+@defect.late_failure(
+    "DQConvIntegerFusion",
+    effect="run-fails",
+    message="the float input of a dynamically quantised Conv also leaves the partition, and the provider does not "
+    "bind it",
+    remedy="leave this Conv out of quantize_dynamic with nodes_to_exclude, or quantise with quantize_static",
+    examples=Examples(
+        "float[1,1,2,2] x",
+        """{{out|a}} = Sin(x); q, scale, zero = DynamicQuantizeLinear({{out|a}}); scales = Mul(scale, w_scale)
+        b = ConvInteger(q, w, zero, w_zero); c = Cast<to = 1>(b); y = Mul(c, scales)""",
+        "float w_scale = {0.01}, uint8[1,1,1,1] w = {9}, uint8 w_zero = {3}",
+    ),
+)
+def convinteger_input_leaves(unit: Unit, partition: Partition) -> bool:
+    """A dynamically quantised Conv whose float input also leaves the partition."""
+    return tensor_of(unit.input(0)) in partition.outputs

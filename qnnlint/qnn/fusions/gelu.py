@@ -7,8 +7,10 @@ from qnnlint.model.values import scalar_operand
 from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Chips
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.fusions.pool import Fusion, Pool, number, other, result, tensor_of
+from qnnlint.qnn.partition import Partition
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 
@@ -87,9 +89,6 @@ def _validated(pool: Pool, parts: list[Unit], root: Operand | None) -> Fusion | 
     why = pool.validate("Gelu", [source], output)
     if why is not None and why.effect == "cpu":
         return _miss(pool, erf, f"that is refused: {why.reason}", why.remedy)
-    if dq is not None and pool.profile.is_htp and not pool.profile.chip.has_float:
-        reason = f"a Gelu spelt out between a DQ and a Q is built in float, which {pool.profile.chip.part} cannot run"
-        why = Refusal("float-gelu", reason, _FUSE_FIRST, effect="fails")
     return Fusion("GeluFusion", parts, root, why)
 
 
@@ -160,3 +159,23 @@ def _is_gelu(unit: Unit) -> bool:
         return False
     pairs = ((inner, math.sqrt(0.5)), (weight, 0.5), (offset, 0.5))
     return all(math.isclose(actual, wanted, rel_tol=0.02) for actual, wanted in pairs)
+
+
+@defect.late_failure(
+    "GeluFusion",
+    message="a Gelu spelt out between a DQ and a Q is built in float, which $chip cannot run",
+    remedy=_FUSE_FIRST,
+    examples=Examples(
+        "float[4,8] x",
+        """a = QDQ<uint8, 0.04, 128>(x); scaled = Div(a, width); erf = Erf(scaled); gate = Add(erf, one)
+        gated = Mul(a, gate); b = Mul(gated, half); y = QDQ<uint8, 0.04, 128>(b)""",
+        "float width = {1.4142135}, float one = {1}, float half = {0.5}",
+        opset="19",
+        soc="{{93|60}}",
+    ),
+    chips=Chips("chips without float", lambda chip: not chip.has_float),
+)
+def float_gelu(unit: Unit, partition: Partition) -> bool:
+    """A decomposed Gelu between a DequantizeLinear and a QuantizeLinear."""
+    before = partition.graph.producer(tensor_of(unit.input(0)))
+    return before is not None and before.op_type == DQ

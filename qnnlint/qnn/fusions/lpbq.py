@@ -3,7 +3,11 @@
 from qnnlint.model.dtypes import QUANTISED_RANGES
 from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.fusions.pool import Fusion, Pool, tensor_of
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.unit import Operand, Unit
 
 _CAUSE = "lpbq"
@@ -33,11 +37,7 @@ def matmul(pool: Pool, group: Unit) -> Fusion | None:
     parts = _weight_parts(pool, group.input(1), group)
     if parts is None or source is None or source.tensor.static_shape is None:
         return None
-    why = None
-    if not 2 <= source.rank <= 4:
-        reason = f"a MatMul with low-power block quantisation has an input of rank {source.rank}; accepted: rank 2 to 4"
-        why = Refusal(_CAUSE, reason, "reshape the input to rank 3", effect="crashes" if source.rank < 2 else "fails")
-    return Fusion("LowPowerBlockQuantizedMatMulFusion", [*parts, group], source, why)
+    return Fusion("LowPowerBlockQuantizedMatMulFusion", [*parts, group], source)
 
 
 def gemm(pool: Pool, op: Unit) -> Fusion | None:
@@ -55,3 +55,23 @@ def gemm(pool: Pool, op: Unit) -> Fusion | None:
     if source.dtype not in QUANTISED_RANGES or source.tensor.static_shape is None:
         return None
     return Fusion("LowPowerBlockQuantizedGemmFusion", [*parts, weight, data, op, q], source)
+
+
+@defect.refusal(
+    "LowPowerBlockQuantizedMatMulFusion",
+    message="a MatMul with low-power block quantisation has an input of rank $rank; accepted: rank 2 to 4",
+    remedy="reshape the input to rank 3",
+    examples=Examples(
+        "float[{{1,1,|}}1,2,32] x",
+        """a = QDQ<uint16, 0.0002, 32768>(x); s = DequantizeLinear<axis = 1>(codes, steps, unsigned)
+        wd = DequantizeLinear<axis = 0, block_size = 16>(w, s, zeros); m = MatMul(a, wd)
+        y = QDQ<uint16, 0.0002, 32768>(m)""",
+        "int4[32,2] w, int4[2,2] zeros = {0, 0}, uint8[2,2] codes = {1, 2, 3, 4}, float[2] steps = {0.01, 0.02}, "
+        "uint8[2] unsigned = {0, 0}",
+    ),
+    key=_CAUSE,
+)
+def lpbq_input_rank(unit: Unit, _: Profile) -> Answer:
+    """Low-power block quantisation with an input of rank 5. One of rank 1 crashes."""
+    rank = len(unit.input_dims())
+    return not 2 <= rank <= 4 and Match({"rank": rank}, effect="crashes" if rank < 2 else "fails")

@@ -9,6 +9,7 @@ from qnnlint.ops.quantisation import DQ
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.fusions import converts, dynamic, gelu, hard_swish, lpbq, norms, rank6, softmax
 from qnnlint.qnn.fusions.pool import Fusion, Pool
+from qnnlint.qnn.judge import with_defects
 from qnnlint.qnn.unit import Unit
 
 Matcher = Callable[[Pool, Unit], Fusion | None]
@@ -60,7 +61,7 @@ def fuse(pool: Pool, units: list[Unit], kept_apart: frozenset[str]) -> tuple[lis
         nodes = tuple(dict.fromkeys(node for part in fusion.parts for node in part.nodes))
         whole = Unit(start.node, nodes, (fusion.source,), fusion.parts[-1].outputs, fusion.name)
         merged[max(_needing_input(pool, start, fusion), key=positions.__getitem__)] = whole
-        if (why := fusion.refusal or _lost_result(pool, fusion, whole)) is not None:
+        if (why := with_defects(fusion.refusal, whole, pool.profile) or _lost_result(pool, fusion, whole)) is not None:
             refusals[whole] = why
     return [merged.get(unit, unit) for unit in units if unit in merged or unit not in pool.claimed], refusals
 

@@ -2,6 +2,9 @@
 
 from qnnlint.model.values import int_attribute
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.partition import Partition
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.operand_types import require_types
 from qnnlint.qnn.support.operands import dims, require_absent, require_positive
@@ -95,3 +98,20 @@ def _require_fed_positions(unit: Unit) -> Refusal | None:
         return None
     reason = "RotaryEmbedding's position_ids are constant; accepted: computed or fed at run time, or none"
     return Refusal("operand", reason, "gather the caches by position when exporting, and leave position_ids out")
+
+
+@defect.late_failure(
+    "Attention",
+    effect="run-fails",
+    message="the provider makes Attention's extra results outputs of the partition, but the runtime binds only those "
+    "that leave it",
+    remedy="make present_key, present_value and qk_matmul_output outputs of the model, or leave them off the node",
+    examples=Examples(
+        "float[1,1,2,8] x, float[1,1,2,8] past",
+        'y, {{k|out_k}}, v = Attention(x, x, x, "", past, past); z = Neg({{k|out_k}})',
+        opset="23",
+    ),
+)
+def attention_output_inside(unit: Unit, partition: Partition) -> bool:
+    """An extra result, such as `present_key`, that stays inside the partition."""
+    return any(extra not in partition.outputs for extra in unit.node.writes()[1:])

@@ -1,8 +1,12 @@
 """What HTP gets wrong in a ConvTranspose. `convolution` holds the checks, which it shares with Conv."""
 
+import math
+
 from qnnlint.ops.window import Window
 from qnnlint.qnn import defect
 from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.profile import Profile
+from qnnlint.qnn.support.operands import dims, first
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
 
@@ -61,3 +65,61 @@ def excess_output_padding(unit: Unit, _: Surroundings) -> bool:
     """More `output_padding` than padding at the end."""
     window = Window.of(unit.node)
     return any(axis.output_padding > (0 if window.same else axis.after) for axis in window.axes)
+
+
+_TILE = 8  # rows, and columns of 8-bit values
+
+
+def _round_up(size: int, step: int) -> int:
+    return size + -size % step
+
+
+@defect.refusal(
+    "ConvTranspose",
+    message="ConvTranspose's output_padding or output_shape reaches past its last computed tile, which validates and "
+    "then fails to compile",
+    remedy="leave it out, and extend the output with a Pad before the bias is added",
+    examples=Examples(
+        "float[1,4,5,5] x",
+        "y = ConvTranspose<strides = [2, 2], output_padding = [{{1, 1|0, 0}}]>(x, w)",
+        "float[4,8,4,4] w",
+    ),
+    key="attribute",
+)
+def output_past_last_tile(unit: Unit, _: Profile) -> bool:
+    """HTP computes in whole strides and tiles, and the output may run on into the last tile but no further. Padding at
+    the start, a depthwise weight, or stride 2 into very few channels each select another kernel.
+    """
+    data, window = first(unit), Window.of(unit.node)
+    axes, narrow = len(window.axes), data.quant is not None and data.dtype.endswith("8")
+    outward, inward = math.prod(dims(unit.input(1))[1:2]), data.dims[1] // max(window.group, 1)
+    padded = unit.attribute("output_shape") is None and any(window.pads[:axes])
+    few = window.strides == (2, 2) and (outward * window.group == 1 if narrow else outward <= 4)
+    if window.same or padded or inward == outward == 1 or few:
+        return False
+    tiles = (0, _TILE * (max(window.strides) <= 2), _TILE if narrow else _TILE // 2)[-axes:]
+    for axis, tile in zip(window.axes, tiles, strict=False):
+        computed = _round_up((axis.size - 1) * axis.stride + axis.kernel, axis.stride)
+        if tile and axis.outputs > _round_up(computed, tile):
+            return True
+    return False
+
+
+@defect.refusal(
+    "ConvTranspose",
+    message="ConvTranspose has a per-channel weight with fewer scales than groups, and fails to compile",
+    remedy="quantise this weight per tensor",
+    examples=Examples(
+        "float[1,8,4,4] x",
+        "y = ConvTranspose<group = {{4|2}}>(x, w)",
+        "float[8,2,2,2] w",
+        quantised="uint8 per-channel",
+    ),
+    key="quantisation",
+)
+def fewer_scales_than_groups(unit: Unit, _: Profile) -> bool:
+    """A per-channel weight with fewer scales than there are groups."""
+    weight = unit.input(1)
+    if weight is None or weight.quant is None or not weight.quant.per_channel:
+        return False
+    return Window.of(unit.node).group > math.prod(weight.dims[1:2])

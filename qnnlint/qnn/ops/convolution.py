@@ -1,7 +1,5 @@
 """Conv and ConvTranspose."""
 
-import math
-
 from qnnlint.model.values import scalar
 from qnnlint.ops.window import Window
 from qnnlint.ort.verdict import Refusal
@@ -9,9 +7,10 @@ from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
+from qnnlint.qnn.support.failures import failure_without_fp16
 from qnnlint.qnn.support.gpu import known_broken
-from qnnlint.qnn.support.operand_types import after_layout, refuse_without_fp16, require_operands, require_stored_scales
-from qnnlint.qnn.support.operands import dims
+from qnnlint.qnn.support.operand_types import after_layout, require_operands, require_stored_scales
+from qnnlint.qnn.support.operands import dims, first
 from qnnlint.qnn.support.refusals import require_rank
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.weights import (
@@ -22,12 +21,12 @@ from qnnlint.qnn.support.weights import (
     require_matching_bias,
     require_whole_blocks,
 )
-from qnnlint.qnn.support.windows import require_covered, require_known_padding, require_undilated
+from qnnlint.qnn.support.windows import has_negative_padding, require_known_padding, require_undilated
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
+from qnnlint.target import GPU, HTP
 
 _AXES = {1: " 1-D", 2: "", 3: " 3-D"}
-_TILE = 8  # rows, and columns of 8-bit values
 _LARGER_KERNEL = "write the dilation into the weight, as a larger kernel with zeros"
 _SLICE_AFTER = "use stride 1, and take every n-th result with a Slice"
 
@@ -56,12 +55,11 @@ def validate_conv(unit: Unit, profile: Profile, *, blocked: bool = False) -> Ref
     group, filters, forward = window.group, dims(weight), unit.op_type != "ConvTranspose"
     if data is None or weight is None:
         return None
-    if forward and (refusal := _require_computable_padding(unit, window)):
+    if forward and (refusal := _require_computable_padding(unit, window, profile)):
         return refusal
     depthwise = forward and len(window.axes) < 3 and window.depthwise
     form = ("Conv depthwise" if depthwise else "Conv" if forward else "ConvTranspose") + _AXES[len(window.axes)]
     operands = {"weight": kernel_weight(unit, profile, blocked=blocked), "bias": unit.input(2)}
-    halves_one_axis = depthwise and window.strides in ((2,), (1, 2), (2, 1))
     refusal = require_operands(unit, profile, form, data, operands)
     if profile.is_gpu:
         awkward = group == 2 and filters[1:2] == (3,)
@@ -70,20 +68,18 @@ def validate_conv(unit: Unit, profile: Profile, *, blocked: bool = False) -> Ref
         refusal
         or (_require_pointwise(unit, weight, profile) if blocked else None)
         or require_matching_bias(unit, weight, requantised=data.rank > 3 and unit.op_type != "QLinearConv")
-        or (_require_depthwise_window if depthwise else _require_plane_window)(unit, data, window)
-        or (refuse_without_fp16(unit, profile, "by channel with stride 2 on one axis") if halves_one_axis else None)
-        or (None if forward else _require_computed_end(unit, data, window) or _require_few_groups(unit, weight))
+        or (_require_depthwise_window(unit, data, window) if depthwise else None)
         or (_require_volume_window(unit, window) if len(window.axes) == 3 else None)
     )
 
 
-def _require_computable_padding(unit: Unit, window: Window) -> Refusal | None:
+def _require_computable_padding(unit: Unit, window: Window, profile: Profile) -> Refusal | None:
     if window.same and window.dilated:
         reason = f"{unit.op_type} has both dilations and auto_pad={window.auto_pad}"
         return Refusal(
             "attribute", f"{reason}; accepted: explicit pads", "replace auto_pad with the pads it stands for"
         )
-    return require_covered(unit, window, "crashes")
+    return profile.refusal(conv_negative_padding, unit)
 
 
 def _require_pointwise(unit: Unit, weight: Operand, profile: Profile) -> Refusal | None:
@@ -105,51 +101,6 @@ def _require_depthwise_window(unit: Unit, data: Operand, window: Window) -> Refu
         reason = f"depthwise {unit.op_type} has {_steps(window)}; accepted: either, but not both"
         return Refusal("attribute", reason, f"{_SLICE_AFTER}, or {_LARGER_KERNEL}")
     return None
-
-
-def _require_plane_window(unit: Unit, data: Operand, window: Window) -> Refusal | None:
-    wide = data.quant is not None and data.dtype.endswith("16") and len(window.axes) == 2
-    if not (wide and window.dilated and window.strided) or window.strides == window.dilations == (4, 4):
-        return None
-    reason = f"16-bit {unit.op_type} with {_steps(window)} validates and then fails to compile"
-    remedy = f"quantise it to 8 bits, or {_SLICE_AFTER}"
-    return Refusal("attribute", f"{reason}; accepted: either, but not both", remedy, effect="fails")
-
-
-def _require_computed_end(unit: Unit, data: Operand, window: Window) -> Refusal | None:
-    """HTP computes a ConvTranspose in whole strides and tiles. The output may run on into the last tile, no further.
-
-    Padding at the start, a depthwise weight, or stride 2 into very few channels each select another kernel.
-    """
-    axes, narrow = len(window.axes), data.quant is not None and data.dtype.endswith("8")
-    outward, inward = math.prod(dims(unit.input(1))[1:2]), data.dims[1] // max(window.group, 1)
-    padded = unit.attribute("output_shape") is None and any(window.pads[:axes])
-    few = window.strides == (2, 2) and (outward * window.group == 1 if narrow else outward <= 4)
-    if window.same or padded or inward == outward == 1 or few:
-        return None
-    tiles = (0, _TILE * (max(window.strides) <= 2), _TILE if narrow else _TILE // 2)[-axes:]
-    for axis, tile in zip(window.axes, tiles, strict=False):
-        computed = _round_up((axis.size - 1) * axis.stride + axis.kernel, axis.stride)
-        if tile and axis.outputs > _round_up(computed, tile):
-            reason = "ConvTranspose's output_padding or output_shape reaches past its last computed tile"
-            remedy = "leave it out, and extend the output with a Pad before the bias is added"
-            return Refusal("attribute", f"{reason}, which validates and then fails to compile", remedy, effect="fails")
-    return None
-
-
-def _require_few_groups(unit: Unit, weight: Operand) -> Refusal | None:
-    if (
-        weight.quant is None
-        or not weight.quant.per_channel
-        or Window.of(unit.node).group <= math.prod(weight.dims[1:2])
-    ):
-        return None
-    reason = "ConvTranspose has a per-channel weight with fewer scales than groups, and fails to compile"
-    return Refusal("quantisation", reason, "quantise this weight per tensor", effect="fails")
-
-
-def _round_up(size: int, step: int) -> int:
-    return size + -size % step
 
 
 def _require_volume_window(unit: Unit, window: Window) -> Refusal | None:
@@ -248,3 +199,52 @@ def conv_wide_padding(unit: Unit, around: Surroundings) -> Answer:
         return None
     words = {"length": length, "padding": padding, "more": padding + 1, "enough": _PIECES * padding}
     return length % _PIECES == 0 and length < _PIECES * padding and Match(words)
+
+
+@defect.refusal(
+    "Conv",
+    "QLinearConv",
+    effect="crashes",
+    message="$op's stride is so much wider than its kernel that auto_pad works out a negative padding",
+    remedy="replace auto_pad with explicit pads, none below 0",
+    examples=Examples(
+        "float[1,4,{{8,8|9,9}}] x", 'y = Conv<auto_pad = "SAME_UPPER", strides = [4, 4]>(x, w)', "float[4,4,1,1] w"
+    ),
+    backends=(HTP, GPU),
+    key="attribute",
+)
+def conv_negative_padding(unit: Unit, _: Profile) -> bool:
+    """`auto_pad`, with a stride that skips two or more elements at the end of the input."""
+    return has_negative_padding(Window.of(unit.node))
+
+
+@defect.refusal(
+    "Conv",
+    message="16-bit $op with $steps validates and then fails to compile; accepted: either, but not both",
+    remedy=f"quantise it to 8 bits, or {_SLICE_AFTER}",
+    examples=Examples(
+        "float[1,4,12,12] x",
+        "y = Conv<strides = [2, 2], dilations = [2, 2]>(x, w)",
+        "float[4,4,3,3] w",
+        quantised="{{uint16|uint8}}",
+    ),
+    key="attribute",
+)
+def strided_dilated_conv(unit: Unit, _: Profile) -> Answer:
+    """In 16 bits and two dimensions, with both strides and dilations, unless it is depthwise or all of them are 4."""
+    if not unit.is_qdq_group or not first(unit).dtype.endswith("16"):
+        return None
+    window = Window.of(unit.node)
+    both = len(window.axes) == 2 and window.dilated and window.strided and not window.depthwise
+    return both and not window.strides == window.dilations == (4, 4) and Match({"steps": _steps(window)})
+
+
+@failure_without_fp16(
+    "Conv",
+    form="by channel with stride 2 on one axis",
+    examples=Examples("float[1,4,8,8] x", "y = Conv<group = 4, strides = [2, {{1|2}}]>(x, w)", "float[4,1,3,3] w"),
+)
+def float32_depthwise_stride(unit: Unit, _: Profile) -> bool:
+    """In float32 and depthwise, with stride 2 on one axis alone."""
+    window = Window.of(unit.node)
+    return first(unit).dtype == "float32" and window.depthwise and window.strides in ((2,), (1, 2), (2, 1))

@@ -3,29 +3,33 @@
 import math
 from itertools import zip_longest
 
+from qnnlint.model.values import stored_scalar
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
-from qnnlint.qnn.profile import Profile
-from qnnlint.qnn.support import tiling
-from qnnlint.qnn.support.measured import HIGH_RANK, high_rank_failure, measured
+from qnnlint.qnn.partition import Partition
+from qnnlint.qnn.profile import WITHOUT_FP16, Profile
+from qnnlint.qnn.support.failures import rank_5_failure
+from qnnlint.qnn.support.measured import HIGH_RANK, measured
 from qnnlint.qnn.support.operands import first, present, result
 from qnnlint.qnn.support.refusals import (
-    fatal,
     require_attribute,
     type_name,
-    wrong_attribute,
     wrong_dtype,
 )
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 
+_DROP_NAN_TEST = "remove the IsNaN and the Where if they test a dequantised tensor, which is never NaN"
+_FLOAT_TESTS = ("Equal", "Greater", "GreaterOrEqual", "IsNaN", "Less", "LessOrEqual")
+_KEEP_MASK = ("And", "Not", "Or", "Reshape", "Transpose", "Xor")
+
 
 @checks("Abs", "Asin", "Atan", "Ceil", "Cos", "Elu", "Exp", "Floor", "Gelu", "HardSigmoid", "HardSwish", "IsNaN")
 @checks("LeakyRelu", "Log", "Neg", "Not", "QuickGelu", "Reciprocal", "Relu", "Round", "Selu", "Sigmoid", "Sign")
-@checks("Sin", "Softplus", "Sqrt", "Tan", "Tanh", "ThresholdedRelu")
+@checks("PRelu", "Sin", "Softplus", "Swish", "Sqrt", "Tan", "Tanh", "ThresholdedRelu")
 def unary(unit: Unit, profile: Profile) -> Refusal | None:
     return measured(unit, profile)
 
@@ -51,31 +55,12 @@ def variadic(unit: Unit, profile: Profile) -> Refusal | None:
         return Refusal("shape", reason, "put the largest input first")
     if count > 2 and first(unit).quant is not None:  # the provider dequantises them, and works in float
         return measured(unit, profile, element="float32")
-    quantised_constants = [each for each in present(unit) if each.constant and each.quant and "8" in each.dtype]
-    varies = result(unit).rank == HIGH_RANK and any(math.prod(each.dims[:-2]) > 1 for each in quantised_constants)
-    return measured(unit, profile) or high_rank_failure(
-        profile, varies, f"8-bit {unit.op_type} with a constant operand"
-    )
+    return measured(unit, profile)
 
 
 def _span(operands: list[Operand], dims: tuple[int, ...]) -> bool:
     sizes = zip_longest(*(reversed(operand.dims) for operand in operands), fillvalue=1)
     return tuple(map(max, sizes)) == dims[::-1]
-
-
-@checks("PRelu")
-def prelu(unit: Unit, profile: Profile) -> Refusal | None:
-    slope = unit.input(1)
-    broadcast = slope is not None and slope.rank == HIGH_RANK and slope.dims != first(unit).dims
-    return measured(unit, profile) or high_rank_failure(profile, broadcast, "PRelu with a slope that is broadcast")
-
-
-@checks("Swish")
-def swish(unit: Unit, profile: Profile) -> Refusal | None:
-    refusal, alpha = measured(unit, profile), unit.attribute("alpha", 1.0)
-    if refusal or profile.is_gpu or alpha == 1 or first(unit).quant is None:
-        return refusal
-    return fatal(wrong_attribute(unit, "alpha", alpha, "1, when quantised", "write it as x * Sigmoid(alpha * x)"))
 
 
 @checks("Mod")
@@ -118,23 +103,59 @@ def where_rank_5_broadcast(unit: Unit, _: Surroundings) -> bool:
     return any(each.rank == HIGH_RANK and each.dims[0] == 1 and math.prod(each.dims) > 1 for each in present(unit))
 
 
-@defect.miscomputation(
-    "Softplus",
-    rule="miscomputed-shape",
-    severity="warning",
-    message="HTP probably gets a float Softplus wrong on a tensor of shape $shape",
-    remedy=tiling.AS_ROWS,
-    examples=Examples("float[1,{{10|8}},16,64] x", "a = Tanh(x); y = Softplus(a)"),
-    rewrites=("run-on-rows",),
-    key="softplus",
+@rank_5_failure(
+    "Max",
+    "Min",
+    subject="8-bit $op with a constant operand",
+    examples=Examples(
+        "float[2,3,2,2,4] x",
+        "a = QDQ<uint8, 0.04, 128>(x); b = QDQ<uint8, 0.04, 128>(c); m = Max(a, b); y = QDQ<uint8, 0.04, 128>(m)",
+        "float[{{3,2,|}}2,4] c",
+    ),
 )
-def softplus_tall_tensor(unit: Unit, around: Surroundings) -> Answer:
-    """In float, as the only reader of another op's result, with an H of 9 to 12, or over 8 with W up to 8 and D up to
-    32. After a Conv, the axes are counted channels-last.
-    """
-    node, shape = unit.own_node, unit.output_dims
-    source = around.model.producer(node.input(0)) if node is not None else None
-    if node is None or source is None or node not in around.fp16 or source not in around.fp16:
-        return None
-    tall = tiling.is_tall(tiling.channels_last(shape) if "Conv" in source.op_type else shape)
-    return tall and bool(around.model.sole_reader(node.input(0), "Softplus")) and Match({"shape": list(shape)})
+def rank_5_constant_extreme(unit: Unit, _: Profile) -> bool:
+    """In 8 bits at rank 5, with a constant that varies before its last two axes."""
+    if len(unit.output_dims) != HIGH_RANK or len(present(unit)) != 2:
+        return False
+    return any(x.constant and x.quant and "8" in x.dtype and math.prod(x.dims[:-2]) > 1 for x in present(unit))
+
+
+@defect.late_failure(
+    "Add",
+    message="HTP cannot finalise a float Mul and Add by scalars at rank 5 when the fourth axis has size 1",
+    remedy="drop the axis of size 1 with a Reshape, or give the two constants rank 5",
+    examples=Examples("float[2,3,2,{{1|2}},4] x", "a = Mul(x, k); y = Add(a, b)", "float k = {1.5}, float b = {0.5}"),
+)
+def scalar_affine_rank_5(add: Unit, partition: Partition) -> bool:
+    """A float Mul and Add by scalars at rank 5, where the fourth axis has size 1."""
+    data = add.input(0)
+    if data is None or data.rank != 5 or data.dims[3:4] != (1,) or not data.dtype.startswith("float"):
+        return False
+    mul = partition.producer(data.tensor, "Mul")
+    constants = (mul.input(1) if mul else None, add.node.input(1))
+    return all(each is not None and stored_scalar(each) is not None and (each.rank or 0) < 5 for each in constants)
+
+
+@defect.late_failure(
+    "Where",
+    message="$chip cannot finalise a quantised Where whose condition comes from a float32 $test",
+    remedy="$remedy",
+    examples=Examples(
+        "float[2,4] x",
+        "a = QDQ<uint8, 0.1, 3>(x); test = {{IsNaN(a)|Less(a, a)}}; "
+        "b = Where(test, fill, a); y = QDQ<uint8, 0.1, 3>(b)",
+        "float fill = {0}",
+        soc="93",
+    ),
+    chips=WITHOUT_FP16,
+)
+def float_mask(unit: Unit, partition: Partition) -> Answer:
+    """A quantised Where cannot read a mask that a plain float32 kernel wrote. PyTorch's attention exports one."""
+    makers = [partition.maker(unit.input(0))] if unit.is_qdq_group else []
+    for maker in filter(None, makers):
+        if maker.op_type in _FLOAT_TESTS and any(data.dtype == "float32" for data in present(maker)[:1]):
+            remedy = _DROP_NAN_TEST if maker.op_type == "IsNaN" else f"quantise both inputs of the {maker.op_type}"
+            return Match({"test": maker.op_type, "remedy": remedy}, nodes=unit.origins + maker.node.origins)
+        if maker.op_type in _KEEP_MASK:
+            makers += (each for each in map(partition.maker, maker.inputs) if each not in makers)
+    return None

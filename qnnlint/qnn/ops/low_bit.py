@@ -2,11 +2,13 @@
 
 from qnnlint.model.values import int_attribute
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.operand_types import require_types
 from qnnlint.qnn.support.operands import require_absent
 from qnnlint.qnn.support.refusals import (
-    fatal,
     require_attribute,
     require_constant,
     require_dtype,
@@ -17,6 +19,7 @@ from qnnlint.qnn.support.refusals import (
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.weights import BLOCK_MULTIPLES, optimises_blocks
 from qnnlint.qnn.unit import Operand, Unit
+from qnnlint.target import GPU, HTP
 
 _SYMMETRIC_NIBBLES = 0x88
 _FLOATS = ("float32", "float16")
@@ -46,9 +49,8 @@ def _validate(unit: Unit, profile: Profile, bits: int) -> Refusal | None:
     """The provider reads the weight and scales without asking whether they are constant, once the input has passed."""
     in_integers = profile.is_htp and bits == 4 and optimises_blocks(unit, profile) and _is_symmetric(unit.input(3))
     refusal = None if in_integers else require_types(unit, profile, f"MatMulNBits {bits}-bit")
-    computed = require_constant(unit, "weight", unit.input(1)) or require_constant(unit, "scales", unit.input(2))
-    if computed and (refusal is None or refusal.cause == "chip"):
-        return fatal(computed, "crashes")
+    if (refusal is None or refusal.cause == "chip") and (computed := profile.refusal(computed_packed_weight, unit)):
+        return computed
     return refusal or require_constant(unit, "zero points", unit.input(3))
 
 
@@ -109,3 +111,22 @@ def gather_block_quantized(unit: Unit, profile: Profile) -> Refusal | None:
         or require_constant(unit, "table", unit.input(0))
         or require_constant(unit, "scales", unit.input(2))
     )
+
+
+@defect.refusal(
+    "MatMulNBits",
+    effect="crashes",
+    message="$op's $role must be constant, not computed or fed at run time",
+    remedy="store the $role in the model as an initializer",
+    key="not-constant",
+    examples=Examples(
+        "float[1,2,32] x{{, float[4] scales|}}",
+        "y = com.microsoft.MatMulNBits<K = 32, N = 4, bits = 4, block_size = 32>(x, w, scales)",
+        "uint8[4,1,16] w{{|, float[4] scales}}",
+    ),
+    backends=(HTP, GPU),
+)
+def computed_packed_weight(unit: Unit, _: Profile) -> Answer:
+    """A weight or scales that are not constant."""
+    operands = {"weight": unit.input(1), "scales": unit.input(2)}
+    return next((Match({"role": role}) for role, each in operands.items() if each and not each.constant), None)

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from qnnlint.model.graph import Tensor
 from qnnlint.model.values import float_attribute, int_attribute
-from qnnlint.ops.quantisation import PER_CHANNEL
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.gpu import known_broken
-from qnnlint.qnn.support.operand_kinds import granularity
 from qnnlint.qnn.support.operand_types import require_operands, require_types
-from qnnlint.qnn.support.operands import dims
+from qnnlint.qnn.support.operands import dims, first, present
 from qnnlint.qnn.support.refusals import require_attribute, require_rank
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.weights import is_blocked, is_optimised, kernel_weight, require_whole_blocks
@@ -28,7 +28,7 @@ def matmul(unit: Unit, profile: Profile) -> Refusal | None:
         return None
     if profile.is_gpu:
         return require_types(unit, profile, "MatMul") or _gpu_broadcast(data, weight)
-    blocked = 2 <= weight.rank <= 4 and math.prod(weight.dims[:-2]) == 1 and is_blocked(weight, weight.rank - 2)
+    blocked = _is_blocked_matrix(weight)
     both_wide = all(side.quant and side.dtype.endswith("16") and not side.constant for side in (data, weight))
     dense = (weight.rank < 2 and not both_wide) or (weight.rank == 2 and weight.constant)
     # Einsum has the same kernel, without the conversion of a 16-bit weight that a computed first input brings.
@@ -41,7 +41,6 @@ def matmul(unit: Unit, profile: Profile) -> Refusal | None:
         or require_rank(unit, "input", data, 2 if blocked else 0, top_rank)
         or require_rank(unit, "weight", weight, 0, _TOP_RANK)
         or _require_product_types(unit, profile, form, data, {"weight": kernel_weight(unit, profile, blocked=blocked)})
-        or (_require_one_batch(unit, data, weight, profile) if blocked else _require_simple_batches(unit))
     )
 
 
@@ -54,40 +53,12 @@ def _require_product_types(
         return require_operands(unit, profile, form, data, operands)
     if not (data.dtype.endswith("16") and weight.dtype.endswith("16")):
         data = replace(data, quant=replace(quant, scale=Tensor("", quant.scale.dtype, ())))
-    refusal = require_operands(unit, profile, form, data, operands)
-    if refusal is not None or granularity(weight) != PER_CHANNEL:
-        return refusal
-    reason = f"both inputs of {unit.op_type} are quantised per channel, which validates and then fails to compile"
-    remedy = "fold this product of two constants before quantising, or quantise the first per tensor"
-    return Refusal("quantisation", reason, remedy, effect="fails")
+    return require_operands(unit, profile, form, data, operands)
 
 
 def batch_words(unit: Unit) -> str:
     """What tells the kernel for several pairs of matrices from that for one."""
     return " batched" if all(math.prod(dims(unit.input(n))[:-2]) > 1 for n in (0, 1)) else ""
-
-
-def _require_one_batch(unit: Unit, data: Operand, weight: Operand, profile: Profile) -> Refusal | None:
-    if math.prod(data.dims[:-2]) == 1 or is_optimised(unit, weight, profile):
-        return None
-    reason = "MatMul with a blocked weight validates, and then fails to compile for a batch of more than one matrix"
-    return Refusal("shape", reason, "merge the input's batch axes into its rows with a Reshape", effect="fails")
-
-
-def _require_simple_batches(unit: Unit) -> Refusal | None:
-    """In float, the compiler mishandles two kinds of broadcast over three batch axes."""
-    data, weight = unit.input(0), unit.input(1)
-    if data is None or weight is None or data.quant is not None or max(data.rank, weight.rank) < _TOP_RANK:
-        return None
-    remedy = "merge batch axes with a Reshape, down to rank 4"
-    shared = weight.dims[:2] == (1, 1) if weight.rank == _TOP_RANK else math.prod(weight.dims[:-2]) == 1
-    if weight.constant and shared and math.prod(data.dims[:-2]) > 1 and data.dims[:-2] != weight.dims[:-2]:
-        reason = f"float {unit.op_type} of rank 5 fails to compile when a constant weight is shared across the batch"
-        return Refusal("shape", reason, remedy, effect="fails")
-    if data.dtype == "float32" and data.rank == weight.rank and data.dims[0] != weight.dims[0]:
-        reason = f"float32 {unit.op_type} of rank 5 crashes the compiler when it broadcasts over the first axis"
-        return Refusal("shape", reason, remedy, effect="crashes")
-    return None
 
 
 def _gpu_broadcast(data: Operand, weight: Operand) -> Refusal | None:
@@ -98,12 +69,10 @@ def _gpu_broadcast(data: Operand, weight: Operand) -> Refusal | None:
 
 @checks("FusedMatMul")
 def fused_matmul(unit: Unit, profile: Profile) -> Refusal | None:
-    transposes = any(int_attribute(unit.node, name, 0) for name in ("transA", "transB", "transBatchA", "transBatchB"))
     return (
         require_rank(unit, "input", unit.input(0), 2, _TOP_RANK)
         or require_rank(unit, "weight", unit.input(1), 2, _TOP_RANK)
         or require_types(unit, profile, "FusedMatMul", "weight")
-        or (_require_simple_batches(unit) if profile.is_htp and not transposes else None)
     )
 
 
@@ -131,3 +100,92 @@ def _require_row_bias(unit: Unit, bias: Operand | None, columns: int) -> Refusal
         return None
     reason = f"quantised Gemm's bias has shape {list(bias.dims)}; accepted: [{columns}] or [1, {columns}]"
     return Refusal("shape", reason, "write it as a Gemm without bias, then an Add, before quantising")
+
+
+def _is_blocked_matrix(weight: Operand) -> bool:
+    return 2 <= weight.rank <= 4 and math.prod(weight.dims[:-2]) == 1 and is_blocked(weight, weight.rank - 2)
+
+
+@defect.refusal(
+    "MatMul",
+    "Gemm",
+    message="both inputs of $op are quantised per channel, which validates and then fails to compile",
+    remedy="fold this product of two constants before quantising, or quantise the first per tensor",
+    examples=Examples(
+        "float[2,2] x",
+        """ad = DequantizeLinear<axis = 1>(a, {{each|one}}); bd = DequantizeLinear<axis = 1>(b, each)
+        m = MatMul(ad, bd); product = QDQ<int8, 0.1, 0>(m); y = Add(x, product)""",
+        "int8[2,2] a, int8[2,2] b, float[2] each = {0.01, 0.02}, float one = {0.01}",
+    ),
+    key="quantisation",
+)
+def per_channel_product(unit: Unit, _: Profile) -> bool:
+    """A constant first input that is quantised per channel, as the second is."""
+    return first(unit).constant and all(each.quant and each.quant.per_channel for each in present(unit)[:2])
+
+
+@defect.refusal(
+    "MatMul",
+    message="MatMul with a blocked weight validates, and then fails to compile for a batch of more than one matrix",
+    remedy="merge the input's batch axes into its rows with a Reshape",
+    examples=Examples(
+        "float[{{2|1}},4,16] x",
+        "a = QDQ<uint16, 0.0002, 32768>(x); wd = DequantizeLinear<axis = 0, block_size = 8>(w, s); m = MatMul(a, wd); "
+        "y = QDQ<uint16, 0.0002, 32768>(m)",
+        "int8[16,2] w, float[2,2] s = {0.004, 0.003, 0.002, 0.003}",
+    ),
+    key="shape",
+)
+def batched_blocked_product(unit: Unit, profile: Profile) -> bool:
+    """A blocked weight, and an input of more than one matrix."""
+    weight = unit.input(1)
+    if weight is None or weight.quant is None or math.prod(unit.input_dims()[:-2]) == 1:
+        return False
+    return _is_blocked_matrix(weight) and not is_optimised(unit, weight, profile)
+
+
+def _is_float_at_top_rank(unit: Unit) -> bool:
+    transposes = (int_attribute(unit.node, name, 0) for name in ("transA", "transB", "transBatchA", "transBatchB"))
+    return max(len(unit.input_dims()), len(unit.input_dims(1))) == _TOP_RANK and not (
+        first(unit).quant or any(transposes)
+    )
+
+
+_MERGE_BATCHES = "merge batch axes with a Reshape, down to rank 4"
+
+
+@defect.refusal(
+    "MatMul",
+    "FusedMatMul",
+    message="float $op of rank 5 fails to compile when a constant weight is shared across the batch",
+    remedy=_MERGE_BATCHES,
+    examples=Examples("float[{{2,|}}3,2,2,4] x", "y = MatMul(x, w)", "float[1,4,4] w"),
+    key="shape",
+)
+def rank_5_shared_weight(unit: Unit, _: Profile) -> bool:
+    """In float at rank 5, with a constant weight that the batch shares."""
+    data, weight = unit.input_dims(), unit.input(1)
+    if weight is None or not weight.constant or not _is_float_at_top_rank(unit):
+        return False
+    shared = weight.dims[:2] == (1, 1) if weight.rank == _TOP_RANK else math.prod(weight.dims[:-2]) == 1
+    return shared and math.prod(data[:-2]) > 1 and data[:-2] != weight.dims[:-2]
+
+
+@defect.refusal(
+    "MatMul",
+    "FusedMatMul",
+    effect="crashes",
+    message="float32 $op of rank 5 crashes the compiler when it broadcasts over the first axis",
+    remedy=_MERGE_BATCHES,
+    examples=Examples("float[2,3,2,2,4] x, float[{{1|2}},3,2,4,4] w", "y = MatMul(x, w)"),
+    key="shape",
+)
+def rank_5_broadcast_product(unit: Unit, _: Profile) -> bool:
+    """In float32, with two operands of rank 5 whose first axes differ."""
+    data, weight = unit.input_dims(), unit.input_dims(1)
+    return (
+        first(unit).dtype == "float32"
+        and len(data) == len(weight)
+        and _is_float_at_top_rank(unit)
+        and data[0] != weight[0]
+    )

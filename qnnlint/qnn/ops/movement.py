@@ -3,13 +3,16 @@
 from collections.abc import Iterable
 
 from qnnlint.model.graph import Node
-from qnnlint.model.values import int_attribute
-from qnnlint.ort.verdict import Refusal
+from qnnlint.model.values import dims_of, int_attribute
+from qnnlint.ort.verdict import Effect, Refusal
 from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
-from qnnlint.qnn.profile import Profile
-from qnnlint.qnn.support.measured import HIGH_RANK, high_rank_failure, measured
-from qnnlint.qnn.support.operands import first, result, same_zero_point, shifts_zero_point, values
+from qnnlint.qnn.partition import Partition
+from qnnlint.qnn.profile import WITHOUT_FP16, Profile
+from qnnlint.qnn.support.failures import rank_5_failure
+from qnnlint.qnn.support.measured import HIGH_RANK, measured
+from qnnlint.qnn.support.operands import first, same_zero_point, shifts_zero_point, values
 from qnnlint.qnn.support.refusals import either, require_constant
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
@@ -22,9 +25,7 @@ _TAKE_PADDED_INDICES = ("Gather", "GatherElements", "GatherND", "ScatterElements
 def reshape(unit: Unit, profile: Profile) -> Refusal | None:
     if int_attribute(unit.node, "allowzero", 0) and 0 in values(unit.input(1)):
         return Refusal("empty", "Reshape has allowzero=1 and a size of 0", "remove the empty tensor from the model")
-    grows = first(unit).rank < result(unit).rank == HIGH_RANK and first(unit).dims[-1:] != result(unit).dims[-1:]
-    subject = f"a {unit.op_type} that changes the zero point"
-    return measured(unit, profile, "Reshape") or high_rank_failure(profile, grows and shifts_zero_point(unit), subject)
+    return measured(unit, profile, "Reshape")
 
 
 @checks("Transpose", "Identity", "Concat", "NonZero")
@@ -63,13 +64,7 @@ def repeat(unit: Unit, profile: Profile) -> Refusal | None:
         return Refusal("empty", f"{unit.op_type}'s second input is empty, so it does nothing", "remove the node")
     if unit.op_type == "Expand":
         return require_constant(unit, "shape", unit.input(1)) or measured(unit, profile)
-    idle = first(unit).rank == HIGH_RANK and first(unit).dims == result(unit).dims
-    return (
-        require_constant(unit, "repeats", unit.input(1))
-        or same_zero_point(unit)
-        or measured(unit, profile)
-        or high_rank_failure(profile, idle, "a Tile that repeats nothing")
-    )
+    return require_constant(unit, "repeats", unit.input(1)) or same_zero_point(unit) or measured(unit, profile)
 
 
 @checks("Shape")
@@ -99,3 +94,79 @@ def padded_indices(readers: Iterable[Node]) -> Refusal | None:
 def padded_result(_unit: Unit, _: Surroundings) -> bool:
     """Whenever the result is declared with a fixed size, which is the only way that HTP takes it."""
     return True
+
+
+@rank_5_failure(
+    *("Reshape", "Flatten", "Squeeze", "Unsqueeze"),
+    subject="a $op that changes the zero point",
+    examples=Examples(
+        "float[2,3,8] x",
+        "a = QDQ<uint8, 0.04, 128>(x); b = Reshape(a, shape); y = QDQ<uint8, 0.04, {{100|128}}>(b)",
+        "int64[5] shape = {2, 3, 2, 2, 2}",
+    ),
+)
+def rank_5_reshape_zero_point(unit: Unit, _: Profile) -> bool:
+    """Quantised, up to rank 5, with another last axis and another zero point."""
+    before, after = unit.input_dims(), unit.output_dims
+    return len(before) < len(after) == HIGH_RANK and before[-1:] != after[-1:] and shifts_zero_point(unit)
+
+
+@rank_5_failure(
+    "Tile",
+    subject="a Tile that repeats nothing",
+    examples=Examples("float[2,3,2,2,4] x", "y = Tile(x, repeats)", "int64[5] repeats = {1, 1, 1, 1, {{1|2}} }"),
+)
+def rank_5_idle_tile(unit: Unit, _: Profile) -> bool:
+    """At rank 5, with every repeat 1."""
+    return first(unit).rank == HIGH_RANK and unit.input_dims() == unit.output_dims
+
+
+@defect.late_failure(
+    "Transpose",
+    effect="run-fails",
+    message="$subject, and the provider hands back 32-bit data in its place",
+    remedy="Cast the result to $narrow, or Reshape it to fewer axes",
+    examples=Examples(
+        "float[1,2,3,3] x", "scores = Conv(x, w); y = ArgMax<axis = 1, keepdims = {{1|0}}>(scores)", "float[2,2,1,1] w"
+    ),
+    rewrites=("plain-arg-max", "end-in-reshape"),
+)
+def wide_transpose_at_boundary(unit: Unit, partition: Partition) -> Answer:
+    """A 64-bit result that leaves the NPU. Session creation fails already if the operand crosses its edge too."""
+    source, output = unit.node.input(0), unit.node.output()
+    if output is None or output.dtype not in ("int64", "float64") or output not in partition.outputs:
+        return None
+    moved = f"the runtime moves a Transpose behind this {output.dtype} result, as the last step on the NPU"
+    subject = f"a Transpose of {output.dtype} is the last step on the NPU" if unit.node.origins else moved
+    effect: Effect = "fails" if source in partition.inputs or source in partition.outputs else "run-fails"
+    words = {"subject": subject, "narrow": output.dtype.replace("64", "32")}
+    return Match(words, effect=effect, nodes=partition.blame(unit.node))
+
+
+@defect.late_failure(
+    "Transpose",
+    "Rank6ToRank5Fusion",
+    message="$chip cannot finalise a float32 Transpose of five axes that is followed by a Reshape",
+    remedy="quantise it, or merge axes so that there are only four",
+    examples=Examples(
+        "float[{{2|1}},2,3,2,3] x",
+        "a = Transpose<perm = [0, 4, 3, 2, 1]>(x); y = Reshape(a, flat)",
+        "int64[1] flat = {-1}",
+        soc="93",
+    ),
+    chips=WITHOUT_FP16,
+)
+def float_transpose_rank(unit: Unit, partition: Partition) -> Answer:
+    """In float32, of five axes that are all above 1, before a Reshape to fewer. A channel shuffle is spared."""
+    transpose = next(node for node in unit.nodes if node.op_type == "Transpose")
+    source = transpose.input(0)
+    if source is None or source.dtype != "float32" or any(member.is_qdq for member in unit.nodes):
+        return None
+    sizes = [size for size in dims_of(source) if size != 1]
+    if len(sizes) != HIGH_RANK or source.rank != HIGH_RANK + bool(unit.fusion):
+        return None
+    if transpose.attributes.get("perm") == (0, 2, 1, 3, 4) and partition.producer(source, "Reshape"):
+        return None
+    readers = partition.graph.consumers(transpose.output())
+    reshapes = (reader for reader in readers if reader.op_type == "Reshape" and reader in partition.unit_of)
+    return any(len(dims_of(each.output())) < HIGH_RANK for each in reshapes) and Match(nodes=partition.blame(transpose))

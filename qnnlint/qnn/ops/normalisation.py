@@ -67,14 +67,7 @@ def rms_norm(unit: Unit, profile: Profile) -> Refusal | None:
     )
     if refusal is None and int_attribute(unit.node, "axis", -1) in (-1, len(dims(data)) - 1) and _varies_by_row(scale):
         refusal = _require_vector(unit, "scale", scale, dims(scale)[-1])
-    return refusal or require_types(unit, profile, "RMSNormalization", "scale") or _require_several_values(unit)
-
-
-def _require_several_values(unit: Unit) -> Refusal | None:
-    if not unit.is_qdq_group or dims(unit.input(0))[-1] > 1:
-        return None
-    reason = f"quantised {unit.op_type} over an axis of size 1 validates and then fails to compile"
-    return Refusal("shape", reason, "write it as Sign times the scale, which is what it computes", effect="fails")
+    return refusal or require_types(unit, profile, "RMSNormalization", "scale")
 
 
 def _require_channel_vectors(unit: Unit) -> Refusal | None:
@@ -239,3 +232,21 @@ def quantised_rms_norm_shape(unit: Unit, _: Surroundings) -> Answer:
     return (tiling.last_three(shape)[0] > 8 or tiling.is_short_and_wide(shape, deepest=64)) and Match(
         {"shape": list(shape)}
     )
+
+
+@defect.refusal(
+    *_RMS_NORMS,
+    message="quantised $op over an axis of size 1 validates and then fails to compile",
+    remedy="write it as Sign times the scale, which is what it computes",
+    examples=Examples(
+        "float[4,{{1|8}}] x",
+        "a = QDQ<uint8, 0.03, 128>(x); g = QDQ<uint8, 0.01, 0>(gamma); n = RMSNormalization(a, g); "
+        "y = QDQ<uint8, 0.03, 128>(n)",
+        "float[{{1|8}}] gamma",
+        opset="23",
+    ),
+    key="shape",
+)
+def quantised_rms_norm_of_one(unit: Unit, _: Profile) -> bool:
+    """Quantised, over an axis of size 1."""
+    return unit.is_qdq_group and dims(unit.input(0))[-1] <= 1

@@ -6,13 +6,15 @@ from qnnlint.model.values import sized_attribute
 from qnnlint.ops.window import Window
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
-from qnnlint.qnn.support.operand_types import after_layout, refuse_without_fp16, require_types
-from qnnlint.qnn.support.operands import dims, require_one_output, require_positive
+from qnnlint.qnn.support.failures import failure_without_fp16
+from qnnlint.qnn.support.operand_types import after_layout, require_types
+from qnnlint.qnn.support.operands import dims, first, require_one_output, require_positive
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, require_dtype, require_rank
 from qnnlint.qnn.support.registry import checks
-from qnnlint.qnn.support.windows import require_covered, require_known_padding, require_undilated
+from qnnlint.qnn.support.windows import has_negative_padding, require_known_padding, require_undilated
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
 
@@ -27,21 +29,8 @@ def _require_window(unit: Unit) -> Refusal | None:
 def _validate(unit: Unit, profile: Profile, form: str) -> Refusal | None:
     refusal = require_types(unit, profile, form)
     if profile.is_htp and not unit.op_type.startswith("Global"):
-        refusal = (
-            refusal
-            or _require_every_window(unit)
-            or _require_computable_padding(unit)
-            or _require_plain_kernel(unit, profile)
-        )
+        refusal = refusal or _require_every_window(unit)
     return after_layout(refusal)
-
-
-def _require_plain_kernel(unit: Unit, profile: Profile) -> Refusal | None:
-    window = Window.of(unit.node)
-    if unit.op_type == "MaxPool" and window.strided and set(window.kernel) == {1}:
-        return refuse_without_fp16(unit, profile, "with a kernel of 1 and a stride")
-    batched = unit.op_type == "LpPool" and dims(unit.input(0))[0] > 1
-    return refuse_without_fp16(unit, profile, "of a batch") if batched else None
 
 
 def _require_every_window(unit: Unit) -> Refusal | None:
@@ -53,17 +42,6 @@ def _require_every_window(unit: Unit) -> Refusal | None:
         return None
     reason = f"{unit.op_type} with ceil_mode=1 drops a last window that starts beyond its input, and HTP keeps it"
     return Refusal("attribute", reason, "use ceil_mode=0, with end pads that give the same output size")
-
-
-def _require_computable_padding(unit: Unit) -> Refusal | None:
-    window = Window.of(unit.node)
-    if (
-        unit.op_type == "AveragePool"
-        and not window.counts_padding
-        and (len(window.kernel) == 1 or set(window.kernel) == {1})
-    ):
-        return None
-    return require_covered(unit, window, "crashes" if window.counts_padding else "fails")
 
 
 @checks("MaxPool", "GlobalMaxPool")
@@ -225,3 +203,44 @@ def average_pool_uneven_padding(unit: Unit, _: Surroundings) -> bool:
     return not window.same and any(
         axis.padded and (axis.before != axis.after or axis.extent % 2 == 0) for axis in window.axes
     )
+
+
+@defect.refusal(
+    *("AveragePool", "LpPool", "MaxPool"),
+    message="$op's stride is so much wider than its kernel that auto_pad works out a negative padding",
+    remedy="replace auto_pad with explicit pads, none below 0",
+    examples=Examples(
+        "float[1,4,{{8,8|9,9}}] x", 'y = MaxPool<auto_pad = "SAME_UPPER", kernel_shape = [2, 2], strides = [4, 4]>(x)'
+    ),
+    key="attribute",
+)
+def pool_negative_padding(unit: Unit, _: Profile) -> Answer:
+    """`auto_pad`, with a stride that skips two or more elements at the end of the input. A pool that counts its padding
+    crashes.
+    """
+    window = Window.of(unit.node)
+    spared = (
+        unit.op_type == "AveragePool"
+        and not window.counts_padding
+        and (len(window.axes) == 1 or set(window.kernel) == {1})
+    )
+    return not spared and has_negative_padding(window) and Match(effect="crashes" if window.counts_padding else "fails")
+
+
+@failure_without_fp16(
+    "MaxPool",
+    form="with a kernel of 1 and a stride",
+    examples=Examples("float[1,4,8,8] x", "y = MaxPool<kernel_shape = [{{1, 1|2, 2}}], strides = [2, 2]>(x)"),
+)
+def float32_skipping_pool(unit: Unit, _: Profile) -> bool:
+    """In float32, with a kernel of 1 and a stride."""
+    window = Window.of(unit.node)
+    return first(unit).dtype == "float32" and window.strided and set(window.kernel) == {1}
+
+
+@failure_without_fp16(
+    "LpPool", form="of a batch", examples=Examples("float[{{2|1}},4,8,8] x", "y = LpPool<kernel_shape = [2, 2]>(x)")
+)
+def float32_batched_lp_pool(unit: Unit, _: Profile) -> bool:
+    """In float32, with a batch above 1."""
+    return first(unit).dtype == "float32" and unit.input_dims()[:1] > (1,)

@@ -10,7 +10,7 @@ from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.operand_kinds import OUTPUT, granularity
 from qnnlint.qnn.support.operand_types import require_operands, require_types
-from qnnlint.qnn.support.operands import values
+from qnnlint.qnn.support.operands import first, present, values
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, wrong_attribute
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
@@ -54,12 +54,8 @@ def _build(unit: Unit, profile: Profile) -> Refusal | None:
     data = unit.input(0)
     if data is None or data.quant is None or profile.is_gpu:
         return require_types(unit, profile, unit.op_type)
-    if any(granularity(operand) not in ("", PER_TENSOR) for operand in unit.inputs if operand is not None):
-        reason = f"{unit.op_type} with per-channel weights is claimed, and then cannot be built"
-        return Refusal("quantisation", reason, "quantise its weights per tensor (per_channel=False)", effect="fails")
-    if unit.output() is None:
-        reason = f"quantised {unit.op_type} without its first output, Y, crashes the provider"
-        return Refusal("output", reason, "keep the output Y, even if nothing reads it", effect="crashes")
+    if refusal := profile.refusal(per_channel_gru, unit) or profile.refusal(quantised_gru_without_y, unit):
+        return refusal
     real = Operand(replace(data.tensor, dtype="float32"))
     return require_operands(unit, profile, unit.op_type, real, {OUTPUT: real})
 
@@ -94,3 +90,38 @@ def ignored_sequence_lens(unit: Unit, _: Surroundings) -> bool:
 def ignored_input_forget(unit: Unit, _: Surroundings) -> bool:
     """`input_forget=1`."""
     return bool(unit.attribute("input_forget"))
+
+
+def _quantised_gru(axis: str, results: str) -> Examples:
+    return Examples(
+        "float[3,1,1] x",
+        f"""a = QDQ<uint8, 0.04, 128>(x); wd = DequantizeLinear<axis = 1>(w, s); rd = DequantizeLinear<axis = 1>(r, s)
+        {results}, h = GRU<hidden_size = 1>(a, wd, rd); z = QDQ<uint8, 0.01, 128>(h)"""
+        + ("; y = QDQ<uint8, 0.01, 128>(all)" if results == "all" else "{{|; y = QDQ<uint8, 0.01, 128>(all)}}"),
+        f"int8[1,3,1] w, int8[1,3,1] r, float{axis}",
+    )
+
+
+@defect.refusal(
+    "GRU",
+    message="$op with per-channel weights is claimed, and then cannot be built",
+    remedy="quantise its weights per tensor (per_channel=False)",
+    examples=_quantised_gru("{{[3] s = {0.01, 0.02, 0.01} | s = {0.01} }}", "all"),
+    key="quantisation",
+)
+def per_channel_gru(unit: Unit, _: Profile) -> bool:
+    """Quantised, with per-channel weights."""
+    return first(unit).quant is not None and any(granularity(each) not in ("", PER_TENSOR) for each in present(unit))
+
+
+@defect.refusal(
+    "GRU",
+    effect="crashes",
+    message="quantised $op without its first output, Y, crashes the provider",
+    remedy="keep the output Y, even if nothing reads it",
+    examples=_quantised_gru(" s = {0.01}", '{{""|all}}'),
+    key="output",
+)
+def quantised_gru_without_y(unit: Unit, _: Profile) -> bool:
+    """Quantised, without the output Y."""
+    return first(unit).quant is not None and unit.output() is None

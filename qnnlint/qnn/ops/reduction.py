@@ -2,8 +2,10 @@
 
 from qnnlint.model.values import axis_of, int_attribute, listed
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
-from qnnlint.qnn.support.measured import HIGH_RANK, high_rank_failure, measured
+from qnnlint.qnn.support.failures import rank_5_failure
+from qnnlint.qnn.support.measured import HIGH_RANK, measured
 from qnnlint.qnn.support.operands import first, result
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, wrong_attribute
 from qnnlint.qnn.support.registry import checks
@@ -38,14 +40,11 @@ def _extreme_at_high_rank(unit: Unit, profile: Profile) -> Refusal | None:
     data = first(unit)
     if unit.op_type not in _FIND_EXTREMES or data.rank != HIGH_RANK or profile.is_gpu:
         return None
-    axes = {axis % HIGH_RANK for axis in (listed(unit.node, "axes", 1) or [])} or set(range(HIGH_RANK))
+    axes = _reduced(unit)
     if "float" in data.dtype and len(axes) > 1:
         reason = f"float {unit.op_type} at rank {HIGH_RANK} reduces {len(axes)} axes; accepted: 1"
         return Refusal("rank", reason, "reduce one axis at a time")
-    if data.quant is None or 0 not in axes or (data.dims[0] == 1 and len(axes) == 1):
-        return None
-    fails = unit.op_type == "ReduceMin" or ("8" in data.dtype and 1 not in axes)
-    return high_rank_failure(profile, fails, f"quantised {unit.op_type} over axis 0")
+    return None
 
 
 @checks("ArgMax", "ArgMin")
@@ -70,3 +69,25 @@ def cumulative_sum(unit: Unit, profile: Profile) -> Refusal | None:
         or require_attribute(unit, "reverse", 0, (0,), "write it as ReduceSum(x) - CumSum(x) + x")
         or measured(unit, profile)
     )
+
+
+def _reduced(unit: Unit) -> set[int]:
+    return {axis % HIGH_RANK for axis in listed(unit.node, "axes", 1) or range(HIGH_RANK)}
+
+
+@rank_5_failure(
+    *_FIND_EXTREMES,
+    subject="quantised $op over axis 0",
+    examples=Examples(
+        "float[2,3,2,2,4] x",
+        "a = QDQ<uint8, 0.04, 128>(x); b = ReduceMin(a, axes); y = QDQ<uint8, 0.04, 128>(b)",
+        "int64[1] axes = { {{0|2}} }",
+    ),
+)
+def rank_5_extreme_over_batch(unit: Unit, _: Profile) -> bool:
+    """Quantised, at rank 5 and over axis 0: ReduceMin always, and the others in 8 bits unless axis 1 goes too."""
+    data = first(unit)
+    axes = _reduced(unit) if data.rank == HIGH_RANK and data.quant is not None else set()
+    if 0 not in axes or (data.dims[0] == 1 and len(axes) == 1):
+        return False
+    return unit.op_type == "ReduceMin" or ("8" in data.dtype and 1 not in axes)

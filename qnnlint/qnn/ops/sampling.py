@@ -5,14 +5,17 @@ import math
 from qnnlint.model.values import float_attribute
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
-from qnnlint.qnn.profile import WITHOUT_FP16_SOC, Profile
-from qnnlint.qnn.support.operand_types import after_layout, refuse_without_fp16, require_types
+from qnnlint.qnn.profile import SM8350, Profile
+from qnnlint.qnn.support.failures import failure_without_fp16
+from qnnlint.qnn.support.operand_types import after_layout, require_types
 from qnnlint.qnn.support.operands import dims, first, values
-from qnnlint.qnn.support.refusals import fatal, require_attribute, require_constant, require_rank, wrong_attribute
+from qnnlint.qnn.support.refusals import require_attribute, require_constant, require_rank, wrong_attribute
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
-from qnnlint.qnn.unit import Unit
+from qnnlint.qnn.unit import Operand, Unit
+from qnnlint.target import GPU, HTP
 
 _LIMITS = ("max_output_boxes_per_class", "iou_threshold", "score_threshold")
 
@@ -20,14 +23,7 @@ _LIMITS = ("max_output_boxes_per_class", "iou_threshold", "score_threshold")
 @checks("DepthToSpace", "SpaceToDepth")
 def depth_and_space(unit: Unit, profile: Profile) -> Refusal | None:
     refusal = require_attribute(unit, "mode", "DCR", ("DCR", "CRD"))
-    # With one channel in the result, the two modes are the same.
-    depth_first = unit.attribute("mode", "DCR") == "DCR" or dims(unit.output())[1:2] == (1,)
-    by_four = unit.op_type == "DepthToSpace" and unit.attribute("blocksize") == 4 and depth_first
-    return (
-        refusal
-        or after_layout(require_types(unit, profile, unit.op_type))
-        or (refuse_without_fp16(unit, profile, "by 4 in DCR mode or into one channel") if by_four else None)
-    )
+    return refusal or after_layout(require_types(unit, profile, unit.op_type))
 
 
 @checks("GridSample")
@@ -58,15 +54,7 @@ def non_max_suppression(unit: Unit, profile: Profile) -> Refusal | None:
         or _require_box_limit(unit)
         or require_attribute(unit, "center_point_box", 0, (0,), "convert the boxes to corners first")
         or require_types(unit, profile, "NonMaxSuppression", "scores")
-        or _require_one_list(unit, profile)
     )
-
-
-def _require_one_list(unit: Unit, profile: Profile) -> Refusal | None:
-    if profile.chip.number != WITHOUT_FP16_SOC or math.prod(dims(unit.input(1))[:2]) == 1:
-        return None
-    reason = f"on {profile.chip.part}, NonMaxSuppression of several images or classes validates and then fails"
-    return Refusal("chip", reason, "run it after the model, or target a newer chip", effect="fails")
 
 
 def _require_box_limit(unit: Unit) -> Refusal | None:
@@ -79,21 +67,19 @@ def _require_box_limit(unit: Unit) -> Refusal | None:
 
 @checks("STFT")
 def stft(unit: Unit, profile: Profile) -> Refusal | None:
-    signal, window = unit.input(0), unit.input(2)
-    # The provider tells the window from the frame length by its being float32, and reads lengths without looking.
-    mistaken = window if window is not None and window.dtype != "float32" and unit.input(3) is None else None
-    lengths = {"frame_step": unit.input(1), "frame_length": unit.input(3), "float16 window": mistaken}
-    for role, operand in lengths.items():
-        if refusal := require_constant(unit, role, operand):
-            return fatal(refusal, "crashes")
-    if mistaken is not None:
+    if refusal := profile.refusal(stft_computed_length, unit):
+        return refusal
+    if _mistaken_window(unit) is not None:
         return Refusal("operand", "STFT has a window that is not float32, and no frame_length", "give it frame_length")
-    if dims(signal)[2:] == (2,):
+    if dims(unit.input(0))[2:] == (2,):
         return Refusal("shape", "STFT's signal is complex; accepted: real", "transform each part on its own")
-    refusal = require_types(unit, profile, "STFT")
-    if refusal is None and profile.is_htp and window is not None and window.dtype == "float32":
-        return fatal(computed) if (computed := require_constant(unit, "window", window)) else None
-    return refusal
+    return require_types(unit, profile, "STFT")
+
+
+def _mistaken_window(unit: Unit) -> Operand | None:
+    """The provider tells the window from the frame length by its being float32."""
+    window = unit.input(2)
+    return window if window is not None and window.dtype != "float32" and unit.input(3) is None else None
 
 
 @defect.miscomputation(
@@ -127,3 +113,68 @@ def roi_align_before_opset_16(unit: Unit, _: Surroundings) -> bool:
 def float16_stft_window(unit: Unit, _: Surroundings) -> bool:
     """In float16, with a window."""
     return first(unit).dtype == "float16" and unit.input(2) is not None
+
+
+@failure_without_fp16(
+    "DepthToSpace",
+    form="by 4 in DCR mode or into one channel",
+    examples=Examples("float[1,32,2,2] x", 'y = DepthToSpace<blocksize = 4, mode = "{{DCR|CRD}}">(x)'),
+)
+def float32_depth_to_space(unit: Unit, _: Profile) -> bool:
+    """In float32 by 4, in DCR mode or into one channel, where the two modes are the same."""
+    depth_first = unit.attribute("mode", "DCR") == "DCR" or unit.output_dims[1:2] == (1,)
+    return first(unit).dtype == "float32" and unit.attribute("blocksize") == 4 and depth_first
+
+
+@defect.refusal(
+    "NonMaxSuppression",
+    message="on $chip, NonMaxSuppression of several images or classes validates and then fails",
+    remedy="run it after the model, or target a newer chip",
+    examples=Examples(
+        "float[1,6,4] boxes, float[1,{{2|1}},6] scores",
+        "y = NonMaxSuppression(boxes, scores, most)",
+        "int64[1] most = {3}",
+        soc="30",
+        declared="int64[{{6|3}},3] y",
+    ),
+    chips=SM8350,
+    key="chip",
+)
+def suppression_of_several_lists(unit: Unit, _: Profile) -> bool:
+    """With several images or classes."""
+    return math.prod(unit.input_dims(1)[:2]) != 1
+
+
+@defect.refusal(
+    "STFT",
+    effect="crashes",
+    message="$op's $role must be constant, not computed or fed at run time",
+    remedy="store the $role in the model as an initializer",
+    key="not-constant",
+    examples=Examples(
+        "float[1,64,1] x{{, int64 step|}}",
+        "y = STFT(x, step, window)",
+        "{{|int64 step = {8}, }}float[16] window",
+        declared="float[1,7,9,2] y",
+    ),
+    backends=(HTP, GPU),
+)
+def stft_computed_length(unit: Unit, _: Profile) -> Answer:
+    """A computed step or length, which the provider reads without looking. It takes a float16 window for a length."""
+    lengths = {"frame_step": unit.input(1), "frame_length": unit.input(3), "float16 window": _mistaken_window(unit)}
+    return next((Match({"role": role}) for role, each in lengths.items() if each and not each.constant), None)
+
+
+@defect.refusal(
+    "STFT",
+    message="$op's window must be constant, not computed or fed at run time",
+    remedy="store the window in the model as an initializer",
+    key="not-constant",
+    examples=Examples(
+        "float[1,64,1] x{{, float[16] window|}}", "y = STFT(x, step, window)", "int64 step = {8}{{|, float[16] window}}"
+    ),
+)
+def stft_computed_window(unit: Unit, _: Profile) -> bool:
+    """A float32 window that is not constant."""
+    window = unit.input(2)
+    return window is not None and window.dtype == "float32" and not window.constant

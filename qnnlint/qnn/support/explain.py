@@ -10,6 +10,7 @@ from qnnlint.qnn.support.measured import no_float
 from qnnlint.qnn.support.operand_kinds import OUTPUT, SYMMETRIC, OperandKind
 from qnnlint.qnn.support.refusals import either
 from qnnlint.qnn.unit import Unit
+from qnnlint.target import CHIPS
 
 _EFFECTS: dict[str, Effect] = {table.FAILS: "fails", table.CRASHES: "crashes"}
 _QUANT_TYPES = {
@@ -20,7 +21,6 @@ _QUANT_TYPES = {
     "uint4": "QUInt4",
     "int4": "QInt4",
 }
-_ARCHITECTURES = (69, 73, 75, 79, 81, 85)
 
 
 def _subject(unit: Unit, form: str) -> str:
@@ -32,8 +32,8 @@ def _subject(unit: Unit, form: str) -> str:
 def _newer_classes(profile: Profile) -> dict[int, str]:
     if profile.chip_class == BF16_CLASS:
         return {}
-    suffix = "" if profile.chip.has_float else "q"
-    return {arch: f"v{arch}{suffix}" for arch in _ARCHITECTURES if arch > profile.chip.arch}
+    newer = (chip for chip in CHIPS.values() if chip.arch > profile.chip.arch)
+    return dict(sorted((chip.arch, class_of_chip(chip)) for chip in newer if chip.has_float == profile.chip.has_float))
 
 
 def _chip(profile: Profile) -> str:

@@ -82,14 +82,6 @@ def _per_channel(unit: Unit) -> Refusal | None:
     return None
 
 
-def high_rank_failure(profile: Profile, applies: bool, subject: str) -> Refusal | None:
-    """The compiler takes most ops at rank 5 by rewriting them to rank 4, and fails where it has no rewrite."""
-    if not (applies and profile.is_htp):
-        return None
-    reason = f"the compiler fails on {subject} at rank {HIGH_RANK}"
-    return Refusal("rank", reason, f"merge axes with a Reshape, down to rank {HIGH_RANK - 1}", effect="fails")
-
-
 def no_float(profile: Profile) -> Refusal:
     return Refusal(
         "no-float",

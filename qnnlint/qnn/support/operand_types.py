@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from qnnlint.ops.quantisation import PER_CHANNEL, PER_TENSOR
 from qnnlint.ort.verdict import Refusal
-from qnnlint.qnn.profile import WITHOUT_FP16_CLASS, Profile
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support import table
 from qnnlint.qnn.support.explain import wrong_input, wrong_operand
 from qnnlint.qnn.support.gpu_kernels import gpu_verdict
@@ -85,12 +85,3 @@ def after_layout(refusal: Refusal | None) -> Refusal | None:
         return refusal
     reason = f"{refusal.reason} (found only after the op is made channels-last, too late to fall back)"
     return refusal._replace(reason=reason, effect="fails")
-
-
-def refuse_without_fp16(unit: Unit, profile: Profile, kind: str) -> Refusal | None:
-    """For a form that the compiler rewrites into ops that it has only in fp16."""
-    data = unit.input(0)
-    if profile.chip_class != WITHOUT_FP16_CLASS or data is None or data.dtype != "float32":
-        return None
-    reason = f"on {profile.chip.part}, float32 {unit.op_type} {kind} validates and then fails to compile"
-    return Refusal("chip", reason, "convert the model to float16, or quantise it", effect="fails")

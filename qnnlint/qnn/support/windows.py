@@ -1,7 +1,7 @@
 """Conditions that convolutions and pools put on their windows."""
 
 from qnnlint.ops.window import AUTO_PADS, Window
-from qnnlint.ort.verdict import Effect, Refusal
+from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.support.refusals import require_attribute, wrong_attribute
 from qnnlint.qnn.unit import Unit
 
@@ -14,11 +14,6 @@ def require_undilated(unit: Unit, window: Window, remedy: str) -> Refusal | None
     return wrong_attribute(unit, "dilations", list(window.dilations), "all 1", remedy) if window.dilated else None
 
 
-def require_covered(unit: Unit, window: Window, effect: Effect) -> Refusal | None:
+def has_negative_padding(window: Window) -> bool:
     """Where the stride skips the input's end, SAME works out a negative padding. The provider survives only -1."""
-    if not window.same:
-        return None
-    if all(axis.last_start + axis.kernel - axis.size >= -1 for axis in window.axes):
-        return None
-    reason = f"{unit.op_type}'s stride is so much wider than its kernel that auto_pad works out a negative padding"
-    return Refusal("attribute", reason, "replace auto_pad with explicit pads, none below 0", effect=effect)
+    return window.same and any(axis.last_start + axis.kernel - axis.size < -1 for axis in window.axes)

@@ -1,28 +1,31 @@
-"""HTP spots PyTorch's spelling of GroupNorm behind a channels-last op, and takes it on trust that a bias follows."""
-
-from collections.abc import Iterator
+"""HTP spots PyTorch's decomposed GroupNorm behind a channels-last op, and takes it on trust that a bias follows."""
 
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.model.values import is_initializer
 from qnnlint.ort.simplify.transposes.perms import channels_first, perm_of
-from qnnlint.ort.verdict import Failure, Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.partition import Partition
+from qnnlint.qnn.unit import Unit
 
-_NO_BIAS = Refusal(
-    "groupnorm-without-bias",
-    "HTP cannot finalise Reshape, InstanceNormalization, Reshape, Mul(x, gamma) behind a convolution or pool, unless "
-    "Add(x, beta) follows",
-    "swap the operands to Mul(gamma, x), or follow it with an Add of zeros in gamma's shape",
-    effect="fails",
+
+@defect.late_failure(
+    "Mul",
+    message="HTP cannot finalise Reshape, InstanceNormalization, Reshape, Mul(x, gamma) behind a convolution or pool, "
+    "unless Add(x, beta) follows",
+    remedy="swap the operands to Mul(gamma, x), or follow it with an Add of zeros in gamma's shape",
+    examples=Examples(
+        "float[1,4,2,2] x",
+        """a = MaxPool<kernel_shape = [1, 1]>(x); b = Reshape(a, groups); c = InstanceNormalization(b, ones, zeros)
+        d = Reshape(c, back); y = Mul({{d, gamma|gamma, d}})""",
+        "int64[3] groups = {0, 2, -1}, int64[4] back = {1, 4, 2, 2}, float[2] ones = {1, 1}, float[2] zeros = {0, 0}, "
+        "float[4,1,1] gamma",
+    ),
     rewrites=("gain-first",),
 )
-
-
-def group_norms_without_bias(partition: Partition) -> Iterator[Failure]:
-    for unit in partition.units:
-        mul = unit.node
-        if mul.op_type == "Mul" and _lacks_bias(partition.graph, mul) and _is_normalised(partition, mul.input(0)):
-            yield Failure(_NO_BIAS, unit.origins)
+def groupnorm_without_bias(unit: Unit, partition: Partition) -> bool:
+    """A decomposed GroupNorm behind a channels-last op, with `Mul(x, gamma)` and no `Add(x, beta)`."""
+    return _lacks_bias(partition.graph, unit.node) and _is_normalised(partition, unit.node.input(0))
 
 
 def may_lack_bias(graph: Graph) -> bool:

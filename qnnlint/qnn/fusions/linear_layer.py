@@ -1,0 +1,100 @@
+"""A float linear layer between two Reshapes."""
+
+from qnnlint.model.graph import Node
+from qnnlint.model.values import is_initializer
+from qnnlint.ops.quantisation import DQ, Q
+from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Chips
+from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.partition import Partition
+from qnnlint.qnn.unit import Unit
+
+_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+# The compiler moves these up to the layer, which breaks the pattern.
+_HOISTED = ("Clip", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "QuantizeLinear", "Relu", "Sigmoid", "Tanh")
+_SAFE_ROW_RATIOS = (0.25, 0.5, 2, 4)  # the compiler has rewrites of its own for these
+
+
+@defect.late_failure(
+    "MatMul",
+    "Gemm",
+    message="HTP cannot finalise a float linear layer between a Reshape that changes the last axis and one that "
+    "restores the other axes",
+    remedy="write it as a Gemm without transB, on an input of rank 2 to 4, which the provider fuses with its Reshapes",
+    examples=Examples(
+        "float[1,2,3,4] x",
+        "a = Reshape(x, rows); b = {{MatMul|Gemm}}(a, w); y = Reshape(b, back)",
+        "int64[2] rows = {-1, 2}, int64[4] back = {1, 2, 3, 4}, float[2,2] w",
+    ),
+    chips=Chips("v73 and later", lambda chip: chip.arch >= 73),
+)
+def regrouped_linear_layer(unit: Unit, partition: Partition) -> bool:
+    """HTP drops the Reshapes around a float linear layer whenever they seem to cancel, even if they change its rows."""
+    layer = unit.node
+    if len(unit.nodes) > 1 or not is_initializer(layer.input(1)):
+        return False
+    before = partition.producer(layer.input(0), *_RESHAPES)
+    if before is not None and _is_fused(partition, before, layer):
+        before = partition.producer(before.input(0), *_RESHAPES)
+    afters = (node for node in partition.graph.consumers(layer.output()) if _ends_pattern(partition, node))
+    return before is not None and any(_regroups(before, layer, after) for after in afters)
+
+
+def _ends_pattern(partition: Partition, node: Node) -> bool:
+    readers = (reader for reader in partition.graph.consumers(node.output()) if reader in partition.unit_of)
+    return bool(partition.producer(node.output(), *_RESHAPES)) and all(n.op_type not in _HOISTED for n in readers)
+
+
+def _regroups(before: Node, layer: Node, after: Node) -> bool:
+    tensors = (before.input(0), before.output(), layer.input(1), after.output())
+    source, rows, weight, result = (tensor.static_shape if tensor else None for tensor in tensors)
+    if not (source and rows and weight and result) or len(weight) != 2 or max(len(source), len(result)) > 4:
+        return False
+    source, rows, result = ((1, 1, 1, *shape)[-4:] for shape in (source, rows, result))
+    if source[-1] == rows[-1] or source[:-1] != result[:-1] or source[-1] == 1 or layer.attributes.get("transA"):
+        return False
+    return not (source[:2] == rows[:2] == (1, 1) and any(rows[2] == ratio * source[2] for ratio in _SAFE_ROW_RATIOS))
+
+
+def _is_fused(partition: Partition, before: Node, layer: Node) -> bool:
+    """The provider's Reshape-Gemm fusion feeds the layer with the tensor as it was."""
+    source, bias = before.input(0), layer.input(2)
+    if layer.op_type != "Gemm" or before.op_type != "Reshape" or layer.attributes.get("transB"):
+        return False
+    alone = len(partition.graph.consumers(before.output())) == 1 and not partition.graph.is_output(before.output())
+    return alone and source is not None and source.rank != 1 and (bias is None or bias.rank == 1)
+
+
+@defect.late_failure(
+    "Gemm",
+    message="the provider cannot build a float32 linear layer, between two Reshapes, whose result is quantised to 8 "
+    "bits; the runtime makes that of a MatMul and Add on anything but a matrix",
+    remedy="quantise the layer's input and weight too, or quantise its result to 16 bits",
+    examples=Examples(
+        "float[1,2,2] x",
+        "a = MatMul(x, w); b = Add(a, bias); y = QDQ<{{uint8|uint16}}, 0.1, 30>(b)",
+        "float[2,2] w, float[2] bias",
+    ),
+    rewrites=("subtract-bias",),
+)
+def float_layer_quantised_result(unit: Unit, partition: Partition) -> bool:
+    """The provider fuses a float Gemm with the Reshapes around it, and misses an 8-bit Q and DQ before the second."""
+    if len(unit.nodes) > 1 or not _joins_reshape(partition, unit.node):
+        return False
+    q = _only_reader(partition, unit.node, Q)
+    after = _only_reader(partition, _only_reader(partition, q, DQ), "Reshape")
+    return q is not None and after is not None and any(codes.dtype in ("uint8", "int8") for codes in q.writes())
+
+
+def _only_reader(partition: Partition, node: Node | None, op_type: str) -> Node | None:
+    reader = partition.graph.sole_reader(node.output() if node else None, op_type)
+    return reader if reader in partition.unit_of else None
+
+
+def _joins_reshape(partition: Partition, gemm: Node) -> bool:
+    before, bias = partition.producer(gemm.input(0), "Reshape"), gemm.input(2)
+    source = before.input(0) if before else None
+    if source is None or source.dtype != "float32" or (source.rank or 0) > 4 or not is_initializer(gemm.input(1)):
+        return False
+    plain = not (gemm.attributes.get("transA") or gemm.attributes.get("transB")) and gemm.attributes.get("beta", 1) == 1
+    return plain and (bias is None or bias.rank == 1) and _only_reader(partition, before, "Gemm") is gemm

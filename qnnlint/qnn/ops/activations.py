@@ -1,0 +1,106 @@
+"""What HTP gets wrong or cannot build in functions of one tensor. `elementwise` holds their checks."""
+
+from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
+from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.partition import Partition
+from qnnlint.qnn.profile import Profile
+from qnnlint.qnn.support import tiling
+from qnnlint.qnn.support.failures import rank_5_failure
+from qnnlint.qnn.support.measured import HIGH_RANK
+from qnnlint.qnn.support.operands import first
+from qnnlint.qnn.surroundings import Surroundings
+from qnnlint.qnn.unit import Unit
+
+
+@defect.refusal(
+    "Swish",
+    message="Swish has alpha=$alpha; accepted: 1, when quantised",
+    remedy="write it as x * Sigmoid(alpha * x)",
+    examples=Examples(
+        "float[4,8] x",
+        "a = QDQ<uint8, 0.04, 128>(x); b = Swish<alpha = {{2.0|1.0}}>(a); y = QDQ<uint8, 0.04, 128>(b)",
+        opset="24",
+    ),
+    key="attribute",
+)
+def quantised_swish_alpha(unit: Unit, _: Profile) -> Answer:
+    """Quantised, with an `alpha` other than 1."""
+    alpha = unit.attribute("alpha", 1.0)
+    return alpha != 1 and first(unit).quant is not None and Match({"alpha": alpha})
+
+
+@rank_5_failure(
+    "PRelu",
+    subject="PRelu with a slope that is broadcast",
+    examples=Examples("float[2,3,2,2,4] x", "y = PRelu(x, slope)", "float[{{1,3,1,1,|}}4] slope"),
+)
+def rank_5_prelu_slope(unit: Unit, _: Profile) -> bool:
+    """A slope of rank 5 that is broadcast."""
+    return len(unit.input_dims(1)) == HIGH_RANK and unit.input_dims(1) != unit.input_dims()
+
+
+def has_inner_slope(unit: Unit) -> bool:
+    slope = unit.input(1) if unit.node.op_type == "PRelu" and unit.is_qdq_group else None
+    return slope is not None and slope.dtype.endswith("16") and any(size > 1 for size in slope.dims[:-1])
+
+
+def _joins_layer(partition: Partition, prelu: Unit) -> bool:
+    """HTP makes it the activation of a linear layer just before, past the Add of a bias."""
+    before = partition.maker(prelu.input(0))
+    if before is not None and before.op_type == "Add":
+        variable = [operand for operand in before.inputs if operand is not None and not operand.constant]
+        before = partition.maker(variable[0]) if len(variable) == 1 else None
+    return before is not None and before.op_type in ("Conv", "Gemm", "MatMul")
+
+
+@defect.late_failure(
+    "PRelu",
+    message="HTP cannot finalise a 16-bit PRelu whose slope varies along any axis but the last",
+    remedy="put it straight after a Conv or MatMul, quantise it to 8 bits, or leave it in float",
+    examples=Examples(
+        "float[2,2] x",
+        "a = QDQ<uint16, 0.001, 9000>(x); s = QDQ<uint16, 0.001, 0>(slope); "
+        "b = PRelu(a, s); y = QDQ<uint16, 0.001, 9000>(b)",
+        "float[2{{,1|}}] slope = {0.1, 0.2}",
+    ),
+)
+def prelu_slope_axis(unit: Unit, partition: Partition) -> bool:
+    """In 16 bits, with a slope that varies along any axis but the last, unless it follows a linear layer."""
+    return has_inner_slope(unit) and not _joins_layer(partition, unit)
+
+
+@defect.late_failure(
+    "Reciprocal",
+    message="HTP cannot finalise a Reciprocal that reads a DequantizeLinear and whose result stays in float",
+    remedy="put a QuantizeLinear and a DequantizeLinear after it, or leave its input in float",
+    examples=Examples("float[4] x", "a = QDQ<uint8, 0.1, 0>(x); b = Reciprocal(a); y = {{Sin|QDQ<uint8, 0.1, 0>}}(b)"),
+)
+def reciprocal_to_float(reciprocal: Unit, partition: Partition) -> bool:
+    """With a quantised input and a float result, unless it follows a quantised Sqrt, with which it makes one kernel."""
+    if not reciprocal.is_qdq_group or reciprocal.nodes[-1] is not reciprocal.node:
+        return False
+    before = partition.maker(reciprocal.input(0))
+    return before is None or before.op_type != "Sqrt"
+
+
+@defect.miscomputation(
+    "Softplus",
+    rule="miscomputed-shape",
+    severity="warning",
+    message="HTP probably gets a float Softplus wrong on a tensor of shape $shape",
+    remedy=tiling.AS_ROWS,
+    examples=Examples("float[1,{{10|8}},16,64] x", "a = Tanh(x); y = Softplus(a)"),
+    rewrites=("run-on-rows",),
+    key="softplus",
+)
+def softplus_tall_tensor(unit: Unit, around: Surroundings) -> Answer:
+    """In float, as the only reader of another op's result, with an H of 9 to 12, or over 8 with W up to 8 and D up to
+    32. After a Conv, the axes are counted channels-last.
+    """
+    node, shape = unit.own_node, unit.output_dims
+    source = around.model.producer(node.input(0)) if node is not None else None
+    if node is None or source is None or node not in around.fp16 or source not in around.fp16:
+        return None
+    tall = tiling.is_tall(tiling.channels_last(shape) if "Conv" in source.op_type else shape)
+    return tall and bool(around.model.sole_reader(node.input(0), "Softplus")) and Match({"shape": list(shape)})

@@ -36,12 +36,12 @@ def percent(share: float) -> str:
     return f"{share:.0%}"
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str], *, cutoff: float = 0.6) -> str:
     """`; did you mean 'x'?`, or nothing when no known word is close."""
     import difflib
 
     by_folded = {name.casefold(): name for name in known}
-    close = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.6)
+    close = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=cutoff)
     return f"; did you mean '{by_folded[close[0]]}'?" if close else ""
 
 

@@ -76,6 +76,7 @@ class _Request:
     feeds: Mapping[str, Any] | None
     timeout: int
     log_level: int
+    attributes: Mapping[str, Any] = field(default_factory=dict)  # of SessionOptions
 
 
 def ask(
@@ -92,13 +93,15 @@ def ask(
 ) -> Verdict:
     """Create a session on `htp`, `gpu` or `cpu`, and run it once if there are `feeds`.
 
+    `session_options` holds configuration keys, and the attributes of `SessionOptions` under their own names.
     `cold` starts the backend afresh, as a user's process does; use it for options that act at start-up.
     `log_level=0` makes the log hold the validator's own complaints.
     """
     base = {"htp": {"backend_type": "htp", "soc_model": str(soc)}, "gpu": _GPU_OPTIONS, "cpu": None}[backend]
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(Path(model).resolve())
     options = None if base is None else {**base, **(ep_options or {})}
-    request = _Request(source, options, dict(session_options or {}), feeds, timeout, log_level)
+    entries, attributes = _split(session_options or {})
+    request = _Request(source, options, entries, feeds, timeout, log_level, attributes)
     small = (len(source) if isinstance(source, bytes) else Path(source).stat().st_size) < _WARM_BYTES
     # A run needs the simulator's threads, which do not survive the fork.
     if backend == "htp" and small and not cold and feeds is None and options["soc_model"] == str(soc):
@@ -106,6 +109,14 @@ def ask(
         if verdict.session in ("ok", "fails"):
             return verdict
     return _exchange(_server(0, os.getpid()), request)
+
+
+def _split(session_options: Mapping[str, str]) -> tuple[dict[str, str], dict[str, Any]]:
+    """A key that only the C API reads is passed on as it is, and so does nothing."""
+    from qnnlint.target.options.attributes import ATTRIBUTES, parse
+
+    entries = {key: text for key, text in session_options.items() if key not in ATTRIBUTES}
+    return entries, {name: parse(name, text) for name, text in session_options.items() if name in ATTRIBUTES}
 
 
 @cache
@@ -131,6 +142,8 @@ def _create(request: _Request) -> Any:
     ort.set_default_logger_severity(request.log_level)
     for key, value in {"session.record_ep_graph_assignment_info": "1", **request.session_options}.items():
         options.add_session_config_entry(key, value)
+    for name, value in request.attributes.items():
+        setattr(options, name, type(getattr(options, name))(value))  # an enum comes as its number
     if request.ep_options is None:
         # The reference runs the graph as written: fused integer kernels would add errors of their own.
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL

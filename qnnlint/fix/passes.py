@@ -86,6 +86,7 @@ def _inline_functions(model: ir.Model, graph: Graph) -> None:
 
 _PASSES: dict[object, Callable[[ir.Model, Graph], None]] = {
     whole_model.FIX_DIMENSIONS: _fix_dimensions,
+    whole_model.FOLD_CONSTANTS: _fix_dimensions,
     whole_model.DROP_INITIALIZER_INPUTS: _drop_initializer_inputs,
     whole_model.LOWER_VERSIONS: _lower_versions,
     whole_model.REMOVE_UNUSED: _remove_unused,

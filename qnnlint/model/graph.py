@@ -167,6 +167,7 @@ class ModelInfo:
     external_files: dict[str, ExternalFile] = field(default_factory=dict)
     # The inputs' shapes as the file declares them, before `--dim`. An unnamed open size is called `input[axis]`.
     declared_shapes: dict[Tensor, Shape | None] = field(default_factory=dict)
+    declared_types: Sequence[Sequence[onnx.ValueInfoProto]] = ()  # the main graph's `value_info` and outputs
     # Nodes that ONNX's inference rejects, with its complaint.
     invalid_nodes: dict[Node, str] = field(default_factory=dict)
     lines: dict[Node, int] = field(default_factory=dict)  # for text formats

@@ -26,6 +26,7 @@ def load_graph(
         ir_version=model.ir_version,
         opsets=opset_versions(model.opset_import) or {"": 1},
         producer=text(model.producer_name),
+        declared_types=(model.graph.value_info, model.graph.output),
         metadata={text(entry.key): text(entry.value) for entry in model.metadata_props},
     )
     builder = Builder(model, info, Store(info, file.open), dims or {})

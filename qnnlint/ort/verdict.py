@@ -22,6 +22,7 @@ AFFINITY = "op-affinity"  # sent to the CPU by the user's own `op_affinity` file
 BACKEND_DOWN = "backend-down"  # an option stops the backend from starting
 OPTION = "option"
 CONTEXT = "context"  # an EPContext node or its binary
+CONTEXT_EXISTS = "context-exists"  # the compiled model that the session is to write
 EXTERNAL_DATA = "external-data"
 GPU_QDQ = "gpu-qdq"
 LONE_QDQ = "lone-qdq"  # a Q or DQ that would be a partition by itself

@@ -9,6 +9,7 @@ from qnnlint.rewrites.edit import FixKind
 from qnnlint.rewrites.fault import Fault, PlacedModel
 
 FIX_DIMENSIONS = FixKind("fix-dimensions", "fix the dimensions given with --dim, and fold the shape arithmetic")
+FOLD_CONSTANTS = FixKind("fold-constants", "fold the constants and the shape arithmetic, as the optimiser would have")
 DROP_INITIALIZER_INPUTS = FixKind("drop-initializer-inputs", "drop the initializers from the inputs")
 LOWER_VERSIONS = FixKind("lower-versions", "declare the newest IR version and opsets that the runtime reads")
 REMOVE_UNUSED = FixKind("remove-unused-nodes", "remove the nodes whose results nothing reads")
@@ -23,6 +24,10 @@ class ModelRewrite(NamedTuple):
 def _has_sizes(fault: Fault, model: PlacedModel) -> bool:
     declared = (dim for shape in model.graph.info.declared_shapes.values() for dim in shape or ())
     return any(dim in model.target.dims for dim in declared)
+
+
+def _computes_constants(fault: Fault, model: PlacedModel) -> bool:
+    return any(tensor.constant for node in fault.nodes if not node.is_qdq for tensor in node.writes())
 
 
 def _has_older_ops(fault: Fault, model: PlacedModel) -> bool:
@@ -46,6 +51,7 @@ def _unused(model: PlacedModel) -> set[Node]:
 
 MODEL_REWRITES = (
     ModelRewrite(FIX_DIMENSIONS, _has_sizes),
+    ModelRewrite(FOLD_CONSTANTS, _computes_constants),
     ModelRewrite(DROP_INITIALIZER_INPUTS),
     ModelRewrite(LOWER_VERSIONS, _has_older_ops),
     ModelRewrite(REMOVE_UNUSED, _is_unused),

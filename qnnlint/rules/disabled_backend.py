@@ -28,6 +28,7 @@ RULE = Rule(
         ),
         causes={
             "invalid-value": "the runtime does not accept the option's value",
+            "saves-optimised-model": "a session that saves its model in ORT format compiles nothing",
             "option-needs-resource": "the option needs a library, a device or a kind of model that may be absent",
         },
         bad=(

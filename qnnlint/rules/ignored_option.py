@@ -48,6 +48,7 @@ RULE = Rule(
             "incomplete-options": "the option needs another that is not set",
             "conflicting-options": "two options cannot be used together",
             "newer-option": "the target's release does not take the value",
+            "c-api-only": "the key works through the C API, and does nothing from Python",
             "no-float32": "HTP computes in fp16 whatever the option says",
             "nothing-compiled": "no node runs on the target, so no context is written",
         },

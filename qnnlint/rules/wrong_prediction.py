@@ -76,9 +76,9 @@ RULE = Rule(
         },
         bad=(
             Example(
-                "The prediction assumes constant folding, which is turned off",
+                "The prediction does not follow a limit on constant folding",
                 _MODEL,
-                "--runtime-check --session-option optimization.disable_specified_optimizers=ConstantFolding",
+                "--runtime-check --session-option optimization.constant_folding_max_output_size_in_bytes=1",
             ),
         ),
         good=(Example("With the usual optimisations", _MODEL, "--runtime-check"),),

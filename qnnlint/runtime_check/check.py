@@ -220,6 +220,8 @@ class _Check:
         seen, settings = self._seen, self._settings
         if stop.outcome == "timeout" and not settings.searches_hangs:
             return
+        if "Unable to serialize model" in stop.message:  # optimized_model_filepath is at fault, and no node
+            return
         if stop.outcome == "failed" and not job.model.compiled:
             cpu = self._on_cpu(runner, job if run.created else job._replace(feeds=None), timed=False)
             if cpu.stop is not None and cpu.stop.phase == FIRST_RUN:

@@ -8,6 +8,7 @@ from qnnlint.model.graph import Graph, Node
 from qnnlint.ort.verdict import (
     AFFINITY,
     CONTEXT,
+    CONTEXT_EXISTS,
     DYNAMIC_SHAPE,
     FATAL_EFFECTS,
     IO_OFFLOAD,
@@ -45,6 +46,8 @@ def differences(predicted: Placement, seen: SeenPlacement) -> list[Difference]:
 def is_refuted(failure: Failure, observations: Observations) -> bool:
     """Whether the check got past the point where a failure was predicted."""
     refusal = failure.refusal
+    if refusal.cause == CONTEXT_EXISTS:  # the check writes its context elsewhere
+        return False
     # The simulator checks no chip, and is given other options than a device would be.
     if observations.device == "simulator" and (refusal.evidence != "measured" or refusal.cause in (OPTION, CONTEXT)):
         return False

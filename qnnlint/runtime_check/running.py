@@ -153,7 +153,7 @@ class Runner:
                 run.outputs = {name: stored[f"arr_{position}"] for position, name in enumerate(run.facts["outputs"])}
         return run
 
-    def _options(self, job: Job, *, simulator: bool) -> dict[str, dict[str, str]]:
+    def _options(self, job: Job, *, simulator: bool) -> dict[str, Any]:
         if job.target is None:
             return job.extra._asdict()
         options = options_for(job.target, simulator=simulator, compiled=job.model.compiled).plus(job.extra)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from qnnlint.target.chips import CHIPS
+from qnnlint.target.options.attributes import ATTRIBUTES, C_API_KEYS, SAVE_TO, Value, session_attributes
 from qnnlint.target.target import MEMHANDLE_OPTION, Target, leading_integer
 
 CONTEXT_ENABLE, CONTEXT_PATH = "ep.context_enable", "ep.context_file_path"
@@ -22,14 +25,19 @@ _WRITTEN_BY_SESSION = (
     "session.optimized_model_external_initializers_file_name",
     "session.collect_node_memory_stats_to_file",
 )
+# The check reads the log, keeps profiles in its own folder, and has no thread pool for sessions to share.
+_NOT_PASSED_ON = ("log_severity_level", "log_verbosity_level", "profile_file_prefix", "use_per_session_threads")
 
 
 class Options(NamedTuple):
     provider: dict[str, str]
     session: dict[str, str]
+    attributes: Mapping[str, Value] = {}  # of `SessionOptions`
 
     def plus(self, other: Options) -> Options:
-        return Options(self.provider | other.provider, self.session | other.session)
+        return Options(
+            self.provider | other.provider, self.session | other.session, {**self.attributes, **other.attributes}
+        )
 
 
 def options_for(target: Target, *, simulator: bool, compiled: bool) -> Options:
@@ -37,6 +45,7 @@ def options_for(target: Target, *, simulator: bool, compiled: bool) -> Options:
     session = {key: value for key, value in target.session_options.items() if not key.startswith(_PROVIDER_PREFIX)}
     prefixed = [key.removeprefix(_PROVIDER_PREFIX) for key in target.session_options if key not in session]
     provider = {key: target.option(key) or "" for key in (*prefixed, *target.ep_options)}
+    session = {key: value for key, value in session.items() if key not in ATTRIBUTES and key not in C_API_KEYS}
     if "backend_path" not in provider:
         provider.setdefault("backend_type", "gpu" if target.is_gpu else "htp")
     if simulator:
@@ -46,7 +55,15 @@ def options_for(target: Target, *, simulator: bool, compiled: bool) -> Options:
     session.update({key: "scratch.bin" for key in _WRITTEN_BY_SESSION if session.get(key)})
     if session.get(CONTEXT_ENABLE) == "1":
         session[CONTEXT_PATH] = "context.onnx"
-    return Options(provider, session)
+    return Options(provider, session, _attributes(target))
+
+
+def _attributes(target: Target) -> dict[str, Value]:
+    given = session_attributes(target.session_options)
+    attributes = {name: value for name, value in given.items() if name not in _NOT_PASSED_ON}
+    if attributes.get(SAVE_TO):  # its extension chooses the format
+        attributes[SAVE_TO] = f"optimised{PureWindowsPath(str(attributes[SAVE_TO])).suffix}"
+    return attributes
 
 
 def _suit_simulator(options: Options, target: Target, compiled: bool) -> None:
@@ -67,7 +84,8 @@ def _suit_simulator(options: Options, target: Target, compiled: bool) -> None:
 def redirected(target: Target) -> list[str]:
     """The user's options whose files the check does not keep."""
     writes_context = [CONTEXT_ENABLE] if target.session_flag(CONTEXT_ENABLE) else []
-    return [key for key in _WRITTEN if target.option(key)] + writes_context
+    saves = [name for name in (SAVE_TO, "enable_profiling") if _attributes(target).get(name)]
+    return [key for key in _WRITTEN if target.option(key)] + writes_context + saves
 
 
 def compile_only_option(target: Target) -> str | None:

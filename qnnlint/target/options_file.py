@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qnnlint.errors import UsageError
+from qnnlint.target.options.attributes import ATTRIBUTES, LEVEL
 from qnnlint.text_file import read_text
 
 _QNN_NAMES = ("qnn", "qnnexecutionprovider")
@@ -104,7 +105,7 @@ def _flat_options(document: dict[str, Any]) -> FileOptions:
     """One object for all three kinds, told apart by their prefixes."""
     found = FileOptions({}, {}, {})
     for key, value in _strings(document, "the top level").items():
-        if key.startswith(_SESSION_PREFIXES):
+        if key.startswith(_SESSION_PREFIXES) or key in ATTRIBUTES:
             found.session_options[key] = value
         else:
             (found.run_options if key.startswith(_RUN_PREFIXES) else found.ep_options)[key] = value
@@ -150,8 +151,8 @@ def _qnn_options(providers: Any, where: str) -> dict[str, str] | None:
 
 
 def _config_entries(section: Any, where: str) -> dict[str, str]:
-    """GenAI passes dotted keys and `config_entries` on to the runtime. The other keys are its own settings."""
+    """GenAI passes dotted keys, `config_entries` and the optimisation level on. No other key changes placement."""
     if not isinstance(section, dict):
         raise UsageError(f"`{where}` must be an object of options")
-    dotted = {key: value for key, value in section.items() if "." in key}
+    dotted = {key: value for key, value in section.items() if "." in key or key == LEVEL}
     return _strings(dotted, where) | _strings(section.get("config_entries"), f"{where}.config_entries")

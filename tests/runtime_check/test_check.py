@@ -78,7 +78,7 @@ def test_the_runtime_wins_over_the_prediction():
         [pick] best = Hardmax(scores)
         y = Mul(x, best)
     }"""
-    result = check(model, {"session_options": {"optimization.disable_specified_optimizers": "ConstantFolding"}})
+    result = check(model, {"session_options": {"optimization.constant_folding_max_output_size_in_bytes": "1"}})
     assert [node.name for node in result.placement.cpu_nodes] == ["pick"]
     assert findings_of(result, "wrong-prediction")[0].nodes == ("pick",)
 

@@ -27,6 +27,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=300)
     parser.add_argument("--ops", nargs="+", default=[], help="only these op types, or generator modules")
+    parser.add_argument("--session-option", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--cache", type=Path, help="folder that keeps the compiler's verdicts between runs")
     parser.add_argument("--save", type=Path, help="folder for the models on which the two disagree")
@@ -49,6 +50,8 @@ def main() -> int:
         samples = suite.samples(arguments.models, arguments.soc)
     else:
         samples = suite.samples(arguments.seed, arguments.count, arguments.ops)
+    if session_options := dict(pair.split("=", 1) for pair in arguments.session_option):
+        samples = (sample._replace(session_options=session_options) for sample in samples)
     outcomes: Counter[str] = Counter()
     measured: Counter[str] = Counter()
     wrong: Counter[str] = Counter()

@@ -29,6 +29,7 @@ class Sample(NamedTuple):
     model: onnx.ModelProto | Path
     soc: int = 60
     ep_options: Mapping[str, str] = MappingProxyType({})
+    session_options: Mapping[str, str] = MappingProxyType({})
 
 
 # Gives (predicted, real), or None where the measure does not apply.
@@ -69,10 +70,17 @@ def ask(sample: Sample, cache: Path | None = None) -> oracle.Verdict:
     """The compiler's verdict, kept in the `cache` folder if there is one."""
     on_disk = isinstance(sample.model, Path)
     timeout = _FILE_TIMEOUT_SECONDS if on_disk else _TIMEOUT_SECONDS
-    question = partial(oracle.ask, sample.model, soc=sample.soc, ep_options=sample.ep_options, timeout=timeout)
+    question = partial(
+        oracle.ask,
+        sample.model,
+        soc=sample.soc,
+        ep_options=sample.ep_options,
+        session_options=sample.session_options,
+        timeout=timeout,
+    )
     if cache is None:
         return question()
-    settings = repr((sample.soc, sorted(sample.ep_options.items()))).encode()
+    settings = repr((sample.soc, sorted({**sample.ep_options, **sample.session_options}.items()))).encode()
     content = sample.model.read_bytes() if on_disk else sample.model.SerializeToString()
     path = cache / hashlib.sha256(content + settings).hexdigest()[:32]
     if not path.exists():
@@ -111,7 +119,10 @@ def signature(model: onnx.ModelProto | Path) -> str:
 def compare(sample: Sample, measures: Mapping[str, Measure], cache: Path | None = None) -> Comparison:
     verdict = ask(sample, cache)
     try:
-        placement = place(load_graph(sample.model), make_target(soc=sample.soc, ep_options=sample.ep_options))
+        placement = place(
+            load_graph(sample.model),
+            make_target(soc=sample.soc, ep_options=sample.ep_options, session_options=sample.session_options),
+        )
     except Exception:  # a bug in the predictor is a disagreement, and the run goes on
         answers = dict.fromkeys(measures, ("an exception", verdict.outcome))
         return Comparison(sample, verdict.outcome, answers, traceback.format_exc(-2))

@@ -22,20 +22,19 @@ _FOLDED_TYPES = ("float32", "float16", "float64")
 Affine = Callable[[], "tuple[Any, Any] | None"]
 
 
-def fuse_into_conv(editor: Editor, conv: Node) -> None:
-    """A constant Add, Mul or BatchNormalization after a Conv, in that order."""
-    for op_type in ("Add", "Mul", "BatchNormalization"):
-        weight, bias, after = conv.input(1), conv.input(2), editor.sole_consumer(conv.output())
-        if after is None or weight is None or not is_initializer(weight) or (bias and not is_initializer(bias)):
-            return
-        shape = weight.static_shape or ()
-        if is_op(after, op_type) and len(shape) > 2 and after.input(0) is conv.output():
-            if op_type == "BatchNormalization":
-                affine = normalisation(after, weight.dtype, shape[0])
-            else:
-                affine = _channel_arithmetic(after, weight.dtype, shape)
-            if affine is not None:
-                absorb(editor, conv, after, affine, (shape[0], -1), (shape[0], 1))
+def fuse_into_conv(editor: Editor, conv: Node, op_type: str) -> None:
+    """A constant Add, Mul or BatchNormalization after a Conv."""
+    weight, bias, after = conv.input(1), conv.input(2), editor.sole_consumer(conv.output())
+    if after is None or weight is None or not is_initializer(weight) or (bias and not is_initializer(bias)):
+        return
+    shape = weight.static_shape or ()
+    if is_op(after, op_type) and len(shape) > 2 and after.input(0) is conv.output():
+        if op_type == "BatchNormalization":
+            affine = normalisation(after, weight.dtype, shape[0])
+        else:
+            affine = _channel_arithmetic(after, weight.dtype, shape)
+        if affine is not None:
+            absorb(editor, conv, after, affine, (shape[0], -1), (shape[0], 1))
 
 
 def fuse_into_conv_transpose(editor: Editor, conv: Node) -> None:

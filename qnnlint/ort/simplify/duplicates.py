@@ -12,8 +12,8 @@ _MOST_POOLED_ELEMENTS = 8
 
 
 class DuplicateMerger:
-    def __init__(self) -> None:
-        self._pooled: dict[Tensor, Hashable] | None = None
+    def __init__(self, *, pools_constants: bool = True) -> None:
+        self._pooled: dict[Tensor, Hashable] | None = None if pools_constants else {}
 
     def merge(self, editor: Editor) -> None:
         """The first in the runtime's order survives. DQ nodes never merge: each group needs its own."""

@@ -61,11 +61,16 @@ def expand_ahead(editor: Editor, refiner: Refiner, is_taken: Callable[[Node], bo
             pending += members
 
 
-def _infer(node: Node, refiner: Refiner, call: Node) -> None:
+def follows_sizes(node: Node) -> bool:
+    """Whether the runtime knows the node's result without folding it, since it is made of known sizes."""
     sizes = [tensor.source is not None and not tensor.stored for tensor in node.reads()]
-    followed = node.op_type == "Shape" or (
+    return node.op_type == "Shape" or (
         all(sizes[:1]) if node.op_type in _PICKS_SIZES else node.op_type in _COMBINES_SIZES and all(sizes)
     )
+
+
+def _infer(node: Node, refiner: Refiner, call: Node) -> None:
+    followed = follows_sizes(node)
     for blank, found in refiner.better_outputs(node).items():
         if blank not in call.outputs:
             blank.dtype, blank.shape, blank.container = found.dtype, found.shape, found.container

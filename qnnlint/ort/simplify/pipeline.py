@@ -1,6 +1,7 @@
 """The runtime's basic optimisation level, in its own order. Higher levels run after the provider has chosen."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from qnnlint.model.graph import Graph, Node
@@ -17,22 +18,31 @@ from qnnlint.target import Target
 _MOST_ROUNDS = 10
 
 _Rule = Callable[[Editor, Node], None]
-_RULES: dict[str, tuple[_Rule, ...]] = {
-    **dict.fromkeys(("Add", "Sub", "Mul"), (removals.remove_neutral_arithmetic,)),
-    "Cast": (removals.remove_needless_cast,),
-    "Conv": (conv_fusions.fuse_into_conv,),
-    "ConvTranspose": (conv_fusions.fuse_into_conv_transpose,),
-    "Div": (removals.remove_neutral_arithmetic, removals.fuse_reciprocal_product),
-    "Dropout": (removals.remove_dropout,),
-    "Expand": (removals.remove_needless_expand,),
-    "Gemm": (gemm_fusions.fuse_gemm_sum, gemm_fusions.fuse_gemm_transposes),
-    "Identity": (removals.remove_identity,),
-    "MatMul": (gemm_fusions.fuse_matmul_normalisation,),
-    "Not": (removals.fuse_not_into_where,),
-    "Pad": (conv_fusions.fuse_padding,),
-    "Relu": (removals.fuse_relu_into_clip,),
-    "Slice": (removals.remove_whole_slice,),
-    "Unsqueeze": (removals.fold_unsqueezed_constant,),
+_Pass = Callable[[Editor], None]
+# The rules for each op, under the names by which a session turns them off.
+_RULES: dict[str, dict[str, _Rule]] = {
+    **{op_type: {"NoopElimination": removals.remove_neutral_arithmetic} for op_type in ("Add", "Sub", "Mul")},
+    "Cast": {
+        "CastElimination": removals.remove_needless_cast,
+        "PreShapeNodeElimination": removals.remove_measured_cast,
+    },
+    "Conv": {
+        "ConvAddFusion": partial(conv_fusions.fuse_into_conv, op_type="Add"),
+        "ConvMulFusion": partial(conv_fusions.fuse_into_conv, op_type="Mul"),
+        "ConvBNFusion": partial(conv_fusions.fuse_into_conv, op_type="BatchNormalization"),
+    },
+    "ConvTranspose": {"ConvBNFusion": conv_fusions.fuse_into_conv_transpose},
+    "Div": {"NoopElimination": removals.remove_neutral_arithmetic, "DivMulFusion": removals.fuse_reciprocal_product},
+    "Dropout": {"EliminateDropout": removals.remove_dropout},
+    "Expand": {"ExpandElimination": removals.remove_needless_expand},
+    "Gemm": {"GemmSumFusion": gemm_fusions.fuse_gemm_sum, "GemmTransposeFusion": gemm_fusions.fuse_gemm_transposes},
+    "Identity": {"EliminateIdentity": removals.remove_identity},
+    "MatMul": {"MatMul_BatchNormalization_Fusion": gemm_fusions.fuse_matmul_normalisation},
+    "Not": {"NotWhereFusion": removals.fuse_not_into_where},
+    "Pad": {"Pad_Fusion": conv_fusions.fuse_padding},
+    "Relu": {"FuseReluClip": removals.fuse_relu_into_clip},
+    "Slice": {"EliminateSlice": removals.remove_whole_slice},
+    "Unsqueeze": {"UnsqueezeElimination": removals.fold_unsqueezed_constant},
 }
 
 
@@ -45,17 +55,31 @@ def simplify(graph: Graph, target: Target, is_taken: Callable[[Node], bool] = la
     """`is_taken` says whether the provider takes a node, which spares it from being expanded as a function."""
     editor = Editor(graph)
     refiner = Refiner(graph.info)
+    disabled = _disabled(target)
+    if "ConstantFolding" in disabled:
+        from qnnlint.ort.simplify.unfolded import forget_folding
+
+        forget_folding(editor, refiner, target.dims)
     if any(node.caller is not None for node in graph.nodes):
         from qnnlint.ort.simplify.functions import expand_ahead
 
         expand_ahead(editor, refiner, is_taken)
-    _Optimiser(refiner, target).run(editor)
+    _Optimiser(refiner, target, disabled).run(editor)
     return Simplified(editor.freeze(), editor)
 
 
+def _disabled(target: Target) -> frozenset[str]:
+    if not target.session_options:
+        return frozenset()
+    from qnnlint.target.options.optimisers import disabled_optimisers
+
+    return disabled_optimisers(target)
+
+
 class _Optimiser:
-    def __init__(self, refiner: Refiner, target: Target) -> None:
+    def __init__(self, refiner: Refiner, target: Target, disabled: frozenset[str]) -> None:
         self._refiner = refiner
+        self._disabled = disabled
         self._keeps_qdq = not target.session_flag("session.disable_quant_qdq")
         self._removes_pairs = not target.session_flag("session.disable_double_qdq_remover")
 
@@ -71,33 +95,40 @@ class _Optimiser:
         """Repeat the passes, and stop as soon as each has seen the graph as it stands. Transposes move only once."""
         passes = self._passes(editor)
         quiet = 0
-        for step in [*passes, push_transposes, *passes * (_MOST_ROUNDS - 1)]:
+        once = [] if "TransposeOptimizer" in self._disabled else [push_transposes]
+        for step in [*passes, *once, *passes * (_MOST_ROUNDS - 1)]:
             before = editor.edits
             step(editor)
             quiet = quiet + 1 if editor.edits == before else 0
             if quiet > len(passes):
                 break
 
-    def _passes(self, editor: Editor) -> list[Callable[[Editor], None]]:
+    def _passes(self, editor: Editor) -> list[_Pass]:
         quantised = bool(editor.nodes_of("QuantizeLinear", "DequantizeLinear"))
-        grouping = [qdq.propagate, qdq.quantise_weights_and_biases, qdq.duplicate_dq, qdq.add_where_dummy_dq]
-        return [
-            _apply_rules,
-            *([qdq.remove_double_pairs] if quantised and self._removes_pairs else []),
-            DuplicateMerger().merge,
-            lambda editor: fold_constants(editor, self._refiner, keep_dq=self._keeps_qdq),
-            gemm_fusions.fuse_matmul_add,
-            fuse_reshapes,
-            lambda editor: refresh_shapes(editor, self._refiner),
-            fuse_space_to_depth,
-            fuse_gelu,
-            fuse_layer_norm,
-            *(grouping if quantised and self._keeps_qdq else []),
-        ]
+        grouping: dict[str, _Pass] = {
+            "QDQPropagationTransformer": qdq.propagate,
+            "WeightBiasQuantization": qdq.quantise_weights_and_biases,
+            "EnsureUniqueDQForNodeUnit": qdq.duplicate_dq,
+            "WhereDummyDq": qdq.add_where_dummy_dq,
+        }
+        merger = DuplicateMerger(pools_constants="ConstantSharing" not in self._disabled)
+        passes: dict[str, _Pass] = {
+            "Level1_RuleBasedTransformer": self._apply_rules,
+            **({"DoubleQDQPairsRemover": qdq.remove_double_pairs} if quantised and self._removes_pairs else {}),
+            "CommonSubexpressionElimination": merger.merge,
+            "ConstantFolding": lambda editor: fold_constants(editor, self._refiner, keep_dq=self._keeps_qdq),
+            "MatMulAddFusion": gemm_fusions.fuse_matmul_add,
+            "ReshapeFusion": fuse_reshapes,
+            "shape inference": lambda editor: refresh_shapes(editor, self._refiner),
+            "SliceConcatToSpaceToDepthFusion": fuse_space_to_depth,
+            "GeluFusionL1": fuse_gelu,
+            "LayerNormFusionL1": fuse_layer_norm,
+            **(grouping if quantised and self._keeps_qdq else {}),
+        }
+        return [step for name, step in passes.items() if name not in self._disabled]
 
-
-def _apply_rules(editor: Editor) -> None:
-    for node in [node for node in editor.unordered() if node.op_type in _RULES]:
-        for rule in _RULES[node.op_type]:
-            if not node.domain and node in editor:
-                rule(editor, node)
+    def _apply_rules(self, editor: Editor) -> None:
+        for node in [node for node in editor.unordered() if node.op_type in _RULES]:
+            for name, rule in _RULES[node.op_type].items():
+                if not node.domain and node in editor and name not in self._disabled:
+                    rule(editor, node)

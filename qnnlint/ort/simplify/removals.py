@@ -69,13 +69,16 @@ def remove_needless_expand(editor: Editor, node: Node) -> None:
 
 
 def remove_needless_cast(editor: Editor, node: Node) -> None:
-    """A Cast to the same type, or one whose result is only measured."""
+    """A Cast to the same type."""
     operand = node.input(0)
-    if operand is None:
-        return
+    if operand is not None and DTYPE_CODES.get(operand.dtype) == node.attributes.get("to", 0):
+        bypass(editor, node)
+
+
+def remove_measured_cast(editor: Editor, node: Node) -> None:
+    """A Cast whose result only Shape nodes read."""
     readers = editor.consumers(node.output())
-    only_measured = readers and all(is_op(reader, "Shape") and version(reader) >= 13 for reader in readers)
-    if only_measured or DTYPE_CODES.get(operand.dtype) == node.attributes.get("to", 0):
+    if node.input(0) is not None and readers and all(is_op(each, "Shape") and version(each) >= 13 for each in readers):
         bypass(editor, node)
 
 

@@ -9,6 +9,7 @@ from qnnlint.model.graph import Graph, Node
 from qnnlint.ort.verdict import BACKEND_DOWN, IO_OFFLOAD, OPTION, Failure, Refusal
 from qnnlint.placement.startup.files import file_flaws, unsized_weights
 from qnnlint.placement.startup.located import Located
+from qnnlint.placement.startup.saving import UNSAVEABLE, cannot_save, existing_context
 from qnnlint.qnn.unit import Unit
 from qnnlint.target import Target
 from qnnlint.target.options import review_options
@@ -62,6 +63,7 @@ def start(graph: Graph, target: Target) -> Startup:
         from qnnlint.qnn.overrides import option_flaws
 
         flaws += map(Located, option_flaws(target, context_nodes))
+        flaws += map(Located, existing_context(graph, target))
     down = next((located.flaw for located in flaws if located.flaw.outcome == "all-cpu"), None)
     verdicts: dict[str, Refusal | None] = {}
     if context_nodes:
@@ -78,7 +80,10 @@ def late_failures(
     graph: Graph, target: Target, cpu_nodes: Mapping[Node, Refusal], taken: Iterable[Unit]
 ) -> list[Failure]:
     """The failures of this kind that depend on where the nodes were placed."""
+    taken = list(taken)
     failures = unsized_weights(graph, taken)
+    if taken and cannot_save(target):
+        failures.append(Failure(UNSAVEABLE))
     if cpu_nodes and not target.cpu_fallback:
         failures.append(Failure(FORBIDDEN_FALLBACK, tuple(cpu_nodes)))
     return failures

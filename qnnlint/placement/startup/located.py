@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.ort.verdict import CONTEXT, EXTERNAL_DATA, OPTION, Failure, Refusal
+from qnnlint.ort.verdict import CONTEXT, CONTEXT_EXISTS, EXTERNAL_DATA, OPTION, Failure, Refusal
 from qnnlint.target.options.flaw import Flaw
 
 _CAUSES = {
@@ -25,5 +25,5 @@ class Located(NamedTuple):
         flaw = self.flaw
         if flaw.outcome not in ("fails", "crashes", "run-fails"):
             return None
-        cause = _CAUSES.get(flaw.topic, OPTION)
+        cause = CONTEXT_EXISTS if flaw.cause == CONTEXT_EXISTS else _CAUSES.get(flaw.topic, OPTION)
         return Failure(Refusal(cause, flaw.message, flaw.remedy, flaw.evidence, flaw.outcome), self.nodes)

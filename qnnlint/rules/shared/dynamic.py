@@ -11,6 +11,7 @@ from qnnlint.placement.placement import Placement
 from qnnlint.qnn.unit import Unit
 from qnnlint.rules.rule import Context
 from qnnlint.rules.shared.refusals import REPORTED_ELSEWHERE
+from qnnlint.rules.shared.unoptimised import optimiser_loss
 
 
 class Region(NamedTuple):
@@ -57,7 +58,8 @@ def blame(ctx: Context) -> Blame:
     fixed = ctx.placement_with(open_dims) if open_dims and placement.cpu_nodes else placement
     if len(fixed.graph.info.invalid_nodes) > len(ctx.graph.info.invalid_nodes):
         fixed = placement  # the guessed sizes do not fit this model
-    on_cpu = {node.name: node for node in placement.cpu_nodes}
+    unoptimised = set(loss.nodes) if (loss := ctx.shared(optimiser_loss)) else set()  # they have a rule of their own
+    on_cpu = {node.name: node for node in placement.cpu_nodes if node not in unoptimised}
     fallbacks = [unit for unit, refusal in fixed.refusals.items() if refusal.effect == "cpu"]
     starts = _starts(fixed.graph) if fallbacks else {}
     regions: dict[Node, Region] = {}
@@ -84,7 +86,7 @@ def blame(ctx: Context) -> Blame:
     by_inputs = [
         node
         for node, refusal in placement.cpu_nodes.items()
-        if node not in explained and from_inputs and refusal.cause not in REPORTED_ELSEWHERE
+        if node not in explained and node not in unoptimised and from_inputs and refusal.cause not in REPORTED_ELSEWHERE
     ]
     return Blame(open_dims, fixed, by_inputs, [region for region in regions.values() if region.dragged], refused)
 

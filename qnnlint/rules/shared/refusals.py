@@ -8,6 +8,7 @@ from qnnlint.ort.verdict import (
     AFFINITY,
     BACKEND_DOWN,
     CONTEXT,
+    CONTEXT_EXISTS,
     EXTERNAL_DATA,
     GPU_QDQ,
     IO_OFFLOAD,
@@ -19,7 +20,9 @@ from qnnlint.ort.verdict import (
 from qnnlint.rules.rule import Context, Diagnostic
 
 # Causes that have a rule of their own, or that the user asked for.
-REPORTED_ELSEWHERE = frozenset({AFFINITY, BACKEND_DOWN, CONTEXT, EXTERNAL_DATA, GPU_QDQ, IO_OFFLOAD, OPTION})
+REPORTED_ELSEWHERE = frozenset(
+    {AFFINITY, BACKEND_DOWN, CONTEXT, CONTEXT_EXISTS, EXTERNAL_DATA, GPU_QDQ, IO_OFFLOAD, OPTION}
+)
 
 
 def diagnostic(message: str, refusal: Refusal, nodes: Sequence[Node], fallback_help: str) -> Diagnostic:

@@ -99,6 +99,8 @@ class Worker:
         options.log_severity_level = _WARNINGS
         if not job["optimise"]:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        for name, value in chosen["attributes"].items():
+            setattr(options, name, type(getattr(options, name))(value))  # an enum comes as its number
         entries, provider = dict(chosen["session"]), dict(chosen["provider"])
         if job["data_folder"]:
             entries["session.model_external_initializers_file_folder_path"] = job["data_folder"]
@@ -131,7 +133,8 @@ class Worker:
         if self._job["trace"]:
             with contextlib.suppress(UnicodeDecodeError):  # the runtime takes names that Python cannot read
                 parts = session.get_provider_graph_assignment_info()
-                self.tell(assignment=[[part.ep_name == _PROVIDER, _named_nodes(part)] for part in parts])
+                taker = None if _saved_in_ort_format(options) else _PROVIDER
+                self.tell(assignment=[[part.ep_name == taker, _named_nodes(part)] for part in parts])
         return session
 
     def _require_backend(self) -> None:
@@ -187,6 +190,14 @@ class Worker:
         while len(runs) < self._job["runs"] and time.perf_counter() + runs[-1] <= deadline:
             runs.append(timed()[0])
         self.tell(warm_up_seconds=warm_up, run_seconds=runs, peak_memory=_peak_memory())
+
+
+def _saved_in_ort_format(options: Any) -> bool:
+    """Such a session lists nodes as the provider's, but compiles none and runs them on the CPU."""
+    if not options.optimized_model_filepath:
+        return False
+    with Path(options.optimized_model_filepath).open("rb") as saved:
+        return saved.read(8)[4:] == b"ORTM"
 
 
 def _named_nodes(part: Any) -> list[tuple[str, str]]:

@@ -8,6 +8,7 @@ def review_options(target: Target) -> list[Flaw]:
     """Everything amiss in a target's options. The tables are loaded only when there are options to check."""
     if not (target.ep_options or target.session_options or target.run_options):
         return []
-    from qnnlint.target.options import backends, chip_fit, conflicts, keys, values
+    from qnnlint.target.options import attributes, backends, chip_fit, conflicts, keys, optimisers, values
 
-    return [flaw for part in (keys, values, conflicts, backends, chip_fit) for flaw in part.review(target)]
+    parts = (keys, values, attributes, optimisers, conflicts, backends, chip_fit)
+    return [flaw for part in parts for flaw in part.review(target)]

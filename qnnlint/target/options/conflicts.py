@@ -1,5 +1,6 @@
 """Options that are valid alone and not together."""
 
+import re
 from collections.abc import Iterator
 
 from qnnlint.target.options.flaw import Flaw
@@ -47,10 +48,10 @@ def _preparation(target: Target) -> Iterator[Flaw]:
                 "set ep.context_enable=1 to keep the context, or remove the path",
                 cause="incomplete-options",
             )
-    if compiles and path.endswith(("/", "\\")):
+    if compiles and path and "." not in re.split(r"[\\/]", path)[-1][1:]:  # the runtime goes by the extension
         yield _fatal(
             "ep.context_file_path",
-            "ep.context_file_path is a folder",
+            "ep.context_file_path names a folder or has no extension",
             "name the .onnx file to write",
             cause="invalid-value",
         )

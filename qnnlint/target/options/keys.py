@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from qnnlint.target.options.attributes import C_API_KEYS
 from qnnlint.target.options.flaw import Flaw
 from qnnlint.target.options.table import GENERAL_FAMILIES, OPTIONS, PROVIDER_PREFIX, Given, Scope, given_options
 from qnnlint.target.target import MEASURED_RUNTIME, Target
@@ -20,6 +21,8 @@ _SUCCESSORS = {
     "qnn_context_cache_path": "use the session option ep.context_file_path",
     "qnn_context_embed_mode": "use the session option ep.context_embed_mode",
     "enable_htp_weight_sharing": "use the session option ep.share_ep_contexts",
+    "disabled_optimizers": "use the session option optimization.disable_specified_optimizers, with semicolons",
+    "log_id": "use the session option logid",
     "ep.dynamic.workload_type": _DYNAMIC,
     "ep.dynamic.qnn_htp_performance_mode": _DYNAMIC,
     "kvcache_rewind": _DYNAMIC,
@@ -60,6 +63,7 @@ def _unknown(given: Given, target: Target) -> Flaw:
     # Keys may have been added since the table was made.
     newer = target.runtime_release > Target().runtime_release
     bare = given.key[len(PROVIDER_PREFIX) :] if given.key.lower().startswith(PROVIDER_PREFIX) else given.key
+    bare = C_API_KEYS.get(bare, bare)
     home = next((scope for scope, options in OPTIONS.items() if bare in options), None)
     if home is not None:
         message = f"'{given.key}' is ignored as a {given.scope} option"
@@ -89,6 +93,7 @@ def _unknown(given: Given, target: Target) -> Flaw:
 
 
 def _guess(key: str, scope: Scope) -> str:
-    """A key is often a real one with its start or end left off."""
+    """A key is often a real one with its start or end left off. Keys that do nothing from Python are never advised."""
     longer = [name for name in OPTIONS[scope] if len(key) > 3 and (name.startswith(key) or name.endswith(key))]
-    return did_you_mean(min(longer, key=len, default=key), OPTIONS[scope])
+    guess = did_you_mean(min(longer, key=len, default=key), OPTIONS[scope])
+    return next((guess.replace(bad, name) for bad, name in C_API_KEYS.items() if f"'{bad}'" in guess), guess)

@@ -6,6 +6,7 @@ An option's first release is the oldest whose provider library holds its name. N
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from qnnlint.target.options.attributes import ATTRIBUTES, C_API_KEYS
 from qnnlint.target.target import Target
 
 Scope = Literal["provider", "session", "run"]
@@ -114,22 +115,20 @@ _GENERAL_KEYS = {
     "session.": """
         allow_released_opsets_only collect_node_memory_stats_to_file compile_only debug_layout_transformation
         disable_aot_function_inlining disable_double_qdq_remover disable_model_compile disable_prepacking
-        disable_qdq_constant_folding disable_quant_qdq dynamic_block_base enable_cpu_mem_arena
-        enable_dq_matmulnbits_fusion enable_mem_pattern enable_profiling enable_quant_qdq_cleanup
-        enable_saved_runtime_optimizations execution_mode force_spinning_stop function_expansion_byte_limit
-        function_expansion_node_limit gqa_value_layout graph_optimization_level graph_optimizations_loop_level
-        inter_op.allow_spinning inter_op.spin_backoff_max inter_op.spin_duration_us inter_op_num_threads
-        intra_op.allow_spinning intra_op.spin_backoff_max intra_op.spin_duration_us intra_op_num_threads
-        intra_op_thread_affinities kernel_dispatch_policy layer_assignment_settings load_model_format log_id
-        log_severity_level log_verbosity_level max_shape_override model_external_initializers_file_folder_path
+        disable_qdq_constant_folding disable_quant_qdq dynamic_block_base enable_dq_matmulnbits_fusion
+        enable_quant_qdq_cleanup enable_saved_runtime_optimizations force_spinning_stop
+        function_expansion_byte_limit function_expansion_node_limit gqa_value_layout graph_optimizations_loop_level
+        inter_op.allow_spinning inter_op.spin_backoff_max inter_op.spin_duration_us intra_op.allow_spinning
+        intra_op.spin_backoff_max intra_op.spin_duration_us intra_op_thread_affinities kernel_dispatch_policy
+        layer_assignment_settings load_model_format max_shape_override model_external_initializers_file_folder_path
         name_based_layer_assignment node_partition_config_file optimized_model_external_initializers_file_name
-        optimized_model_external_initializers_min_size_in_bytes optimized_model_filepath prepack.enable_parallel
+        optimized_model_external_initializers_min_size_in_bytes prepack.enable_parallel
         qdq_matmulnbits_accuracy_level qdq_matmulnbits_block_size qdqisint8allowed record_ep_graph_assignment_info
         resource_cuda_partitioning_settings save_external_prepacked_constant_initializers save_model_format
-        set_denormal_as_zero strict_shape_type_inference strict_workspace_verification use_deterministic_compute
+        set_denormal_as_zero strict_shape_type_inference strict_workspace_verification
         use_device_allocator_for_initializers use_env_allocators use_external_initializer_file_buffers_directly
         use_memory_mapped_ort_model use_ort_model_bytes_directly use_ort_model_bytes_for_initializers
-        use_per_session_threads x64quantprecision
+        x64quantprecision
     """,
     "optimization.": """
         constant_folding_max_output_size_in_bytes disable_specified_optimizers enable_cast_chain_elimination
@@ -142,6 +141,7 @@ _GENERAL_KEYS = {
 }
 _SESSION = {
     **{prefix + name: Option() for prefix, names in _GENERAL_KEYS.items() for name in names.split()},
+    **dict.fromkeys((*ATTRIBUTES, *C_API_KEYS), Option()),
     "session.disable_cpu_ep_fallback": _SWITCH,
     "session.fail_on_suboptimal_compiled_model": _SWITCH,
     "ep.context_enable": _SWITCH,

@@ -110,9 +110,9 @@ def test_the_table_holds_only_names_that_the_provider_has():
 def test_true_is_not_one(tmp_path):
     for value, written in (("true", False), ("1", True)):
         session = {"ep.context_enable": value, "ep.context_file_path": str(tmp_path / "out.onnx")}
+        assert said(lint(session_options=session)) == (set() if written else {IGNORED})
         ask(PLAIN, session_options=session, cold=True)
         assert (tmp_path / "out.onnx").exists() == written
-        assert said(lint(session_options=session)) == (set() if written else {IGNORED})
 
 
 @pytest.mark.compiler

@@ -64,14 +64,12 @@ SESSION_FAILURES = {
     "int64-rank-5-at-boundary": "an int64 tensor of rank 5 crosses between the CPU and the NPU",
     "quantised-capture": "a subgraph reads a tensor to which the runtime extends quantisation",
     "undeclared-shape": "the result of a GroupNormalization has no declared shape",
-    "wide-transpose-at-boundary": "a 64-bit Transpose lies at a partition's edge",
 }
 
 RUN_FAILURES = {
     "empty-input": "a Concat has an empty input",
     "input-quantised-and-float": "a partition reads one input both as float and quantised",
     "scale-is-input": "a scale or zero point is also an input of the model",
-    "wide-transpose-at-boundary": SESSION_FAILURES["wide-transpose-at-boundary"],
 }
 
 UNKNOWN = {

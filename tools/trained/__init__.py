@@ -1,0 +1,1 @@
+"""Trained models with real-looking data, run layer by layer on the simulator."""

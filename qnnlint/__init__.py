@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from qnnlint.rewrites.rewrite import Rewrite, rewrite
     from qnnlint.rules.rule import Context, Diagnostic, Rule
     from qnnlint.runtime_check.settings import RuntimeSettings
+    from qnnlint.schemas.accuracy import AccuracyFigures, AccuracyReport, LayerError, LayerSearch, OutputAccuracy
     from qnnlint.schemas.comparison import ChangedFinding, ComparisonReport, MovedNode, PlacementFigures
     from qnnlint.schemas.fixes import (
         AppliedFix,
@@ -44,7 +45,10 @@ if TYPE_CHECKING:
         FixReport,
         FixVerification,
         InterfaceChange,
+        RaisedPrecision,
         RolledBackFix,
+        TargetCheck,
+        TensorOverride,
     )
     from qnnlint.schemas.runtime import (
         CheckedOutput,
@@ -64,6 +68,8 @@ if TYPE_CHECKING:
     from qnnlint.target.chips import Chip
 
 __all__ = [
+    "AccuracyFigures",
+    "AccuracyReport",
     "AppliedFix",
     "Builder",
     "ChangedFinding",
@@ -89,6 +95,8 @@ __all__ = [
     "Graph",
     "InapplicableError",
     "InterfaceChange",
+    "LayerError",
+    "LayerSearch",
     "Misprediction",
     "MovedNode",
     "Node",
@@ -96,6 +104,7 @@ __all__ = [
     "ObservedCpuNode",
     "ObservedPlacement",
     "Operand",
+    "OutputAccuracy",
     "OutputDifference",
     "Placement",
     "PlacementFigures",
@@ -103,6 +112,7 @@ __all__ = [
     "Problem",
     "ProfiledOp",
     "QnnlintError",
+    "RaisedPrecision",
     "Refusal",
     "Result",
     "Rewrite",
@@ -117,8 +127,10 @@ __all__ = [
     "Source",
     "StaleEntry",
     "Target",
+    "TargetCheck",
     "Tensor",
     "TensorCrossing",
+    "TensorOverride",
     "Unit",
     "UsageError",
     "__version__",
@@ -139,6 +151,7 @@ _HOMES = (
     "ort.verdict",
     "qnn.unit",
     "schemas.runtime",
+    "schemas.accuracy",
     "schemas.fixes",
     "schemas.comparison",
     "rewrites.edit",

@@ -15,6 +15,7 @@ from qnnlint.target import GPU, HTP, Target
 
 if TYPE_CHECKING:
     from qnnlint.placement.placement import Placement, Session
+    from qnnlint.schemas.accuracy import AccuracyReport
     from qnnlint.schemas.comparison import ComparisonReport
     from qnnlint.schemas.fixes import FixReport
     from qnnlint.schemas.runtime import RuntimeReport
@@ -56,6 +57,11 @@ class RuleInfo:
     def needs_runtime(self) -> bool:
         """Whether the rule speaks only with `--runtime-check`."""
         return bool(self.bad) and all("--runtime-check" in example.flags for example in self.bad)
+
+    @property
+    def needs_reference(self) -> bool:
+        """Whether the rule speaks only with `--reference`."""
+        return bool(self.bad) and all("--reference" in example.flags for example in self.bad)
 
 
 @dataclass(frozen=True)
@@ -189,3 +195,5 @@ class Result:
     repository_path: str = field(default="", metadata=NOT_IN_JSON)
     # The full placement, kept only for reports that draw the graph. Not public.
     detail: Placement | None = field(default=None, repr=False, compare=False, metadata=NOT_IN_JSON)
+    accuracy: AccuracyReport | None = None
+    """With --runtime-check or --reference."""

@@ -22,7 +22,8 @@ import onnx
 from qnnlint.config.settings import Settings
 from qnnlint.finding import Result
 from qnnlint.fix import fix_file
-from qnnlint.fix.verify import Answer, fitted
+from qnnlint.fix.running import Answer
+from qnnlint.fix.verify import fitted
 from qnnlint.model.load import load_graph
 from qnnlint.runtime_check.inputs import generate_inputs
 from qnnlint.runtime_check.numbers import compare
@@ -54,7 +55,7 @@ def run_forked(path: Path, feeds: Mapping[str, Any], target: Target | None) -> A
 def confirm(original: Path, model: Path, target: Target, feeds: Mapping[str, Any] | None = None) -> Verdict:
     """Whether a model gives the original's results on the simulator and, unless it is that, runs wholly on HTP."""
     feeds = feeds or generate_inputs(load_graph(original, target.dims), _FRESH_INPUTS)
-    real = oracle.ask(model, soc=target.soc, ep_options=target.ep_options, feeds=fitted(feeds, model), timeout=900)
+    real = oracle.ask(model, soc=target.soc, ep_options=target.ep_options, feeds=fitted([feeds], model)[0], timeout=900)
     if real.session != "ok":
         return Verdict("fails", real.error[-200:])
     if real.cpu_compute and model != original:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, TextIO
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from qnnlint.report.text import Line
+
+_LOG_SECONDS = 10
 
 
 def _write(stream: TextIO, text: str) -> None:
@@ -69,17 +72,26 @@ def out_styled(lines: Iterable[Line]) -> None:
 
 
 class Status:
-    """One line of progress on standard error, shown only on a terminal."""
+    """Progress on standard error: one line that is rewritten on a terminal, and elsewhere a line now and then."""
 
     def __init__(self) -> None:
-        self._enabled = sys.stderr is not None and sys.stderr.isatty()
+        self._on_terminal = sys.stderr is not None and sys.stderr.isatty()
         self._shown = 0
+        self._logged = time.monotonic()
 
     def show(self, text: str) -> None:
-        if self._enabled:
+        """For quick steps, which a log is better without."""
+        if self._on_terminal:
             line = for_log(text)[: shutil.get_terminal_size().columns - 1]
             _write(sys.stderr, f"\r{line.ljust(self._shown)}\r")
             self._shown = len(line)
+
+    def report(self, text: str) -> None:
+        """For work that may take minutes."""
+        self.show(text)
+        if not self._on_terminal and time.monotonic() - self._logged >= _LOG_SECONDS:
+            say(text)
+            self._logged = time.monotonic()
 
     def clear(self) -> None:
         if self._shown:

@@ -64,5 +64,5 @@ def fix_model(
     output = output_for(path, args)
     if settings.root is not None and first_holding([settings.root], [output]) is None:
         settings = replace(settings, root=None)  # the report is about the output, which lies in another project
-    choices = {"unsafe": args.unsafe_fixes, "overwrite": args.overwrite, "inputs": args.inputs or ()}
+    choices = {"unsafe": args.unsafe_fixes, "overwrite": args.overwrite}
     return fix_file(path, output, target, settings, progress=progress, **choices)

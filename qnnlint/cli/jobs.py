@@ -46,7 +46,7 @@ def plan(args: argparse.Namespace, *, keep_detail: bool) -> list[Job]:
                 continue
             configured = config.choices_for(Path(path))
             choices = configured.then(flags)
-            settings = choices.make_settings(runtime, keep_detail=keep_detail)
+            settings = choices.make_settings(runtime, on_target=args.runtime_check, keep_detail=keep_detail)
             job = Job(path, choices.make_targets(Path(path)), settings, choices.baseline, args.compare, problem)
             job = job._replace(config_folder=config.folder, configured_baseline=configured.baseline)
             jobs.setdefault(os.path.normpath(Path(path).absolute()), job)

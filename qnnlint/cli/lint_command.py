@@ -79,7 +79,7 @@ def _fix(job: Job, args: argparse.Namespace, status: console.Status) -> list[Res
     if job.problem:
         return failed(job, job.problem)
     try:
-        return [fix_command.fix_model(Path(job.path), job.targets[0], job.settings, args, status.show)]
+        return [fix_command.fix_model(Path(job.path), job.targets[0], job.settings, args, status.report)]
     except QnnlintError as error:
         return failed(job, str(error))
     except Exception as error:

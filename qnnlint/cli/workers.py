@@ -28,7 +28,9 @@ def _lint(job: Job, progress: Progress = no_progress) -> list[Result]:
 
 def _process_count(jobs: Sequence[Job], asked: int | None) -> int:
     # Runtime checks would disturb each other's timings; a graph cannot be pickled; a pipe belongs to this process.
-    if any(job.settings.runtime or job.settings.keep_detail or job.path == "-" for job in jobs):
+    if any(
+        job.settings.runtime or job.settings.cpu_only or job.settings.keep_detail or job.path == "-" for job in jobs
+    ):
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(asked, len(jobs)) if asked else min(cores, len(jobs) // _MODELS_WORTH_A_PROCESS)
@@ -36,7 +38,7 @@ def _process_count(jobs: Sequence[Job], asked: int | None) -> int:
 
 def run_jobs(jobs: Sequence[Job], processes: int | None, status: Status) -> list[list[Result]]:
     processes = _process_count(jobs, processes)
-    in_turn = ((position, _lint(job, status.show)) for position, job in enumerate(jobs))
+    in_turn = ((position, _lint(job, status.report)) for position, job in enumerate(jobs))
     results: dict[int, list[Result]] = {}
     with closing(_in_processes(jobs, processes) if processes > 1 else in_turn) as finished:
         for position, done in finished:

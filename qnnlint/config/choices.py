@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -84,10 +84,9 @@ class Choices:
         )
         return from_file.then(self)
 
-    def make_settings(self, runtime: RuntimeSettings | None = None, *, keep_detail: bool = False) -> Settings:
-        if runtime is not None and self.input_ranges:
-            ranges = {"" if name == "*" else name: bounds for name, bounds in self.input_ranges.items()}
-            runtime = replace(runtime, input_ranges={**ranges, **runtime.input_ranges})
+    def make_settings(
+        self, runs: RuntimeSettings | None = None, *, on_target: bool = True, keep_detail: bool = False
+    ) -> Settings:
         causes = tuple(name for name in self.skip if "/" in name)  # their rules still run, for the other causes
         return Settings(
             select=self.select,
@@ -99,6 +98,7 @@ class Choices:
             scan_weights=bool(self.scan_weights),
             max_partitions=self.max_partitions,
             min_compute_share=self.min_compute_share,
-            runtime=runtime,
+            runtime=runs if on_target else None,
+            cpu_only=None if on_target else runs,
             keep_detail=keep_detail,
         )

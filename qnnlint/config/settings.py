@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple
+
+from qnnlint.runtime_check.settings import RuntimeSettings
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from qnnlint.finding import RuleInfo
     from qnnlint.model.graph import Node
-    from qnnlint.runtime_check.settings import RuntimeSettings
 
 ALL_RULES = "all"
 FAIL_ON = ("error", "warning", "note", "never")
@@ -53,8 +54,19 @@ class Settings:
     max_partitions: int | None = None
     min_compute_share: float | None = None
     runtime: RuntimeSettings | None = None
+    cpu_only: RuntimeSettings | None = None  # --inputs, --reference and the like, when there is no runtime check
     keep_detail: bool = False  # for reports that draw the graph
     root: Path | None = None  # of the project, which reports give paths from; None: found from the model
+
+    @property
+    def data(self) -> RuntimeSettings:
+        """What to run a model on and hold it against, with or without the runtime check."""
+        ranges = {"" if name == "*" else name: bounds for name, bounds in self.input_ranges.items()}
+        given = self.runtime or self.cpu_only or RuntimeSettings()
+        return replace(given, input_ranges={**ranges, **given.input_ranges})
+
+    def without_runs(self) -> Settings:
+        return replace(self, runtime=None, cpu_only=None)
 
     def runs(self, rule: RuleInfo) -> bool:
         if rule.id in self.skip or ALL_RULES in self.skip:

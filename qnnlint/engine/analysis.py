@@ -53,17 +53,22 @@ def run_rules(source: ModelSource, target: Target, settings: Settings, progress:
 
     context = Context(graph, target, place(graph, target), settings, placement_with)
     analysis = Analysis(context, [], list(registry().problems))
-    if settings.runtime is not None:
-        from qnnlint.runtime_check.check import observe, reconcile
+    try:
+        if settings.runtime is not None:
+            from qnnlint.runtime_check.check import observe, reconcile
 
-        try:
-            context.runtime = observe(file.whole(), graph, target, context.placement, settings.runtime, progress)
+            context.runtime = observe(file.whole(), graph, target, context.placement, settings.data, progress)
             context.placement = reconcile(context.placement, context.runtime, graph)
+            context.accuracy = context.runtime.accuracy
             analysis.problems.extend(context.runtime.problems)
-        except QnnlintError as error:
-            analysis.problems.append(str(error))
-        except Exception as error:
-            analysis.problems.append(internal_error("the runtime check", error))
+        elif settings.cpu_only is not None and settings.cpu_only.reference is not None:
+            from qnnlint.runtime_check.accuracy import compare_on_cpu
+
+            context.accuracy = compare_on_cpu(file.whole(), graph, target, settings.data, progress)
+    except QnnlintError as error:
+        analysis.problems.append(str(error))
+    except Exception as error:
+        analysis.problems.append(internal_error("the runtime check", error))
     for rule in registry().rules.values():
         if settings.runs(rule.info) and target.name in rule.info.targets:
             _apply(rule, analysis)

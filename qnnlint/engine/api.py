@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import onnx
 
@@ -48,6 +49,10 @@ def lint(
     baseline: _Path | None = None,
     compare: _Path | onnx.ModelProto | None = None,
     runtime_check: bool | RuntimeSettings | Mapping[str, object] | None = False,
+    inputs: _Path | Sequence[_Path] | None = None,
+    state: Mapping[str, str] | None = None,
+    reference: _Path | None = None,
+    min_cosine: float | None = None,
 ) -> Result:
     """Lint one model for one target. The arguments mean what the flags of the same names do.
 
@@ -60,6 +65,17 @@ def lint(
         raise UsageError("model: expected a path or an onnx.ModelProto, not None")
     older = read("compare", compare, arguments.model)
     runtime = read("runtime_check", runtime_check, arguments.runtime_settings)
+    on_target = runtime is not None
+    data: dict[str, Any] = {
+        "inputs": read("inputs", inputs, arguments.paths),
+        "state": read("state", state, arguments.options),
+        "reference": read("reference", reference, arguments.path),
+        "min_cosine": read("min_cosine", min_cosine, arguments.number),
+    }
+    if data := {name: value for name, value in data.items() if value is not None}:
+        if runtime is None and reference is None:
+            raise UsageError(f"{next(iter(data))}: needs runtime_check or reference")
+        runtime = replace(runtime or RuntimeSettings(), **data)
     config = read("config", config, arguments.path)
     given = Choices(
         targets=read("target", target, arguments.target),
@@ -76,8 +92,8 @@ def lint(
         scan_weights=read("scan_weights", scan_weights, arguments.switch),
         baseline=read("baseline", baseline, arguments.path),
     )
-    with nullcontext() if runtime is None else guarding():  # only the runtime check writes files
-        return _lint(source, given, config, older, runtime)
+    with nullcontext() if not on_target else guarding():  # only the runtime check writes files
+        return _lint(source, given, config, older, runtime, on_target=on_target)
 
 
 def _lint(
@@ -86,6 +102,8 @@ def _lint(
     config: Path | None,
     older: str | onnx.ModelProto | None,
     runtime: RuntimeSettings | None,
+    *,
+    on_target: bool,
 ) -> Result:
     path = Path(model) if isinstance(model, str) else None
     configured = Config() if config is None else read_config(config, registry().names)
@@ -96,7 +114,7 @@ def _lint(
     files = [Path(model)] if isinstance(model, str) and is_model_file(model) else []
     config_folders = [] if configured.folder is None else [configured.folder]
     root = project_root(files, config_folders)
-    settings = replace(choices.make_settings(runtime), root=root)
+    settings = replace(choices.make_settings(runtime, on_target=on_target), root=root)
     baseline = None
     if choices.baseline is not None:
         naming = config_folders if is_same_file(choices.baseline, configured.choices_for(path).baseline) else []

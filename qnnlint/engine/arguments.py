@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
-from numbers import Number
+from numbers import Number, Real
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -69,6 +69,16 @@ def path(value: object) -> Path:
     if "\0" in (written := os.fsdecode(value)):
         raise UsageError("a path cannot hold a null character")
     return Path(written)
+
+
+def paths(value: Any) -> tuple[Path, ...]:
+    return tuple(map(path, value if _is_collection(value) else [value]))
+
+
+def number(value: Any) -> float:
+    if not isinstance(value, Real):
+        raise _wrong("a number", value)
+    return float(value)
 
 
 def model(value: object) -> str | onnx.ModelProto:

@@ -65,6 +65,7 @@ def _complete(blank: Result, analysis: Analysis) -> tuple[Result, FindingMaker]:
         placement=_summary(context.placement),
         findings=maker.make([(rule, kept) for rule, _, kept in remaining if kept is not None]),
         runtime=context.runtime.to_json() if context.runtime is not None else None,
+        accuracy=context.accuracy.to_json() if context.accuracy is not None else None,
         ignored=len({(rule.id, said.message) for rule, said, kept in remaining if kept is None}),
         detail=context.placement if context.settings.keep_detail else None,
     )
@@ -92,7 +93,7 @@ def _compared(result: Result, maker: FindingMaker, old_source: ModelSource, sett
 
     old_path = _path_of(old_source)
     try:
-        analysis = run_rules(old_source, result.target, replace(settings, runtime=None))
+        analysis = run_rules(old_source, result.target, settings.without_runs())
     except QnnlintError as error:
         return replace(result, errors=(*result.errors, Problem(f"cannot compare with {old_path}: {error}")))
     old, old_maker = _complete(Result(old_path, result.target, repository_path=result.repository_path), analysis)

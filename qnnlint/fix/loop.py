@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,9 +14,11 @@ from qnnlint.fix.calibration import Probe
 from qnnlint.fix.files import Drafts
 from qnnlint.fix.passes import apply
 from qnnlint.fix.planning import ON_CREDIT, plan
+from qnnlint.fix.running import CPU_PROVIDER, Answer, Runs
 from qnnlint.fix.samples import Samples
 from qnnlint.fix.score import Score, checker_complaints
-from qnnlint.fix.verify import CPU_PROVIDER, Answer, Difference, Run, Verifier
+from qnnlint.fix.steadying import steadied
+from qnnlint.fix.verify import Difference, Verifier
 from qnnlint.rewrites import whole_model
 from qnnlint.rewrites.edit import Change, Request
 from qnnlint.rewrites.pending import pending_in
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from qnnlint.model.graph import Array
 
 _MOST_ROUNDS = 32
+_NOISES = 2  # two roundings of the same values lie about 1.4 times as far apart as each does from those values
 _MOST_HALVINGS = 24  # each trial runs the whole model
 
 
@@ -57,9 +60,8 @@ class Fixer:
         drafts: Drafts,
         target: Target,
         settings: Settings,
-        run: Run,
+        runs: Runs,
         progress: Callable[[str], None],
-        inputs: Sequence[str | Path] = (),
     ) -> None:
         """`first` is the original as a draft."""
         self.applied: list[Applied] = []
@@ -68,12 +70,13 @@ class Fixer:
         self._target = target
         self._on_target = settings.runtime is not None
         self._min_cosine = settings.runtime.min_cosine if settings.runtime else 0.0
-        self._settings = replace(settings, runtime=None)
+        self._settings = settings.without_runs()
         self._progress = progress
         self.current = Score(first, target, self._settings)
         ctx = self.current.context
-        self.samples = Samples(ctx.graph, settings, inputs)
-        self._verifier = Verifier(ctx.graph, ctx.placement.total_compute, self.samples, run)
+        self.samples = Samples(ctx.graph, settings.data)
+        self.verifier = Verifier(ctx.graph, ctx.placement.total_compute, self.samples, runs)
+        self._steadied = cache(partial(steadied, drafts))
         self._strictly = False
         self._references = [original, first]
         self._complaints = checker_complaints(first)
@@ -108,7 +111,7 @@ class Fixer:
         self._built = {}
         try:
             if changes[0].kind != whole_model.LOWER_VERSIONS:
-                self._before()
+                self._require_original()
             if pending_in(edit for change in changes for edit in change.edits):
                 self._calibrate(changes)
         except RejectedError as rejection:
@@ -141,13 +144,16 @@ class Fixer:
             apply(model, changes, self.current.context.graph, calibrated=False)
             probe = Probe(model)
             draft = self._drafts.save(model)
-        runs = []
-        for feeds in self.samples.for_calibrating() if probe.needs_runs else ():
-            answer = self._verifier.run(draft, feeds)
-            if answer.outputs is None:
-                raise RejectedError(f"it cannot be calibrated on the CPU: {answer.problem}")
-            runs.append(answer.outputs)
-        probe.settle(draft, runs)
+        answer = self.verifier.run(draft, self._calibration_steps(), {}) if probe.needs_runs else Answer({})
+        if answer.outputs is None:
+            raise RejectedError(f"it cannot be calibrated on the CPU: {answer.problem}")
+        probe.settle(draft, list(answer.results))
+
+    def _calibration_steps(self) -> list[dict[str, Array]]:
+        """A stream's steps get the state that the model gives them."""
+        given = self.samples.for_calibrating
+        results = self.verifier.run(self.current.path, given.steps, given.state).results if given.state else ()
+        return [given.step_after(number, results) for number in range(len(results) or len(given.samples))]
 
     def _sift(self, changes: list[Change], check: Callable[[list[Change]], object]) -> list[Change]:
         """The changes that pass together: all if possible, else as many as halving finds."""
@@ -181,27 +187,29 @@ class Fixer:
 
     def reference(self) -> Answer:
         """The original's results. Of one too new for the runtime, those of the draft with lower versions."""
-        answers = (self._verifier.answer(path) for path in self._references)
-        return next((a for a in answers if a.outputs is not None), None) or self._verifier.answer(self._references[0])
+        answers = (self.verifier.answer(path) for path in self._references)
+        return next((a for a in answers if a.outputs is not None), None) or self.verifier.answer(self._references[0])
+
+    def runs_on_cpu(self) -> bool:
+        return self.reference().outputs is not None and self.reference().engine == CPU_PROVIDER
 
     def _results(self, draft: Path) -> Answer:
-        return self._verifier.answer(draft) if self.applied or draft != self.current.path else self.reference()
+        return self.verifier.answer(draft) if self.applied or draft != self.current.path else self.reference()
 
-    def _before(self) -> Mapping[str, Array]:
-        """The results that a round must keep. Without them nothing is built, since folding could be as costly."""
+    def _require_original(self) -> None:
+        """Without the results that a round must keep nothing is built, since folding could be as costly."""
         before = self._results(self.current.path)
         if before.outputs is None:
             raise RejectedError(f"it cannot be verified, since the original does not run on the CPU: {before.problem}")
-        return before.outputs
 
     def _check_numbers(self, changes: list[Change]) -> Difference | None:
         before, after = self._results(self.current.path), self._results(self._build(changes))
         if before.outputs is None and after.outputs and all(c.kind == whole_model.LOWER_VERSIONS for c in changes):
             return None
-        expected = self._before()
+        self._require_original()
         if after.outputs is None or (before.engine == CPU_PROVIDER != after.engine):
             raise RejectedError(f"the result does not run on the CPU provider: {after.problem}")
-        error, fault = self._verifier.weigh(expected, after.outputs, safe=all(c.safe for c in changes))
+        error, fault = self._weigh(before, self.current.path, self._build(changes), safe=all(c.safe for c in changes))
         if fault:
             raise RejectedError(f"it changes the results: {fault}")
         return error
@@ -223,18 +231,36 @@ class Fixer:
             self._check_on_target(score)
 
     def against_original(self, draft: Path, *, safe: bool = False) -> tuple[Difference | None, str]:
-        expected, actual = self.reference().outputs, self._results(draft).outputs
-        return (None, "") if expected is None or actual is None else self._verifier.weigh(expected, actual, safe=safe)
+        if self.reference().outputs is None or self._results(draft).outputs is None:
+            return None, ""
+        return self._weigh(self.reference(), self._references[-1], draft, safe=safe)
+
+    def _weigh(self, expected: Answer, before: Path, after: Path, *, safe: bool) -> tuple[Difference, str]:
+        """`expected` holds the results of the draft `before`.
+
+        A difference is let pass if it goes with the rounding of activations, and is no larger than that rounding's own.
+        """
+        weigh, actual = self.verifier.weigh, self._results(after)
+        found = weigh(expected.results, actual.results, safe=safe)
+        if not found[1] or self._steadied(before) == before:
+            return found
+        old, new = (self.verifier.answer(self._steadied(draft)).results for draft in (before, after))
+        steady, noise = weigh(old, new, safe=safe), weigh(old, expected.results, safe=safe)[0]
+        within = (
+            found[0].relative_error <= _NOISES * noise.relative_error
+            and found[0].mismatched <= _NOISES * noise.mismatched
+        )
+        return steady if old and new and within and not steady[1] else found
 
     def on_target(self, score: Score) -> tuple[Difference | None, str]:
         """A draft on the target against the original on the CPU, or why that could not be had."""
         if any(failure.refusal.effect == "hangs" for failure in score.context.placement.failures):
             return None, "it is known to hang"
         self._progress(f"comparing on the {self._target.device}")
-        expected, answer = self.reference().outputs, self._verifier.answer(score.path, self._target)
-        if expected is None or answer.outputs is None:
+        expected, answer = self.reference().results, self.verifier.answer(score.path, self._target)
+        if not expected or answer.outputs is None:
             return None, answer.problem
-        return self._verifier.weigh(expected, answer.outputs, safe=False)
+        return self.verifier.weigh(expected, answer.results, safe=False)
 
     def _check_on_target(self, score: Score) -> None:
         after, fault = self.on_target(score)

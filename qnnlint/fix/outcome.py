@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -18,15 +18,21 @@ from qnnlint.files.scratch import scratch_folder
 from qnnlint.finding import PlacementSummary, Problem, Result
 from qnnlint.fix.files import Drafts, refuse_to_harm
 from qnnlint.fix.loop import Fixer
+from qnnlint.fix.on_target import Checked, check_on_target, has_new_quantisation
 from qnnlint.fix.planning import plan
-from qnnlint.fix.running import guarded_runs
-from qnnlint.fix.verify import Difference, Run
+from qnnlint.fix.precision.search import Outcome, PrecisionSearch
+from qnnlint.fix.running import CPU_PROVIDER, Run, Runs
+from qnnlint.fix.score import Score
+from qnnlint.fix.verify import Difference
 from qnnlint.model.graph import Graph
 from qnnlint.model.load import load_graph
 from qnnlint.model.model_file import open_model
 from qnnlint.model.suffixes import TEXT_SUFFIXES
+from qnnlint.ops.quantisation import DQ
 from qnnlint.rewrites.edit import Change, Request
 from qnnlint.rewrites.pending import pending_in
+from qnnlint.runtime_check.accuracy import UNCHECKED
+from qnnlint.runtime_check.reference import Reference, open_reference
 from qnnlint.schemas.fixes import FixReport
 from qnnlint.target import Target
 
@@ -40,29 +46,32 @@ def fix_file(
     *,
     unsafe: bool = False,
     overwrite: bool = False,
-    inputs: Sequence[str | Path] = (),
     progress: Callable[[str], None] = no_progress,
     run: Run | None = None,
 ) -> Result:
     """Write the fixed model and lint it. When that cannot be done, the result is the original's, with the error.
 
-    `inputs` are files as for `--inputs`. `run` stands in for the guarded child processes that verification starts.
+    `run` stands in for the guarded child processes that verification starts.
     """
-    before = lint_model(path, replace(target, dims={}), replace(settings, runtime=None))
+    before = lint_model(path, replace(target, dims={}), settings.without_runs())
     if before.placement is None:
         return before
     try:
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(_quiet_libraries())
-            run = run or stack.enter_context(guarded_runs(settings))
-            fixes = _fix(path, output, target, settings, unsafe, overwrite, inputs, progress, run)
+        with _quiet_libraries(), Runs(settings, progress, run) as runs:
+            fixes = _fix(path, output, target, settings, unsafe, overwrite, progress, runs)
     except QnnlintError as error:
         return replace(before, errors=(*before.errors, Problem(str(error))))
     except OSError as error:
         return replace(before, errors=(*before.errors, Problem(f"cannot write {output}: {os_reason(error)}")))
     except Exception as error:
         return replace(before, errors=(*before.errors, Problem(internal_error("--fix", error))))
+    checked = fixes["verified"] and fixes["verified"]["target"]
+    if checked and checked["fault"]:
+        # The runtime check makes a finding of it, and names the layers.
+        settings = replace(settings, runtime=settings.runtime or replace(settings.data, runs=0))
     after = lint_model(output, target, settings, progress)
+    if after.accuracy and checked and checked["samples"]:
+        after.accuracy["notes"] = [note for note in after.accuracy["notes"] if note != UNCHECKED]
     fixes |= {"before": _placement(before.placement), "after": _placement(after.placement)}
     return replace(after, fixes=cast("FixReport", fixes))
 
@@ -74,9 +83,8 @@ def _fix(
     settings: Settings,
     unsafe: bool,
     overwrite: bool,
-    inputs: Sequence[str | Path],
     progress: Callable[[str], None],
-    run: Run,
+    runs: Runs,
 ) -> dict[str, Any]:
     file = open_model(path)
     graph = load_graph(file, target.dims)
@@ -88,30 +96,59 @@ def _fix(
         progress("reading the weights")
         drafts = Drafts(folder)
         first = drafts.take_in(file, graph.info)
-        fixer = Fixer(first if file.text_format else path, first, drafts, target, settings, run, progress, inputs)
+        original = first if file.text_format else path
+        named, floats = settings.data.reference, None
+        if named is not None:
+            floats = Reference(runs.runner(), open_reference(named, graph, target.dims))
+        fixer = Fixer(original, first, drafts, target, settings, runs, progress)
+        samples = fixer.samples
+
+        def raise_precision(start: Score, earlier: Outcome | None) -> Outcome | None:
+            if not (unsafe and floats and settings.data.inputs and start.context.graph.nodes_of(DQ)):
+                return earlier
+            return PrecisionSearch(start, floats, samples.for_verifying, drafts, settings, runs, progress).run(earlier)
+
+        # First, since other fixes build on the encodings that they find; and again, since they may quantise more.
+        raised = raise_precision(fixer.current, None) if floats and fixer.runs_on_cpu() else None
+        if raised and raised.applied:
+            fixer = Fixer(raised.score.path, raised.score.path, drafts, target, settings, runs, progress)
         fixer.fix(unsafe=unsafe)
         if fixer.rolled_back and fixer.reference().outputs is None:
             raise QnnlintError(
                 f"no fix can be verified: the model does not run on the CPU: {fixer.reference().problem}"
             )
-        fixes = _account(fixer, graph, unsafe=unsafe, on_target=settings.runtime is not None)
+        raised = raise_precision(fixer.current, raised) if fixer.applied else raised
+        final, checked = raised.score if raised else fixer.current, None
+        changed = bool(fixer.applied or (raised and raised.applied))
+        if changed and has_new_quantisation(graph, final.context.graph):
+            checked = check_on_target(final, original, floats, samples.for_verifying, settings, runs)
+        fixes = _account(fixer, graph, raised, checked, unsafe=unsafe, on_target=settings.runtime is not None)
         progress(f"writing {output}")
         data = None
-        if fixer.applied or graph.info.external_files or file.text_format or output.suffix.lower() in TEXT_SUFFIXES:
-            data = drafts.publish(fixer.current.path, output, graph.info, overwrite=overwrite)
+        if changed or graph.info.external_files or file.text_format or output.suffix.lower() in TEXT_SUFFIXES:
+            data = drafts.publish(final.path, output, graph.info, overwrite=overwrite)
         else:
             drafts.publish_copy(path, output, overwrite=overwrite)
     return {"original": str(path), "output": str(output), "output_data": data and str(data), **fixes}
 
 
-def _account(fixer: Fixer, original: Graph, *, unsafe: bool, on_target: bool) -> dict[str, Any]:
+def _account(
+    fixer: Fixer, original: Graph, raised: Outcome | None, checked: Checked | None, *, unsafe: bool, on_target: bool
+) -> dict[str, Any]:
     withheld = [] if unsafe else plan(fixer.current, Request(unsafe=True))
-    verified = None
-    if fixer.applied:
+    verified: dict[str, Any] | None = None
+    if raised and raised.applied:
+        # The results are now meant to differ from the original's.
+        verified = {"engine": CPU_PROVIDER, "error": None, "target_error": None, "target": checked and checked.report}
+    elif fixer.applied:
+        target_error = fixer.on_target(fixer.current)[0] if on_target and not checked else None
+        if checked and checked.expected:
+            target_error = fixer.verifier.weigh(checked.expected, checked.actual, safe=False)[0]
         verified = {
             "engine": fixer.reference().engine,
             "error": _figures(fixer.against_original(fixer.current.path)[0]),
-            "target_error": _figures(fixer.on_target(fixer.current)[0]) if on_target else None,
+            "target_error": _figures(target_error),
+            "target": checked and checked.report,
         }
     errors: dict[object, Difference | None] = {}
     for change, error in fixer.applied:
@@ -121,8 +158,9 @@ def _account(fixer: Fixer, original: Graph, *, unsafe: bool, on_target: bool) ->
     ends = {x.name: x for x in (*original.inputs, *original.outputs)}
     changed = dict.fromkeys(old.name for change, _ in fixer.applied for old, _ in change.interface)
     calibrated = any(constant.planned for change, _ in fixer.applied for constant in pending_in(change.edits))
+    applied = _entries((change, {"error": _figures(errors[change.kind])}) for change, _ in fixer.applied)
     return {
-        "applied": _entries((change, {"error": _figures(errors[change.kind])}) for change, _ in fixer.applied),
+        "applied": [*applied, *(raised.applied if raised else ())],
         "rolled_back": _first_attempts(fixer.rolled_back),
         "withheld": [entry for entry in _entries((change, {}) for change in withheld) if entry["safety"] == "unsafe"],
         "interface": [
@@ -131,6 +169,7 @@ def _account(fixer: Fixer, original: Graph, *, unsafe: bool, on_target: bool) ->
             if x.name in changed
         ],
         "calibration": fixer.samples.describe_calibration() if calibrated else None,
+        "precision": raised and raised.report,
         "verified": verified,
     }
 

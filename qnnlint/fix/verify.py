@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import onnx
 
+from qnnlint.fix.running import Answer, Runs, one_by_one
 from qnnlint.fix.samples import Samples
 from qnnlint.model.graph import Graph
 from qnnlint.model.model_file import open_model
@@ -21,9 +22,9 @@ from qnnlint.target import Target
 from qnnlint.wording import percent
 
 if TYPE_CHECKING:
+    from qnnlint.fix.running import Steps
     from qnnlint.model.graph import Array
 
-CPU_PROVIDER = "the CPU provider"
 ONNX_REFERENCE = "ONNX's reference implementation"
 
 # "Within rounding", as a relative error: the length of the difference over that of the result.
@@ -33,20 +34,9 @@ _QUANTISED_ROUNDING = 2e-2  # a value that rounds to the next step spreads throu
 _SAFE_FLIPS = 0.01  # the share of indices or booleans that rounding may change
 _UNSAFE_COSINE = 0.9
 _UNSAFE_FLIPS = 0.1
+_MOST_SAMPLES = 16  # every draft runs on these
 _MOST_ELEMENTS = 1 << 31  # in one computed tensor
 _MOST_REFERENCE_COMPUTE = 1e9  # ONNX's reference implementation is Python
-
-
-class Answer(NamedTuple):
-    """A model's results, or why there are none."""
-
-    outputs: Mapping[str, Array] | None
-    problem: str = ""
-    engine: str = CPU_PROVIDER
-
-
-# Runs a model on a target, or on the CPU provider when that is None.
-Run = Callable[[Path, Mapping[str, "Array"], Target | None], Answer]
 
 
 class Difference(NamedTuple):
@@ -62,12 +52,12 @@ class Difference(NamedTuple):
 
 
 class Verifier:
-    def __init__(self, graph: Graph, compute: float, samples: Samples, run: Run) -> None:
+    def __init__(self, graph: Graph, compute: float, samples: Samples, runs: Runs) -> None:
         """`graph` is the original model, and `compute` its estimated operations."""
         self._graph = graph
         self._compute = compute
         self._samples = samples
-        self._run = run
+        self._runs = runs
         self._answers: dict[tuple[Path, bool], Answer] = {}
 
     @cached_property
@@ -94,25 +84,25 @@ class Verifier:
             if elements > _MOST_ELEMENTS:
                 self._answers[key] = Answer(None, f"'{name}' has {elements:,} elements, which is too many to compute")
             else:
-                self._answers[key] = self.run(path, self._samples.for_verifying, target)
+                given = self._samples.for_verifying
+                steps = given.steps[: 1 if target else _MOST_SAMPLES]
+                self._answers[key] = self.run(path, steps, given.state, target)
         return self._answers[key]
 
-    def run(self, path: Path, feeds: Mapping[str, Array], target: Target | None = None) -> Answer:
-        feeds = fitted(feeds, path)
-        found = self._run(path, feeds, target)
+    def run(self, path: Path, steps: Steps, state: Mapping[str, str], target: Target | None = None) -> Answer:
+        steps = fitted(steps, path)
+        found = self._runs.of(path, steps, state, target)
         if found.outputs is None and target is None and max(self._compute, self._largest[0]) <= _MOST_REFERENCE_COMPUTE:
-            return _by_reference(path, feeds, found)
+            return one_by_one(lambda _, feeds, __: _by_reference(path, feeds, found), path, steps, state, None)
         return found
 
-    def weigh(
-        self, expected: Mapping[str, Array], actual: Mapping[str, Array], *, safe: bool
-    ) -> tuple[Difference, str]:
-        """How far two sets of results are apart, and in words if that is too far."""
+    def weigh(self, expected: Steps, actual: Steps, *, safe: bool) -> tuple[Difference, str]:
+        """How far two models' results are apart on the samples that both ran, and in words if that is too far."""
         total, faults = Difference(), []
-        for name, want in expected.items():
+        pairs = zip(expected, actual, strict=False)
+        for name, want, got in ((name, ours[name], theirs[name]) for ours, theirs in pairs for name in ours):
             if self._judge.is_random(name):
                 continue
-            got = actual[name]
             if max(want.ndim, got.ndim) > 5 and want.size == got.size:
                 got = got.reshape(want.shape)
             found, fault = self._judge.weigh(name, want, got)
@@ -124,16 +114,18 @@ class Verifier:
         return total, next(iter(faults), "")
 
 
-def fitted(feeds: Mapping[str, Array], path: Path) -> dict[str, Array]:
+def fitted(steps: Steps, path: Path) -> list[dict[str, Array]]:
     """The same values, in the form that a model with a narrowed interface takes."""
-    arrays = dict(feeds)
-    for declared in open_model(path).proto.graph.input:
-        array, wanted = feeds.get(declared.name), declared.type.tensor_type
-        if array is not None and array.dtype.kind not in "OSU":
-            if wanted.HasField("shape") and len(wanted.shape.dim) != array.ndim:
-                array = array.reshape([dim.dim_value for dim in wanted.shape.dim])
-            arrays[declared.name] = array.astype(onnx.helper.tensor_dtype_to_np_dtype(wanted.elem_type), copy=False)
-    return arrays
+    declared = {value.name: value.type.tensor_type for value in open_model(path).proto.graph.input}
+
+    def fit(array: Array, wanted: Any) -> Array:
+        if wanted is None or array.dtype.kind in "OSU":
+            return array
+        if wanted.HasField("shape") and len(wanted.shape.dim) != array.ndim:
+            array = array.reshape([dim.dim_value for dim in wanted.shape.dim])
+        return array.astype(onnx.helper.tensor_dtype_to_np_dtype(wanted.elem_type), copy=False)
+
+    return [{name: fit(array, declared.get(name)) for name, array in feeds.items()} for feeds in steps]
 
 
 def _too_far(found: Comparison, beyond_rounding: str, *, safe: bool) -> str:

@@ -1,7 +1,21 @@
 """What `--fix` did, as rows of plain text that every human-readable report shows."""
 
-from qnnlint.schemas.fixes import FixCalibration, FixDifference, FixedPlacement, FixEntry, FixReport
+from collections.abc import Iterator
+
+from qnnlint.report.accuracy_lines import cosine_text, output_line
+from qnnlint.schemas.fixes import (
+    FixCalibration,
+    FixDifference,
+    FixedPlacement,
+    FixEntry,
+    FixReport,
+    FixVerification,
+    RaisedPrecision,
+    TensorOverride,
+)
 from qnnlint.wording import count, listing, percent
+
+_MOST_OUTPUTS = 8
 
 
 def fix_lines(fixes: FixReport) -> list[tuple[str, str]]:
@@ -12,19 +26,63 @@ def fix_lines(fixes: FixReport) -> list[tuple[str, str]]:
         rows.append(("fixed" if fix["safety"] == "safe" else "fixed (unsafe)", _what(fix) + measured))
     if calibration := fixes["calibration"]:
         rows.append(("calibrated", _calibration(calibration)))
+    if precision := fixes["precision"]:
+        rows += _precision(precision)
     rows += [("interface", f"{end['name']}: {end['before']} is now {end['after']}") for end in fixes["interface"]]
     rows += [("rolled back", f"{_what(fix)}: {fix['reason']}") for fix in fixes["rolled_back"]]
     rows += [("not applied", f"{_what(fix)}: needs --unsafe-fixes") for fix in fixes["withheld"]]
     if verified := fixes["verified"]:
-        if verified["error"]:
-            rows.append(("verified", f"against the original with {verified['engine']}: {_error(verified['error'])}"))
-        if verified["target_error"]:
-            rows.append(("verified", f"on the target against the original: {_error(verified['target_error'])}"))
+        rows += _verification(verified)
         placements = {"before": fixes["before"], "after": fixes["after"]}
         rows += [(when, _placement(placement)) for when, placement in placements.items() if placement]
     written = listing(filter(None, (fixes["output"], fixes["output_data"])))
     unchanged = "" if fixes["applied"] else f", a copy of {fixes['original']}: no fix was applied"
     return [*rows, ("wrote", written + unchanged)]
+
+
+def _precision(raised: RaisedPrecision) -> Iterator[tuple[str, str]]:
+    before, after, wanted = raised["cosine_before"], raised["cosine"], f"--min-cosine {raised['min_cosine']}"
+    text = f"{wanted} is out of reach: {raised['obstacle']}" if raised["obstacle"] else f"{wanted} is reached"
+    if before is not None and after is not None:
+        worst = f"the worst of {count(raised['samples'], 'sample')}"
+        text += f"; {worst} went from cosine {cosine_text(before)} to {cosine_text(after)}"
+    yield "accuracy", text
+    narrow = f"{raised['layers_at_8_bits']:,} of {count(raised['layers'], 'layer')}"
+    yield "at 8 bits", f"{narrow}, with {percent(raised['compute_at_8_bits'])} of the compute"
+    arguments = [f"init_overrides={_as_python(raised['overrides'])}"] if raised["overrides"] else []
+    arguments += [f"nodes_to_exclude={raised['float_nodes']!r}"] if raised["float_nodes"] else []
+    if arguments:
+        yield "overrides", f"for get_qnn_qdq_config(): {', '.join(arguments)}"
+
+
+def _as_python(overrides: dict[str, TensorOverride]) -> str:
+    """Tensors with the same settings share one comprehension. It needs `QuantType`, and numpy as `np`."""
+    forms = {"quant_type": "QuantType.{}", "rmin": "np.float32({:.7g})", "rmax": "np.float32({:.7g})"}
+    names: dict[str, list[str]] = {}
+    for name, override in overrides.items():
+        settings = (f"{key!r}: {forms.get(key, '{}').format(value)}" for key, value in override.items())
+        names.setdefault(", ".join(settings), []).append(name)
+    return " | ".join(f"{{name: [{{{settings}}}] for name in {each!r}}}" for settings, each in names.items())
+
+
+def _verification(verified: FixVerification) -> Iterator[tuple[str, str]]:
+    """A model that was quantised is called verified only once the target has run it well."""
+    target = verified["target"]
+    if verified["error"]:
+        label = "compared" if target else "verified"
+        yield label, f"against the original with {verified['engine']}: {_error(verified['error'])}"
+    if target is None:
+        if verified["target_error"]:
+            yield "verified", f"on the target against the original: {_error(verified['target_error'])}"
+    elif target["unchecked"]:
+        yield "unchecked", f"the target's numbers: {target['unchecked']}"
+    else:
+        where = f"on the {target['device'] or 'target'}"
+        if target["fault"]:
+            yield "wrong", f"{where}: {target['fault']}"
+        for output in target["outputs"][:_MOST_OUTPUTS]:
+            label = "measured" if target["fault"] or output["fault"] else "verified"
+            yield label, f"{where}, {count(target['samples'], 'sample')}: {output_line(output, target['samples'])}"
 
 
 def _what(fix: FixEntry) -> str:

@@ -137,6 +137,10 @@ def extra_rows(result: Result) -> list[tuple[str, str]]:
         from qnnlint.report.runtime_lines import runtime_lines
 
         rows += runtime_lines(result.runtime)
+    if result.accuracy is not None:
+        from qnnlint.report.accuracy_lines import accuracy_lines
+
+        rows += accuracy_lines(result.accuracy)
     if result.comparison is not None:
         rows += _comparison_rows(result.comparison, result.target.device)
     for entry in result.stale_baseline:

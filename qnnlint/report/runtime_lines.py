@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 
 from qnnlint.schemas.runtime import (
-    CheckedOutput,
     ObservedPlacement,
-    OutputDifference,
     RunProfile,
     RuntimeReport,
     RunTimings,
@@ -14,7 +12,6 @@ from qnnlint.wording import byte_size, count, listing, percent
 
 Row = tuple[str, str]
 _DEVICES = {"npu": "NPU", "gpu": "GPU", "simulator": "HTP simulator"}
-_MOST_OUTPUTS = 8
 
 
 def runtime_lines(runtime: RuntimeReport) -> list[Row]:
@@ -27,7 +24,6 @@ def runtime_lines(runtime: RuntimeReport) -> list[Row]:
         rows.append((runtime["device"] or "target", _timings(timings) + caveat))
     if timings := runtime["cpu_timings"]:
         rows.append(("cpu", _timings(timings)))
-    rows += _outputs(runtime["outputs"])
     if profile := runtime["profile"]:
         rows += _profile(profile)
     rows += [(saved["kind"], f"wrote {saved['path']} ({byte_size(saved['bytes'])})") for saved in runtime["artefacts"]]
@@ -72,28 +68,6 @@ def _timings(timings: RunTimings) -> str:
     if timings["peak_memory_bytes"]:
         parts.append(f"peak memory {byte_size(timings['peak_memory_bytes'])}")
     return ", ".join(parts)
-
-
-def _figures(comparison: OutputDifference) -> str:
-    parts = [comparison["problem"]] if comparison["problem"] else []
-    if comparison["mismatched"] is not None:
-        parts.append(f"{percent(comparison['mismatched'])} of elements differ")
-    elif comparison["cosine"] is not None:
-        parts += [f"cosine {comparison['cosine']:.6f}", f"largest error {comparison['max_error']:.3g}"]
-    parts += [f"{n:,} {word}" for n, word in ((comparison["nan"], "NaN"), (comparison["inf"], "Inf")) if n]
-    return ", ".join(parts) or "no finite element to compare"
-
-
-def _outputs(outputs: list[CheckedOutput]) -> Iterator[Row]:
-    wrong_first = sorted(outputs, key=lambda output: not (output["fault"] or output["quantisation_fault"]))
-    for output in wrong_first[:_MOST_OUTPUTS]:
-        yield "output", f"{output['name']} against the CPU provider: {_figures(output)}"
-        if output["quantisation"]:
-            yield "output", f"{output['name']} quantisation loss alone: {_figures(output['quantisation'])}"
-        if output["total"]:
-            yield "output", f"{output['name']} against the reference: {_figures(output['total'])}"
-    if len(outputs) > _MOST_OUTPUTS:
-        yield "output", f"{len(outputs) - _MOST_OUTPUTS:,} more in the JSON report"
 
 
 def _profile(profile: RunProfile) -> Iterator[Row]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from qnnlint.finding import Example, RuleInfo
+from qnnlint.finding import Example, Fix, RuleInfo
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 
 _FLOAT = """<ir_version: 10, opset_import: ["": 21]>
@@ -23,24 +23,44 @@ quantised (float[1,64] x) => (float[1,64] y)
 }
 """
 
-_FLAGS, _FILES = "--runtime-check --reference float.onnxtxt", {"float.onnxtxt": _FLOAT}
+_FLAGS, _FILES = "--reference float.onnxtxt", {"float.onnxtxt": _FLOAT}
+
+
+_FIX = Fix("unsafe", "raise the precision of the fewest layers that reach --min-cosine")
+_REMEDIES = {
+    "rounding": "give {} activations 16 bits",
+    "clipping": "calibrate on data that reaches as far as these samples do",
+    "weights": "quantise {} weights per channel, or to 16 bits",
+}
 
 
 def check(context: Context) -> Iterator[Diagnostic]:
-    seen = context.runtime
-    lossy = [output for output in seen.outputs if output.quantisation_fault] if seen else []
-    if seen is None or not lossy:
+    accuracy = context.accuracy
+    lossy = accuracy.faulty("quantisation") if accuracy else []
+    if accuracy is None or not lossy:
         return
-    first = lossy[0]
+    from qnnlint.rules.shared.harmful_layers import output_details, search_advice, search_details
+
+    first, search = lossy[0], accuracy.searches.get("quantisation")
+    details = [*output_details(accuracy, lossy), *search_details(search)]
+    if context.runtime is not None and not accuracy.faulty("backend"):
+        details.append("the target agrees with the CPU provider, so the backend is not at fault")
     remedy = "calibrate on more typical data, or quantise with activation_type=QUInt16 and per_channel=True"
-    if seen.inputs_generated:
+    if search is not None and search.shares:
+        remedy = _REMEDIES[max(search.shares, key=search.shares.__getitem__)]
+        remedy = remedy.format("these" if search.culprits else "more")
+    remedy = "; ".join(filter(None, [remedy, search_advice(search)]))
+    if accuracy.inputs_generated:
         remedy += "\nthe inputs were generated; confirm it with real ones through --inputs"
-    names = {output.backend.name for output in lossy}
+    curable = context.settings.data.inputs and (search is None or search.layers or search_advice(search))
     yield Diagnostic(
-        f"the output '{first.backend.name}' differs from the reference's even on the CPU: {first.quantisation_fault}",
+        f"the output '{first.name}' differs from the reference's even on the CPU: {first.worst.fault}",
         remedy,
-        tensors=[tensor for tensor in context.graph.outputs if tensor.name in names],
-        details=[] if first.fault else ["the target agrees with the CPU provider, so the backend is not at fault"],
+        # The finding stays where it is in a baseline, whichever layers the samples show.
+        affected=list(dict.fromkeys(layer.node for layer in search.culprits)) if search else (),
+        tensors=[tensor for tensor in context.graph.outputs if any(tensor.name == each.name for each in lossy)],
+        details=details,
+        fix=_FIX if curable and context.graph.nodes_of("DequantizeLinear") else None,
     )
 
 
@@ -51,8 +71,9 @@ RULE = Rule(
         evidence="measured",
         summary="a quantised model that no longer computes what its float original does",
         what=(
-            "With `--runtime-check --reference float.onnx`, runs both models on the CPU provider and compares their "
-            "outputs by the same measure as `wrong-output`."
+            "With `--reference float.onnx`, runs both models on the CPU provider and compares their outputs by the "
+            "same measure as `wrong-output`. Each activation's rounding and clipping, and each layer's weights, are "
+            "then tried alone in the float model, to name those that cause the loss. It needs no `--runtime-check`."
         ),
         why=(
             "This error is in the model, and every backend will reproduce it. Telling it from the backend's own "

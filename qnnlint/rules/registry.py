@@ -30,7 +30,12 @@ class Registry(NamedTuple):
     def run_by(self, settings: Settings) -> list[str]:
         """The ids of the rules that can speak under these settings."""
         chosen = (rule.info for rule in self.rules.values() if settings.runs(rule.info))
-        return [info.id for info in chosen if settings.runtime is not None or not info.needs_runtime]
+        has_reference = settings.data.reference is not None
+        return [
+            info.id
+            for info in chosen
+            if (settings.runtime is not None or not info.needs_runtime) and (has_reference or not info.needs_reference)
+        ]
 
 
 def own_rules() -> dict[str, Rule]:

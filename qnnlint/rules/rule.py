@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from qnnlint.model.graph import Graph, Node, Tensor
     from qnnlint.placement.placement import Placement
     from qnnlint.rewrites.rewrite import Rewrite
+    from qnnlint.runtime_check.accuracy import Accuracy
     from qnnlint.runtime_check.observations import Observations
     from qnnlint.target import Target
 
@@ -30,6 +31,7 @@ class Context:
     # The placement if these dimensions were fixed as well; reads the model again.
     placement_with: Callable[[dict[str, int]], Placement]
     runtime: Observations | None = None
+    accuracy: Accuracy | None = None
     _shared: dict[Any, Any] = field(default_factory=dict)
 
     def shared(self, analysis: Callable[[Context], T]) -> T:

@@ -24,7 +24,7 @@ def check(context: Context) -> Iterator[Diagnostic]:
         remedy += f"; otherwise rewrite these nodes, or keep them on the CPU; {repro_advice(seen)}"
     elif stop.phase in ("create", "first-run") and not seen.searched:
         remedy += f"; if it hangs, --search-seconds {max(20 * seen.timeout, 60):.0f} looks for the nodes at fault"
-    if seen.device == "simulator" and stop.phase in ("first-run", "timed-runs"):
+    if seen.device == "simulator" and stop.phase in ("first-run", "samples", "timed-runs"):
         remedy += "\nthe simulator runs a model far more slowly than a device"
     yield Diagnostic(
         f"{PHASE_NAMES[stop.phase]} did not finish within {seen.timeout:g} s, and was ended",

@@ -7,7 +7,9 @@ import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
 
+import numpy as np
 import onnx
 
 from qnnlint.errors import QnnlintError
@@ -22,6 +24,9 @@ from qnnlint.runtime_check.profiling import read_profile
 from qnnlint.runtime_check.running import Job, Run, Runner
 from qnnlint.runtime_check.session_options import CONTEXT_ENABLE, CONTEXT_PATH, Options
 from qnnlint.target import Target
+
+if TYPE_CHECKING:
+    from qnnlint.model.graph import Array
 
 _PROFILE_SUFFIXES = (".csv", ".log", "_schematic.bin")
 
@@ -38,9 +43,13 @@ class Artefacts:
         model = graph.info.path.stem if graph.info.path else "model"
         self._stem = f"{model}_{target.chip.part.lower() if target.is_htp else 'gpu'}"
 
-    def save_repro(self, given: str | Path, part: Graph) -> None:
-        content = to_model(part).SerializeToString()
-        self._write("repro", {self._model_path(given, "repro"): lambda file: file.write(content)})
+    def save_repro(self, given: str | Path, part: Graph, feeds: Mapping[str, Array]) -> None:
+        """The inputs go by position into an .npz file of the same name."""
+        path, content = self._model_path(given, "repro"), to_model(part).SerializeToString()
+        self._require_free(path)
+        if arrays := [feeds[x.name] for x in part.inputs if x.name in feeds]:
+            self._write("repro-inputs", {path.with_suffix(".npz"): lambda file: np.savez(file, *arrays)})
+        self._write("repro", {path: lambda file: file.write(content)})
 
     def save_context(self, given: str | Path) -> None:
         path = self._model_path(given, "ctx")

@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qnnlint.errors import QnnlintError
-from qnnlint.runtime_check.accuracy import Reference, check_outputs, open_reference, run_reference
+from qnnlint.runtime_check.accuracy import AccuracyCheck
 from qnnlint.runtime_check.artefacts import Artefacts
 from qnnlint.runtime_check.culprit import find_culprit
-from qnnlint.runtime_check.divergence import find_divergence
-from qnnlint.runtime_check.export import leading_to, part_of
-from qnnlint.runtime_check.far_side.worker import CREATE, FIRST_RUN, LOAD, TIMED_RUNS
+from qnnlint.runtime_check.export import part_of
+from qnnlint.runtime_check.far_side.worker import CREATE, FIRST_RUN, LOAD, SAMPLES, TIMED_RUNS
 from qnnlint.runtime_check.host import HostError, connect
-from qnnlint.runtime_check.input_files import read_inputs
-from qnnlint.runtime_check.inputs import NUMPY_TYPES, generate_input
+from qnnlint.runtime_check.inputs import NUMPY_TYPES
+from qnnlint.runtime_check.layers.search import Repro
 from qnnlint.runtime_check.native_log import named_nodes
 from qnnlint.runtime_check.node_map import NodeMap
-from qnnlint.runtime_check.numbers import Judge
-from qnnlint.runtime_check.observations import GENERATED, Culprit, Observations, Stop
+from qnnlint.runtime_check.observations import Culprit, Divergence, Observations, OutputCheck, Stop
 from qnnlint.runtime_check.reconcile import differences, is_refuted, reconcile
-from qnnlint.runtime_check.running import Job, Run, Runner
+from qnnlint.runtime_check.reference import Reference, ReferenceFile, open_reference
+from qnnlint.runtime_check.running import Job, Results, Run, Runner
+from qnnlint.runtime_check.samples import CannotGenerateError, SampleSet, gather_samples
 from qnnlint.runtime_check.session_options import compile_only_option, redirected
 from qnnlint.runtime_check.staging import stage
-from qnnlint.runtime_check.trials import Trials
+from qnnlint.runtime_check.trials import Trials, feeds_for
 from qnnlint.wording import listing
 
 if TYPE_CHECKING:
@@ -38,7 +40,6 @@ if TYPE_CHECKING:
 
 __all__ = ["observe", "reconcile"]
 
-_DOING = {LOAD: "loading the runtime", CREATE: "creating the session", FIRST_RUN: "first run", TIMED_RUNS: "timed runs"}
 # The CPU provider fuses these into integer kernels, whose own error would be blamed on the target.
 _QUANTISED_OPS = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "MatMulNBits")
 
@@ -86,48 +87,45 @@ class _Check:
         self._settings = settings
         self._progress = progress
         self._seen = seen
-        self._feeds = self._gather_feeds()
-        self._reference: Reference | None = None
+        self._given = self._gather_samples()
+        self._feeds: dict[str, Array] | None = None  # those on which the runtime stopped, or an output is worst
+        self._reference: ReferenceFile | None = None
         if settings.reference is not None:
             self._reference = open_reference(settings.reference, graph, target.dims)
 
-    def _gather_feeds(self) -> dict[str, Array] | None:
+    def _gather_samples(self) -> SampleSet | None:
         """None when the session can only be created."""
-        graph, settings, seen = self._graph, self._settings, self._seen
-        sizes: dict[str, int] = {}
-        given = read_inputs(graph, settings.inputs, sizes)
+        seen = self._seen
+        try:
+            given = gather_samples(self._graph, self._settings)
+            for x in (x for x in self._graph.outputs if x.dtype not in ("", *NUMPY_TYPES)):
+                raise CannotGenerateError(f"numpy cannot hold the {x.dtype} output '{x.name}'")
+        except CannotGenerateError as error:
+            if not compile_only_option(self._target):
+                seen.problems.append(f"runtime check: the session was not run: {error}")
+                return None
         if option := compile_only_option(self._target):
             seen.notes.append(f"the session was not run, because with {option} it computes no results")
             return None
-        fixed = set(sizes)
-        try:
-            for tensor in graph.outputs:
-                _require(
-                    tensor.dtype in ("", *NUMPY_TYPES), f"numpy cannot hold the {tensor.dtype} output '{tensor.name}'"
-                )
-            for tensor in graph.inputs:
-                if tensor.name not in given:
-                    given[tensor.name] = (
-                        generate_input(graph, tensor, settings.seed, settings.input_ranges, sizes),
-                        GENERATED,
-                    )
-        except QnnlintError as error:
-            seen.problems.append(f"runtime check: the session was not run: {error}")
-            return None
-        if chosen := [f"{name}={size}" for name, size in sizes.items() if name not in fixed]:
-            seen.notes.append(f"the inputs were generated with {listing(chosen)}")
-        seen.inputs = {name: source for name, (_, source) in given.items()}
-        return {name: values for name, (values, _) in given.items()}
+        seen.notes += given.notes
+        seen.inputs = given.sources
+        return given
 
     def run(self, runner: Runner, model: Path | onnx.ModelProto) -> None:
-        seen = self._seen
+        seen, given = self._seen, self._given
         staged = stage(runner, model, self._graph, self._target.dims)
-        feeds = None if self._feeds is None else runner.stage_feeds(self._feeds)
+        feeds = None
+        if given is not None:
+            feeds = runner.stage_feeds(given.steps)._replace(state=given.state, seconds=self._settings.sample_seconds)
         job = Job(staged, self._target, feeds, trace=True, runs=self._settings.runs)
         run = self._on_target(runner, job)
         if run.stop is not None and run.stop[:2] == ("crashed", CREATE):
             # The provider's dumps crash on some models that it can otherwise take, such as those with sequences.
             job = job._replace(dump=False)
+            run = self._on_target(runner, job)
+        stopped_at = run.facts["step"] if run.stop is not None and run.stop.phase == SAMPLES else None
+        if given and feeds and given.is_awkward(stopped_at) and self._on_cpu(runner, job, timed=False).stop:
+            del given.samples[-1], feeds.steps[-1]  # the model is not meant for awkward values
             run = self._on_target(runner, job)
         seen.stop, seen.versions = run.stop, run.facts.get("versions", {})
         if run.stop is not None and run.stop.outcome == "unavailable":
@@ -135,10 +133,11 @@ class _Check:
             return
         self._record(run)
         if run.stop is None and run.ran:
-            self._compare(runner, job, run)
+            self._compare(runner, job, Results(runner, run))
         elif run.stop is not None and run.stop.phase != LOAD:
             self._explain(runner, job, run, run.stop)
-        self._make_artefacts(Artefacts(runner, self._graph, self._target, job, seen.artefacts), run)
+        first_only = job._replace(feeds=feeds and feeds._replace(steps=feeds.steps[:1]))
+        self._make_artefacts(Artefacts(runner, self._graph, self._target, first_only, seen.artefacts), run)
 
     def _installation_hint(self, run: Run) -> str:
         if "missing" not in run.facts:
@@ -169,62 +168,96 @@ class _Check:
             seen.notes.append(f"the files of {listing(options)} were not kept; the --save flags keep such files")
 
     def _on_target(self, runner: Runner, job: Job) -> Run:
-        return runner.run(job, lambda phase: self._progress(f"{self._target.name}: {_DOING[phase]}"))
+        return runner.run(job, lambda doing: self._progress(f"{self._target.name}: {doing}"))
 
     def _on_cpu(self, runner: Runner, job: Job, *, timed: bool) -> Run:
         """A timed session is optimised as an application's would be; the other runs the graph as written."""
         plain = job._replace(target=None, trace=False, optimise=timed, runs=job.runs if timed else 0)
-        return runner.run(plain, lambda phase: self._progress(f"CPU provider: {_DOING[phase]}"))
+        return runner.run(plain, lambda doing: self._progress(f"CPU provider: {doing}"))
 
-    def _compare(self, runner: Runner, job: Job, run: Run) -> None:
-        seen, graph = self._seen, self._graph
-        assert self._feeds is not None
-        expected: dict[str, Array] = {}
-        reference: dict[str, Array] = {}
+    def _compare(self, runner: Runner, job: Job, actual: Results) -> None:
+        seen, given = self._seen, self._given
+        assert given is not None
+        check, steps = AccuracyCheck(runner, self._graph, given, self._progress), given.steps[: len(actual)]
+        reference, originals = None, None
         if self._reference is not None:
             with self._attempt(f"--reference {self._settings.reference}", "running the reference"):
-                reference = run_reference(runner, self._reference, self._feeds, list(run.outputs))
+                reference = Reference(runner, self._reference)
+                originals = reference.run(steps, given.state)
         if job.model.compiled:
-            expected, reference = reference, {}
+            expected, originals = originals, None
             against = "its outputs are held against --reference" if expected else "compare it by giving --reference"
             seen.notes.append(f"the CPU provider cannot run a compiled model; {against}")
         else:
-            expected = self._cpu_outputs(runner, job)
-        judge = Judge(graph, self._settings.min_cosine)
-        seen.outputs = check_outputs(judge, run.outputs, expected, reference)
-        if random := [name for name in run.outputs if judge.is_random(name)]:
-            seen.notes.append(f"outputs that depend on random numbers were not compared: {listing(random)}")
-        if blank := [name for name, values in expected.items() if values.size > 1 and (values == values.flat[0]).all()]:
-            seen.notes.append(f"these inputs make {listing(blank)} one value throughout, so agreement proves little")
-        faults = {check.backend.name: check.fault for check in seen.outputs}
-        wrong = next((tensor for tensor in graph.outputs if faults.get(tensor.name)), None)
-        if wrong is not None and self._settings.search_budget and not job.model.compiled:
-            trials = Trials(runner, self._progress, "finding the first wrong node")
-            seen.divergence = find_divergence(
-                graph, self._target, wrong, faults[wrong.name], self._feeds, judge, trials
+            expected = self._cpu_outputs(runner, job, check, len(actual))
+        if expected is None:
+            return
+        seen.accuracy = accuracy = check.accuracy
+        check.compare("backend", expected, actual)
+        if originals is not None:
+            check.compare("quantisation", originals, expected)
+            check.compare("total", originals, actual)
+        self._record_outputs(check, expected[0])
+        if not job.model.compiled:
+            on_cpu = (seen.placement or self._predicted).cpu_nodes
+            check.search_backend(self._target, self._predicted, on_cpu, partial(check.on_cpu, job.model), actual)
+        if reference is not None and originals is not None:
+            check.search_quantisation(reference, expected)
+        if faulty := accuracy.faulty("backend"):
+            self._feeds = given.step_after(faulty[0].worst.step, actual)
+        if (search := accuracy.searches.get("backend")) and search.culprits:
+            first = search.culprits[0]
+            fault = (
+                "NaN, Inf or zeros are wrong" if first.own_error is None else f"relative error {first.own_error:.1%}"
             )
+            seen.divergence = Divergence(first.node, first.tensor, fault, True, search.trials, search.seconds)
 
-    def _cpu_outputs(self, runner: Runner, job: Job) -> dict[str, Array]:
-        cpu = self._on_cpu(runner, job, timed=True)
+    def _record_outputs(self, check: AccuracyCheck, first: dict[str, Array]) -> None:
+        """Each output at its worst. `first` is what the first sample should give."""
+        seen = self._seen
+        worst = {(summary.name, summary.against): summary.worst for summary in check.accuracy.summaries}
+        for name in (name for name, against in worst if against == "backend"):
+            output = OutputCheck(worst[name, "backend"].comparison, worst[name, "backend"].fault)
+            if loss := worst.get((name, "quantisation")):
+                total = worst[name, "total"].comparison
+                output = output._replace(quantisation=loss.comparison, total=total, quantisation_fault=loss.fault)
+            seen.outputs.append(output)
+        if random := [name for name in first if check.judge.is_random(name)]:
+            seen.notes.append(f"outputs that depend on random numbers were not compared: {listing(random)}")
+        if blank := [name for name, values in first.items() if values.size > 1 and (values == values.flat[0]).all()]:
+            seen.notes.append(f"these inputs make {listing(blank)} one value throughout, so agreement proves little")
+
+    def _cpu_outputs(self, runner: Runner, job: Job, check: AccuracyCheck, ran: int) -> Results | None:
+        assert job.feeds is not None
+        assert self._given is not None
+        as_written = bool(self._graph.nodes_of(*_QUANTISED_OPS))
+        feeds = job.feeds._replace(steps=job.feeds.steps[: 1 if as_written else ran], seconds=None)
+        cpu = self._on_cpu(runner, job._replace(feeds=feeds), timed=True)
         self._seen.cpu_timings = cpu.timings()
-        if not cpu.ran or self._graph.nodes_of(*_QUANTISED_OPS):
-            cpu = self._on_cpu(runner, job, timed=False)
-        if cpu.stop is not None:
-            self._seen.problems.append(
-                f"runtime check: the outputs were not compared, as the CPU provider fails: {cpu.stop.message}"
-            )
-        return cpu.outputs
+        if cpu.stop is None and not as_written:
+            return Results(runner, cpu)
+        try:
+            return check.on_cpu(job.model, self._given.steps[:ran], self._given.state)
+        except HostError:
+            raise
+        except QnnlintError as error:
+            self._seen.problems.append(f"runtime check: the outputs were not compared, as {error}")
+            return None
 
     def _explain(self, runner: Runner, job: Job, run: Run, stop: Stop) -> None:
         """Find out whether the inputs are to blame for a stop, and if not, which nodes are."""
         seen, settings = self._seen, self._settings
+        if self._given is not None:
+            sample = self._given.samples[run.facts["step"] if stop.phase == SAMPLES else 0]
+            self._feeds = sample.feeds
+            seen.notes += [f"it stopped on the sample {sample.name}"] if stop.phase == SAMPLES else []
         if stop.outcome == "timeout" and not settings.searches_hangs:
             return
         if "Unable to serialize model" in stop.message:  # optimized_model_filepath is at fault, and no node
             return
         if stop.outcome == "failed" and not job.model.compiled:
             cpu = self._on_cpu(runner, job if run.created else job._replace(feeds=None), timed=False)
-            if cpu.stop is not None and cpu.stop.phase == FIRST_RUN:
+            if cpu.stop is not None and cpu.stop.phase in (FIRST_RUN, SAMPLES):
                 seen.blameless = True
                 seen.problems.append(
                     f"runtime check: the CPU provider fails on these inputs too ({cpu.stop.message});"
@@ -270,12 +303,23 @@ class _Check:
 
     def _save_repro(self, artefacts: Artefacts, path: str | Path) -> None:
         seen = self._seen
+        search = seen.accuracy and seen.accuracy.searches.get("backend")
         if seen.culprit is not None and seen.culprit.found_by == "bisection":
-            artefacts.save_repro(path, part_of(self._graph, seen.culprit.nodes))
-        elif seen.divergence is not None:
-            artefacts.save_repro(path, leading_to(self._graph, [seen.divergence.tensor]))
+            part, creates = part_of(self._graph, seen.culprit.nodes), seen.stop and seen.stop.phase != CREATE
+            repro = Repro(part, feeds_for(part, self._feeds or {}, self._settings.seed) if creates else {})
+        elif search and search.repro:
+            repro = search.repro
+        elif seen.accuracy and self._feeds:
+            repro = Repro(self._graph, self._feeds)
         else:
             seen.notes.append("no repro was written, as no failing part was found")
+            return
+        artefacts.save_repro(path, repro.part, repro.feeds)
+        # One layer's own error may be far smaller than what it leads to.
+        if repro.error and repro.error / 2 < math.sqrt(2 - 2 * self._settings.min_cosine):
+            seen.repro_cosine = 1 - float(f"{repro.error**2 / 8:.1g}")
+        elif seen.accuracy:
+            seen.repro_cosine = self._settings.min_cosine
 
     @contextlib.contextmanager
     def _attempt(self, flag: str, doing: str) -> Iterator[None]:

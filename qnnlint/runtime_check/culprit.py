@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.runtime_check.export import part_of
-from qnnlint.runtime_check.far_side.worker import CREATE
+from qnnlint.runtime_check.far_side.worker import CREATE, FIRST_RUN, SAMPLES
 from qnnlint.runtime_check.native_log import gist
 from qnnlint.runtime_check.observations import Culprit, Stop
 from qnnlint.runtime_check.trials import OutOfTimeError, Trials
@@ -76,7 +76,7 @@ def _stands_alone(graph: Graph, node: Node) -> bool:
 
 
 def _signature(stop: Stop) -> tuple[str | None, ...]:
-    return stop.outcome, stop.phase, stop.signal, gist(stop.message)
+    return stop.outcome, FIRST_RUN if stop.phase == SAMPLES else stop.phase, stop.signal, gist(stop.message)
 
 
 def _trivial(graph: Graph) -> Graph:

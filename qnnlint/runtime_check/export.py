@@ -76,8 +76,13 @@ def to_model(graph: Graph) -> onnx.ModelProto:
     """Raises `QnnlintError` when a weight cannot be read, or they are too many for one file."""
     if sum(tensor.nbytes or 0 for tensor in graph.initializers) > _MOST_BYTES:
         raise QnnlintError("the weights do not fit in one file")
+    return model_around(graph_proto(graph), graph)
+
+
+def model_around(proto: onnx.GraphProto, graph: Graph) -> onnx.ModelProto:
+    """A model of `proto`, with the versions of the model that `graph` is from."""
     return helper.make_model(
-        graph_proto(graph),
+        proto,
         ir_version=max(graph.info.ir_version, 4),  # before, every initializer had to be an input
         opset_imports=opset_imports(graph),
         producer_name="qnnlint",

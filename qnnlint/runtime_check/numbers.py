@@ -77,6 +77,8 @@ class Judge:
     def __init__(self, graph: Graph, min_cosine: float) -> None:
         self._graph = graph
         self._min_cosine = min_cosine
+        # The cosine is blind to scale, so the error is held to the distance that the same angle makes.
+        self._tolerance = math.sqrt(2 - 2 * min_cosine)
         self._tensors = {tensor.name: tensor for node in graph.nodes for tensor in node.writes()}
         floats = {tensor for tensor in (*graph.inputs, *self._tensors.values()) if tensor.dtype in FLOATS}
         self._rounded = _downstream(graph, {tensor for tensor in floats if not tensor.constant})
@@ -85,10 +87,16 @@ class Judge:
     def is_random(self, name: str) -> bool:
         return self._tensors.get(name) in self._random
 
-    def weigh(self, name: str, expected: Array, actual: Array) -> tuple[Comparison, str]:
-        """The comparison, and its fault in words; empty when there is none."""
+    def weigh(
+        self, name: str, expected: Array, actual: Array, *, peak: float = 0.0, in_steps: bool = True
+    ) -> tuple[Comparison, str]:
+        """The comparison, and its fault in words; empty when there is none.
+
+        `peak` is the largest value on any sample: an error that is small beside it is no fault where all is quiet.
+        `in_steps` says that both sides are quantised alike, and so may round to neighbouring steps.
+        """
         tensor = self._tensors.get(name)
-        producer = self._graph.producer(tensor)
+        producer = self._graph.producer(tensor) if in_steps else None
         floor = _FP16_SMALLEST_NORMAL
         if producer is not None and producer.op_type == "QuantizeLinear":
             # Quantised values are amounts, not labels, and their zero point would flatter the cosine.
@@ -99,7 +107,11 @@ class Judge:
         elif producer is not None and producer.is_qdq and (step := _parameter(producer, 1)) is not None:
             floor = _QUANTISATION_STEPS * float(step.max())
         comparison = compare(name, expected, actual)
-        return comparison, self.fault(comparison, floor)
+        scalar = expected.size == 1
+        fault = self.fault(comparison, max(floor, peak * (self._tolerance if scalar else self._tolerance**2 / 2)))
+        if scalar and fault.startswith("cosine"):
+            fault = f"{actual.item():.4g} where {expected.item():.4g} is expected"
+        return comparison, fault
 
     def fault(self, found: Comparison, floor: float = _FP16_SMALLEST_NORMAL) -> str:
         """Errors up to `floor` are no fault, however small the values."""
@@ -115,8 +127,7 @@ class Judge:
             return ""
         if found.relative_error is None:
             return f"values up to {found.max_error:.3g} where all are 0" if found.max_error > _NOISE_AROUND_ZERO else ""
-        # The cosine is blind to scale, so the error is held to the distance that the same angle makes.
-        if found.cosine < self._min_cosine or found.relative_error > math.sqrt(2 - 2 * self._min_cosine):
+        if found.cosine < self._min_cosine or found.relative_error > self._tolerance:
             return f"cosine {found.cosine:.4f}, relative error {found.relative_error:.1%}"
         return ""
 

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 if TYPE_CHECKING:
     from qnnlint.model.graph import Node, Tensor
     from qnnlint.ort.verdict import Failure
+    from qnnlint.runtime_check.accuracy import Accuracy
     from qnnlint.schemas.runtime import Device, ObservedPlacement, Outcome, RuntimeReport
 
 GENERATED = "generated"  # the source of an input that the user did not give
+AWKWARD = "generated, with awkward values"  # the name of the second generated sample
 
 
 class Stop(NamedTuple):
@@ -85,12 +87,12 @@ class Culprit(NamedTuple):
 
 
 class Divergence(NamedTuple):
-    """The first node whose output is wrong."""
+    """The node whose own error does most harm to the outputs."""
 
     node: Node
     tensor: Tensor
     fault: str
-    exact: bool  # False when time ran out, and an earlier node may be to blame
+    exact: bool  # always; a search that runs out of time names no node
     trials: int
     seconds: float
 
@@ -110,7 +112,7 @@ class Profile(NamedTuple):
 
 
 class Artefact(NamedTuple):
-    kind: str  # repro, context, dlc or profile
+    kind: str  # repro, repro-inputs, context, dlc or profile
     path: str
     bytes: int
 
@@ -135,6 +137,8 @@ class Observations:
     searched: bool = False  # for the nodes behind the stop
     culprit: Culprit | None = None
     divergence: Divergence | None = None
+    accuracy: Accuracy | None = None
+    repro_cosine: float | None = None  # the --min-cosine under which the saved repro's output counts as wrong
     profile: Profile | None = None
     artefacts: list[Artefact] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -143,10 +147,6 @@ class Observations:
     @property
     def outcome(self) -> Outcome:
         return self.stop.outcome if self.stop else "ok"
-
-    @property
-    def inputs_generated(self) -> bool:
-        return GENERATED in self.inputs.values()
 
     def to_json(self) -> RuntimeReport:
         """The report's `runtime` object."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import re
 import statistics
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from qnnlint.errors import QnnlintError
-from qnnlint.runtime_check.far_side.worker import LOAD, OUTPUTS
+from qnnlint.runtime_check.far_side.worker import CREATE, FIRST_RUN, LOAD, TIMED_RUNS, outputs_file
 from qnnlint.runtime_check.host import Host, HostError
 from qnnlint.runtime_check.native_log import telling_lines, tidy
 from qnnlint.runtime_check.observations import Stop, Timings
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from qnnlint.schemas.runtime import Outcome
 from qnnlint.target import Target
 
+_DOING = {LOAD: "loading the runtime", CREATE: "creating the session", FIRST_RUN: "first run", TIMED_RUNS: "timed runs"}
 _WINDOWS_CRASHES = {
     0xC0000005: "ACCESS_VIOLATION",
     0xC0000094: "INTEGER_DIVIDE_BY_ZERO",
@@ -44,8 +45,16 @@ class StagedModel(NamedTuple):
 
 
 class StagedFeeds(NamedTuple):
+    """Sets of inputs, to be run in turn. Each names its inputs' positions in one file of arrays."""
+
     path: str
-    names: list[str]
+    steps: list[dict[str, int]]
+    common: dict[str, int]  # for inputs that a step does not name
+    state: Mapping[str, str] = {}  # outputs, each with the input that it feeds in the next step
+    seconds: float | None = None  # steps that would end later are left out
+    # With these outputs, none is kept: a later step's result is their squared error against the first step's,
+    # each divided by the number given here.
+    scored: Mapping[str, float] = {}
 
 
 class Job(NamedTuple):
@@ -58,6 +67,7 @@ class Job(NamedTuple):
     dump: bool = True  # and with it, the provider's op trace and the graph that it is shown
     runs: int = 0  # the most timed runs, after the first
     patience: float = 1.0  # multiplies the deadline
+    simplify: bool = False  # write the model as the runtime's basic optimisations leave it
 
 
 @dataclass
@@ -65,7 +75,8 @@ class Run:
     folder: str = ""
     stop: Stop | None = None
     facts: dict[str, Any] = field(default_factory=dict)  # the worker's events, merged
-    outputs: dict[str, Array] = field(default_factory=dict)
+    results: list[Any] = field(default_factory=list)  # of each step: its outputs' names, or its score
+    outputs: dict[str, Array] = field(default_factory=dict)  # of the first step
     files: dict[str, int] = field(default_factory=dict)  # what the runtime wrote, with sizes
 
     @property
@@ -95,6 +106,23 @@ class Run:
             mean_ms=_milliseconds(statistics.fmean(runs)) if runs else None,
             peak_memory_bytes=self.facts["peak_memory"] or None,
         )
+
+
+class Results(Sequence[dict[str, "Array"]]):
+    """The outputs of a run's steps. Each is fetched when it is asked for, since all together may not fit in memory."""
+
+    def __init__(self, runner: Runner, run: Run, names: Mapping[str, str] | None = None) -> None:
+        """`names` renames outputs."""
+        self._runner = runner
+        self._run = run
+        self._names = names or {}
+
+    def __len__(self) -> int:
+        return len(self._run.results)
+
+    def __getitem__(self, step: Any) -> Any:
+        outputs = self._runner.outputs(self._run, range(len(self))[step])
+        return {self._names.get(name, name): values for name, values in outputs.items()}
 
 
 def _milliseconds(seconds: float) -> float:
@@ -129,33 +157,50 @@ class Runner:
             raise QnnlintError("the model is too large to hand to the runtime; save it with external data") from error
         return self.host.put(f"{folder or self.host.new_folder()}/model.onnx", content)
 
-    def stage_feeds(self, feeds: Mapping[str, Array], folder: str | None = None) -> StagedFeeds:
-        archive = io.BytesIO()
-        np.savez(archive, *(array.astype(str) if array.dtype == object else array for array in feeds.values()))
-        return StagedFeeds(self.host.put(f"{folder or self.host.new_folder()}/feeds.npz", archive), list(feeds))
+    def stage_feeds(
+        self, steps: Iterable[Mapping[str, Array]], folder: str | None = None, common: Mapping[str, Array] | None = None
+    ) -> StagedFeeds:
+        """An array that several steps share is stored once."""
+        arrays: dict[int, tuple[int, Array]] = {}
 
-    def run(self, job: Job, on_phase: Callable[[str], None] | None = None, limit: float | None = None) -> Run:
+        def positions(feeds: Mapping[str, Array]) -> dict[str, int]:
+            return {name: arrays.setdefault(id(array), (len(arrays), array))[0] for name, array in feeds.items()}
+
+        placed, shared = [positions(feeds) for feeds in steps], positions(common or {})
+        archive = io.BytesIO()
+        np.savez(archive, *(array.astype(str) if array.dtype == object else array for _, array in arrays.values()))
+        return StagedFeeds(self.host.put(f"{folder or self.host.new_folder()}/feeds.npz", archive), placed, shared)
+
+    def run(self, job: Job, progress: Callable[[str], None] | None = None, limit: float | None = None) -> Run:
         """Run a job to its end. Each phase has the settings' deadline, and all together have `limit` seconds."""
         run = Run(self.host.new_folder())
-        if on_phase:
-            on_phase(LOAD)
+        if progress:
+            progress(_DOING[LOAD])
         try:
             for event in self.host.run(run.folder, self._describe(job), self.settings.timeout * job.patience, limit):
                 run.facts.update(event)
-                if on_phase and "phase" in event:
-                    on_phase(event["phase"])
+                if "result" in event:
+                    run.results.append(event["result"])
+                if progress and job.feeds and "step" in event:
+                    progress(f"run {event['step'] + 1:,} of {len(job.feeds.steps):,}")
+                elif progress and "phase" in event:
+                    progress(_DOING[event["phase"]])
         except HostError as error:  # a model can take the whole device down
             raise HostError(f"{error} (in phase {run.facts.get('phase', LOAD)})") from error
         run.files = run.facts["files"]
         run.stop = self._stop(run.facts)
-        if run.ran:
-            with np.load(io.BytesIO(self.host.read(run.file(OUTPUTS)))) as stored:
-                run.outputs = {name: stored[f"arr_{position}"] for position, name in enumerate(run.facts["outputs"])}
+        if run.ran and job.feeds and not job.feeds.scored:
+            run.outputs = self.outputs(run, 0)
         return run
+
+    def outputs(self, run: Run, step: int) -> dict[str, Array]:
+        with np.load(io.BytesIO(self.host.read(run.file(outputs_file(step))))) as stored:
+            return {name: stored[f"arr_{position}"] for position, name in enumerate(run.results[step])}
 
     def _options(self, job: Job, *, simulator: bool) -> dict[str, Any]:
         if job.target is None:
-            return job.extra._asdict()
+            # Threads that spin make timed runs a little faster, and the others only more costly.
+            return job.extra.plus(Options({}, {} if job.runs else {"session.intra_op.allow_spinning": "0"}))._asdict()
         options = options_for(job.target, simulator=simulator, compiled=job.model.compiled).plus(job.extra)
         if job.model.compiled and job.model.data_folder:
             options.session.setdefault(CONTEXT_PATH, f"{job.model.data_folder}/model.onnx")
@@ -184,6 +229,7 @@ class Runner:
             "simulator_options": self._options(job, simulator=True),
             "run_options": dict(target.run_options) if target else {},
             "optimise": job.optimise,
+            "simplify": job.simplify,
             "trace": job.trace,
             "dump": job.dump,
             "feeds": job.feeds and job.feeds._asdict(),

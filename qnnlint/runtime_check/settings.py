@@ -33,7 +33,7 @@ class RuntimeSettings:
 
     timeout: float = 300.0  # seconds, for each phase
     run_anyway: bool = False  # even when a hang is predicted
-    inputs: tuple[str | Path, ...] = ()  # .npz, .npy, NAME=FILE.npy or an ONNX test data folder
+    inputs: tuple[str | Path, ...] = ()  # .npz, .npy or a folder of samples, each perhaps after NAME=
     seed: int = 0
     # Bounds for generated inputs, by input name; the empty name stands for every float input.
     input_ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
@@ -52,6 +52,8 @@ class RuntimeSettings:
     remote: str | None = None  # [user@]host
     remote_python: str | None = None  # by default python3, then python
     ssh_options: tuple[str, ...] = ()  # each as given to `ssh -o`
+    state: Mapping[str, str] = field(default_factory=dict)  # outputs, each with the input that it feeds next
+    sample_seconds: float = 60.0  # the most time spent on samples after the first
 
     def __post_init__(self) -> None:
         if isinstance(self.inputs, str | Path):
@@ -61,6 +63,8 @@ class RuntimeSettings:
         _require(0 < self.timeout <= _LONGEST_SECONDS, f"--timeout must be above 0 and at most {_LONGEST_SECONDS:,}")
         _require(0 <= self.run_seconds < math.inf, "--run-seconds must be 0 or more")
         _require(0 <= self.search_budget < math.inf, "--search-seconds must be 0 or more")
+        _require(0 <= self.sample_seconds < math.inf, "--sample-seconds must be 0 or more")
+        _require(len(set(self.state.values())) == len(self.state), "--state feeds one input from two outputs")
         _require(self.runs >= 0, "--runs must be 0 or more")
         _require(self.seed >= 0, "--seed must be 0 or more")
         _require(-1 <= self.min_cosine <= 1, "--min-cosine must lie between -1 and 1")

@@ -4,6 +4,7 @@ from typing import Literal
 
 from typing_extensions import TypeAliasType, TypedDict
 
+from qnnlint.schemas.accuracy import OutputAccuracy
 from qnnlint.schemas.comparison import PlacementFigures
 
 # It may be NaN or infinite, which JSON writes as null.
@@ -59,6 +60,19 @@ class FixCalibration(TypedDict):
     generated: list[str]
 
 
+class TargetCheck(TypedDict):
+    """A model that the fixes have quantised, on the device or the simulator."""
+
+    device: str | None
+    samples: int
+    outputs: list[OutputAccuracy]
+    """Against --reference, or else the original, on the CPU provider."""
+    fault: str
+    """How the target fails, or differs from the CPU provider on the fixed model; empty when it does not."""
+    unchecked: str
+    """Why it did not run there; empty when it did."""
+
+
 class FixVerification(TypedDict):
     """The fixed model against the original."""
 
@@ -66,7 +80,39 @@ class FixVerification(TypedDict):
     """What ran the two."""
     error: FixDifference | None
     target_error: FixDifference | None
-    """With --runtime-check: the fixed model on the target."""
+    """With --runtime-check, or with `target`: the fixed model on the target."""
+    target: TargetCheck | None
+    """Null unless the fixes have quantised or requantised something."""
+
+
+class TensorOverride(TypedDict, total=False):
+    """An entry of onnxruntime.quantization's `TensorQuantOverrides`."""
+
+    quant_type: str
+    """A member of `QuantType`, by name."""
+    axis: int
+    symmetric: bool
+    rmin: float
+    rmax: float
+
+
+class RaisedPrecision(TypedDict):
+    """What was done to bring a quantised model to --min-cosine. The cosines are the worst sample's, on the CPU."""
+
+    min_cosine: float
+    samples: int
+    cosine_before: float | None
+    cosine: float | None
+    obstacle: str
+    """Why --min-cosine was not reached; empty when it was."""
+    layers: int
+    layers_at_8_bits: int
+    compute_at_8_bits: float
+    """The share of the estimated compute in those layers."""
+    overrides: dict[str, TensorOverride]
+    """By the name of the reference's tensor."""
+    float_nodes: list[str]
+    """For the quantiser's `nodes_to_exclude`."""
 
 
 class FixedPlacement(PlacementFigures):
@@ -88,6 +134,8 @@ class FixReport(TypedDict):
     """Fixes that need --unsafe-fixes."""
     interface: list[InterfaceChange]
     calibration: FixCalibration | None
+    precision: RaisedPrecision | None
+    """With --unsafe-fixes, --reference and --inputs, when a quantised model fell short of --min-cosine."""
     verified: FixVerification | None
     """Null when no fix was applied."""
     before: FixedPlacement | None

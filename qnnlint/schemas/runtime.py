@@ -95,13 +95,13 @@ class CulpritNodes(TypedDict):
 
 
 class FirstWrongNode(TypedDict):
-    """The first node whose output is wrong."""
+    """The node whose own error does most harm to the outputs."""
 
     node: str
     tensor: str
     fault: str
     exact: bool
-    """False when time ran out, and an earlier node may be to blame."""
+    """Always true: a search that runs out of time names no node."""
     trials: int
     seconds: float
 

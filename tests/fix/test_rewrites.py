@@ -61,7 +61,7 @@ def mended(tmp_path_factory):
         settings, target = Settings(input_ranges=ranges), make_target(soc=case.soc)
         result = fix_file(original, fixed, target, settings, unsafe=case.unsafe, run=run_forked)
         assert not result.errors
-        real = oracle.ask(fixed, soc=case.soc, feeds=fitted(feeds, fixed))
+        real = oracle.ask(fixed, soc=case.soc, feeds=fitted([feeds], fixed)[0])
         assert real.outputs is not None, real.error or real.run_error
         expected = run_forked(original, feeds, None).outputs
         return (

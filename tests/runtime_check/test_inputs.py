@@ -6,7 +6,7 @@ from onnx import numpy_helper
 
 from qnnlint.errors import QnnlintError
 from qnnlint.model.load import load_graph
-from qnnlint.runtime_check.input_files import read_inputs
+from qnnlint.runtime_check.input_files import read_samples
 from qnnlint.runtime_check.inputs import generate_inputs
 from tests.helpers import parse
 from tests.runtime_check.support import check, with_weights
@@ -19,7 +19,8 @@ def generated(text, seed=0, ranges=None, **weights):
 
 
 def read(*sources):
-    return {name: values for name, (values, _) in read_inputs(load_graph(parse(TWO)), sources, {}).items()}
+    (sample,) = read_samples(load_graph(parse(TWO)), sources)
+    return sample.feeds
 
 
 def test_the_seed_decides_the_values():

@@ -28,12 +28,12 @@ if TYPE_CHECKING:
 Elements = Callable[[], "Array"]
 Number = Callable[[], float]
 
-_ALIGN_SCALES = (*COMPARISONS, "Add", "Concat", "Max", "Min", "Sub")
+ALIGN_SCALES = (*COMPARISONS, "Add", "Concat", "Max", "Min", "Sub")
 _WITH_BIAS = ("Conv", "ConvTranspose", "Gemm", "InstanceNormalization", "LayerNormalization")
 _KEEP_ENCODING = (*MOVES, "MaxPool", "Pad", "Resize", "TopK")
 _DATA_FIRST = ("Pad", "Resize")  # their other operands are settings, which stay plain
 _BETTER_LOWERED = ("BatchNormalization", "Clip", "Dropout", "Identity", "Where")
-_MOST_BIAS_CODE = 2**30
+MOST_BIAS_CODE = 2**30
 
 
 def _quantise(b: Builder, node: Node, *, dtype: str, second: str) -> list[Tensor]:
@@ -127,7 +127,7 @@ def _constant(b: Builder, x: Tensor, elements: Elements, dtype: str, least: Numb
 def _beside(b: Builder, node: Node, x: Tensor, data: Tensor | None, dtype: str) -> Tensor:
     """A constant operand. HTP fails, or is wrong, where it has to align scales that lie very far apart."""
     elements = _elements(b, x)
-    if data is None or node.op_type not in _ALIGN_SCALES:
+    if data is None or node.op_type not in ALIGN_SCALES:
         return _constant(b, x, elements, dtype, float)
     source = _dequantiser(b, data)
 
@@ -159,7 +159,7 @@ def _weight_and_bias(b: Builder, node: Node, data_scale: Tensor, dtype: str) -> 
 
     def least() -> Array:
         """The bias is stored in steps of both scales' product, and must fit an int32."""
-        return np.abs(np.zeros(1) if bias is None else _elements(b, bias)()) / value(data_scale) / _MOST_BIAS_CODE
+        return np.abs(np.zeros(1) if bias is None else _elements(b, bias)()) / value(data_scale) / MOST_BIAS_CODE
 
     if b.site.dequantiser(weight) is not None and dtype == "int8":
         stored = weight

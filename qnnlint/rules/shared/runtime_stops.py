@@ -14,6 +14,7 @@ PHASE_NAMES: dict[str | None, str] = {
     "load": "loading the runtime",
     "create": "session creation",
     "first-run": "the first run",
+    "samples": "the run of a later sample",
     "timed-runs": "a later run",
 }
 
@@ -35,4 +36,6 @@ def stop_details(observations: Observations, stop: Stop) -> list[str]:
 
 def repro_advice(observations: Observations) -> str:
     repro = next((artefact.path for artefact in observations.artefacts if artefact.kind == "repro"), None)
+    if inputs := next((artefact.path for artefact in observations.artefacts if artefact.kind == "repro-inputs"), None):
+        return f"{repro} reproduces it, on {inputs}"
     return f"{repro} reproduces it" if repro else "--save-repro FILE.onnx writes a model that reproduces it"

@@ -12,11 +12,14 @@ import os
 import platform
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-LOAD, CREATE, FIRST_RUN, TIMED_RUNS = "load", "create", "first-run", "timed-runs"
-OUTPUTS = "outputs.npz"
+LOAD, CREATE, FIRST_RUN, SAMPLES, TIMED_RUNS = "load", "create", "first-run", "samples", "timed-runs"
+SIMPLIFIED = "simplified.onnx"
+_MOST_OUTPUT_BYTES = 4 << 30
+_RUINED = 1e4  # the most that a squared relative error counts for
 _PROVIDER = "QNNExecutionProvider"
 _DUMP_OPTIONS = {
     "enable_framework_op_trace": "1",
@@ -46,11 +49,11 @@ class Worker:
 
     def work(self) -> None:
         self._load()
-        feeds = self._feeds()
+        arrays = self._arrays() if self._job["feeds"] else None
         self.tell(phase=CREATE)
         session = self._create()
-        if feeds is not None:
-            self._run(session, feeds)
+        if arrays is not None:
+            self._run(session, arrays)
 
     def _load(self) -> None:
         try:
@@ -82,13 +85,11 @@ class Worker:
         self._simulated = not real and kind == "npu" and platform.machine().lower() in ("x86_64", "amd64")
         self.tell(device="simulator" if self._simulated else kind)
 
-    def _feeds(self) -> dict[str, Any] | None:
+    def _arrays(self) -> list[Any]:
         import numpy as np
 
-        if self._job["feeds"] is None:
-            return None
         with np.load(self._job["feeds"]["path"]) as stored:
-            return {name: stored[f"arr_{position}"] for position, name in enumerate(self._job["feeds"]["names"])}
+            return [stored[f"arr_{position}"] for position in range(len(stored.files))]
 
     def _session_options(self) -> Any:
         import onnxruntime as ort
@@ -101,6 +102,9 @@ class Worker:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         for name, value in chosen["attributes"].items():
             setattr(options, name, type(getattr(options, name))(value))  # an enum comes as its number
+        if job["simplify"]:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+            options.optimized_model_filepath = SIMPLIFIED
         entries, provider = dict(chosen["session"]), dict(chosen["provider"])
         if job["data_folder"]:
             entries["session.model_external_initializers_file_folder_path"] = job["data_folder"]
@@ -162,7 +166,7 @@ class Worker:
                     shown.setdefault(name, [node["type"], node["input_names"], node["output_names"]])
         self.tell(shown=shown)
 
-    def _run(self, session: Any, feeds: dict[str, Any]) -> None:
+    def _run(self, session: Any, arrays: list[Any]) -> None:
         import onnxruntime as ort
 
         self.tell(phase=FIRST_RUN)
@@ -170,25 +174,56 @@ class Worker:
         for key, value in self._job["run_options"].items():
             options.add_run_config_entry(key, value)
 
-        def timed() -> tuple[float, list[Any]]:
+        def run(feeds: dict[str, Any]) -> tuple[float, dict[str, Any]]:
             started = time.perf_counter()
             results = session.run(None, feeds, options)
-            return time.perf_counter() - started, results
+            return time.perf_counter() - started, dict(zip(names, results, strict=True))
 
-        first, results = timed()
-        names = _save_outputs(dict(zip((output.name for output in session.get_outputs()), results, strict=True)))
-        self.tell(first_run_seconds=first, outputs=names, peak_memory=_peak_memory())
-        if not self._job["runs"]:
-            return
+        names = [output.name for output in session.get_outputs()]
+        first, feeds = self._run_steps(run, arrays)
+        if self._job["runs"]:
+            self._time(lambda: run(feeds)[0], first)
+
+    def _run_steps(
+        self, run: Callable[[dict[str, Any]], tuple[float, dict[str, Any]]], arrays: list[Any]
+    ) -> tuple[float, dict[str, Any]]:
+        """Run each set of inputs, while the next is likely to end in time. Returns the first's time and inputs."""
+        series, started = self._job["feeds"], time.perf_counter()
+        state: dict[str, Any] = {}
+        anchor: dict[str, Any] = {}
+        written = 0
+        for number, step in enumerate(series["steps"]):
+            if number:
+                self.tell(phase=SAMPLES, step=number)
+            feeds = {name: arrays[position] for name, position in (series["common"] | step).items()} | state
+            seconds, results = run(feeds)
+            state = {name: results[output] for output, name in series["state"].items()}
+            if not series["scored"]:
+                self.tell(result=_save_outputs(results, outputs_file(number)))
+                written += Path(outputs_file(number)).stat().st_size
+            elif not number:
+                anchor = _tensors(results)
+            else:
+                scored, results = series["scored"].items(), _tensors(results)
+                self.tell(result=sum(squared_error(anchor[name], results[name], size) for name, size in scored))
+            if not number:
+                first = seconds, feeds
+                self.tell(first_run_seconds=seconds, peak_memory=_peak_memory())
+            late = series["seconds"] is not None and time.perf_counter() - started + seconds > series["seconds"]
+            if late or written > _MOST_OUTPUT_BYTES:
+                break
+        return first
+
+    def _time(self, timed: Callable[[], float], first: float) -> None:
         self.tell(phase=TIMED_RUNS)
         budget = self._job["run_seconds"]
         warm_up: list[float] = []
         while len(warm_up) < _WARM_UP_RUNS and sum(warm_up) + (warm_up or [first])[-1] <= budget / 4:
-            warm_up.append(timed()[0])
+            warm_up.append(timed())
         deadline = time.perf_counter() + budget - sum(warm_up)
-        runs = [timed()[0]]
+        runs = [timed()]
         while len(runs) < self._job["runs"] and time.perf_counter() + runs[-1] <= deadline:
-            runs.append(timed()[0])
+            runs.append(timed())
         self.tell(warm_up_seconds=warm_up, run_seconds=runs, peak_memory=_peak_memory())
 
 
@@ -209,15 +244,40 @@ def _pass_number(dump: Path) -> int:
     return int(number) if number.isdigit() else 0
 
 
-def _save_outputs(results: dict[str, Any]) -> list[str]:
-    """Tensors, and the tensors in sequences. They are stored by position, since a name may be anything."""
+def outputs_file(step: int) -> str:
+    return f"outputs-{step}.npz"
+
+
+def squared_error(expected: Any, actual: Any, energy: float) -> float:
+    """The sum of squared differences, or for labels the number that differ, over `energy`."""
+    import numpy as np
+
+    if expected.shape != actual.shape:
+        return _RUINED
+    if expected.dtype.kind != "f":
+        return float(np.count_nonzero(expected != actual) / energy)
+    finite = np.isfinite(expected)
+    error = float(np.square(actual[finite].astype(float) - expected[finite]).sum() / energy)
+    return error if error < _RUINED else _RUINED
+
+
+def _tensors(results: dict[str, Any]) -> dict[str, Any]:
+    """Tensors, and the tensors in sequences."""
     import numpy as np
 
     arrays = {}
     for name, result in results.items():
         items = {f"{name}[{n}]": item for n, item in enumerate(result)} if isinstance(result, list) else {name: result}
         arrays.update({key: item for key, item in items.items() if isinstance(item, np.ndarray)})
-    np.savez(OUTPUTS, *(array.astype(str) if array.dtype == object else array for array in arrays.values()))
+    return arrays
+
+
+def _save_outputs(results: dict[str, Any], file: str) -> list[str]:
+    """They are stored by position, since a name may be anything."""
+    import numpy as np
+
+    arrays = _tensors(results)
+    np.savez(file, *(array.astype(str) if array.dtype == object else array for array in arrays.values()))
     return list(arrays)
 
 

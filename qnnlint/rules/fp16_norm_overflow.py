@@ -1,11 +1,15 @@
 """Squares that overflow in a norm that is spelt out."""
 
 from collections.abc import Iterator
+from itertools import islice
 from math import sqrt
 
 from qnnlint.finding import Example, RuleInfo
+from qnnlint.model.graph import Graph, Tensor
+from qnnlint.ops.ranges.constants import summarise
 from qnnlint.ops.ranges.layers import reduced_elements
-from qnnlint.ops.ranges.range import FP16_MAX
+from qnnlint.ops.ranges.range import FP16_MAX, Estimate
+from qnnlint.ops.traits import MOVES
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.decomposed_norms import DecomposedNorm, decomposed_norms
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
@@ -29,7 +33,8 @@ INFO = RuleInfo(
     targets=(HTP,),
     summary="the squares in a spelt-out RMSNorm, LayerNorm or L2 norm overflow fp16",
     what="Finds a norm that is written as a square, a mean or sum, and a root, and that nothing fuses into one op. "
-    "It is a warning when the values probably reach the hundreds, and a note when their size cannot be told.",
+    "It is a warning when the values probably reach the hundreds, and a note when their size cannot be told. "
+    "An embedding table is judged by its first rows, without `--scan-weights`.",
     why="The square of anything over 256 is beyond fp16, and a sum of squares gets there sooner. The norm then divides "
     "by too little, and its output is finite but wrong. The residual stream of T5 and of most language models holds "
     "such values.",
@@ -62,6 +67,7 @@ INFO = RuleInfo(
     ),
 )
 
+_SAMPLED_ELEMENTS = 1 << 16
 _REMEDY = "use one op in its place: RMSNormalization (opset 23), LayerNormalization (opset 17) or LpNormalization"
 
 
@@ -78,10 +84,10 @@ def _judge(numbers: Numbers, norm: DecomposedNorm) -> Iterator[Diagnostic]:
     limit = sqrt(FP16_MAX / summed)
     if values.bound <= limit:
         return
-    likely = values.likely
+    likely = values.likely or _first_embeddings(numbers.graph, square.input(0))
     # One large element spoils its row; a sum also overflows through many moderate ones.
     excess = max(likely.peak / sqrt(FP16_MAX), likely.rms / limit) if likely else 0.0
-    if likely and not likely.hops and excess < 0.25:
+    if values.likely and not values.likely.hops and excess < 0.25:
         return
     probable = likely is not None and excess > 1.2 * likely.doubt
     what = "the sum of squares in this norm" if summed > 1 else "the square in this spelt-out norm"
@@ -96,6 +102,17 @@ def _judge(numbers: Numbers, norm: DecomposedNorm) -> Iterator[Diagnostic]:
         details=[f"its input reaches about {figure(likely.peak)}"] if likely and probable else [],
         rewrites=("prescale-norm",),
     )
+
+
+def _first_embeddings(graph: Graph, x: Tensor | None) -> Estimate | None:
+    """The first rows of an unread table that `x` is looked up in. They hold the tokens that every text has."""
+    node = graph.producer(x)
+    while node is not None and (node.op_type in MOVES or node.op_type == "Cast"):
+        table = node.input(0)
+        if node.op_type == "Gather" and table is not None and table.stored:
+            return summarise(chunk[:_SAMPLED_ELEMENTS] for chunk in islice(table.chunks(), 1)).range.likely
+        node = graph.producer(table)
+    return None
 
 
 RULE = Rule(INFO, check)

@@ -84,7 +84,7 @@ def _judge(numbers: Numbers, norm: DecomposedNorm) -> Iterator[Diagnostic]:
     limit = sqrt(FP16_MAX / summed)
     if values.bound <= limit:
         return
-    likely = values.likely or _first_embeddings(numbers.graph, square.input(0))
+    likely = values.likely or _first_embeddings(numbers.model, square.input(0))
     # One large element spoils its row; a sum also overflows through many moderate ones.
     excess = max(likely.peak / sqrt(FP16_MAX), likely.rms / limit) if likely else 0.0
     if values.likely and not values.likely.hops and excess < 0.25:

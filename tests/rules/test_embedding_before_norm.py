@@ -6,7 +6,8 @@ import qnnlint
 from tests.helpers import findings_of, parse
 
 MODEL = """g (int32[4] ids) => (float[4,64] y) <float two = {2}, int64[1] last = {-1}, float epsilon = {1e-6}> {
-    x = Gather(table, ids)
+    rows = Gather(table, ids)
+    x = Cast<to = 1>(rows)
     square = Pow(x, two)
     mean = ReduceMean(square, last)
     steadied = Add(mean, epsilon)

@@ -1,0 +1,1 @@
+"""The families. Importing a module declares those in it."""

@@ -79,6 +79,10 @@ def _remove_unused(model: ir.Model, graph: Graph) -> None:
     common.RemoveUnusedNodesPass()(model)
 
 
+def _lift_constants(model: ir.Model, graph: Graph) -> None:
+    common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+
+
 def _inline_functions(model: ir.Model, graph: Graph) -> None:
     common.InlinePass()(model)
     common.RemoveUnusedFunctionsPass()(model)  # type: ignore[no-untyped-call]
@@ -90,5 +94,6 @@ _PASSES: dict[object, Callable[[ir.Model, Graph], None]] = {
     whole_model.DROP_INITIALIZER_INPUTS: _drop_initializer_inputs,
     whole_model.LOWER_VERSIONS: _lower_versions,
     whole_model.REMOVE_UNUSED: _remove_unused,
+    whole_model.LIFT_CONSTANTS: _lift_constants,
     whole_model.INLINE_FUNCTIONS: _inline_functions,
 }

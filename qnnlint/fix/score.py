@@ -13,6 +13,7 @@ from qnnlint.engine import analyse
 from qnnlint.ort.verdict import IO_OFFLOAD
 from qnnlint.rewrites.fault import Fault
 from qnnlint.rules.registry import registry
+from qnnlint.rules.shared.defects import miscomputations
 from qnnlint.target import Target
 from qnnlint.wording import count
 
@@ -28,6 +29,11 @@ class Score:
         self.causes: Counter[str] = Counter()
         self.serious: Counter[tuple[str, str]] = Counter()
         self.unfixable: Counter[tuple[str, str]] = Counter()
+        self.wrong: Counter[str] = Counter()  # by defect, whether or not the user ignores it
+        self.incurably_wrong: Counter[str] = Counter()
+        for found in self.context.shared(miscomputations):
+            self.wrong[found.defect.id] += found.severity != "note"
+            self.incurably_wrong[found.defect.id] += found.severity != "note" and not found.defect.rewrites
         for rule, diagnostic in self.diagnostics:
             self.causes[rule] += len(diagnostic.nodes) or 1
             severity = diagnostic.severity or registry().rules[rule].info.severity
@@ -37,7 +43,8 @@ class Score:
                 self.unfixable[severity, rule] += not diagnostic.is_fixable
 
     def worse_than(self, old: Score, *, strictly: bool = True) -> str:
-        """How, in words; empty when it is not. A session that now starts outweighs a fallback or a warning.
+        """How, in words; empty when it is not. A session that now starts outweighs a fallback or a warning,
+        but never wrong numbers.
 
         Unless `strictly`, what a later round may put right is let pass: partitions, and findings that have a fix.
         """
@@ -45,6 +52,8 @@ class Score:
             known = {failure.refusal for failure in old.context.placement.failures}
             refusals = [failure.refusal for failure in self.context.placement.failures]
             return f"the session would fail: {min(refusals, key=known.__contains__).reason}"
+        if brought := (self.wrong - old.wrong if strictly else self.incurably_wrong - old.incurably_wrong):
+            return f"it brings a form that HTP computes wrongly ({min(brought)})"
         mended = self.failures < old.failures
         for severity, rule in (self.serious if strictly else self.unfixable) - old.serious:
             if severity == "error" or not mended:

@@ -170,6 +170,7 @@ class ModelInfo:
     declared_types: Sequence[Sequence[onnx.ValueInfoProto]] = ()  # the main graph's `value_info` and outputs
     # Nodes that ONNX's inference rejects, with its complaint.
     invalid_nodes: dict[Node, str] = field(default_factory=dict)
+    from_constant_nodes: set[Tensor] = field(default_factory=set)  # the graph lists them among its initializers
     lines: dict[Node, int] = field(default_factory=dict)  # for text formats
 
 

@@ -97,9 +97,10 @@ class Quantisation:
         return encoding_of(self.node)
 
     def dequantise(self, codes: Array) -> Array | None:
-        """The real numbers for a row of integers, if there is one scale for all of them or one for each."""
+        """The real numbers for rows of integers, if there is one scale for all of them or one for each column."""
         scale, zero_point = floats(self.scale), floats(self.zero_point)
-        if scale is None or any(each.size not in (1, codes.size) for each in (scale, zero_point) if each is not None):
+        sizes = (1, *codes.shape[-1:])
+        if scale is None or any(each.size not in sizes for each in (scale, zero_point) if each is not None):
             return None
         return (codes if zero_point is None else codes - zero_point) * scale
 

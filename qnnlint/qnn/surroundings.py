@@ -88,6 +88,11 @@ class Surroundings:
         readers = (reader for result in unit.outputs if result for reader in self._readers.get(result.tensor, ()))
         return [reader for reader in readers if self._partition_of[reader] == self._partition_of[unit]]
 
+    def sharers(self, unit: Unit, operand: Operand) -> list[Unit]:
+        """The other units of the same partition that read one of a unit's operands."""
+        readers = (reader for reader in self._readers[operand.tensor] if reader is not unit)
+        return [reader for reader in readers if self._partition_of[reader] == self._partition_of[unit]]
+
     def miscomputations(self) -> Iterator[Occurrence]:
         """For each unit and rule, the gravest defect; of equals, the first that is declared."""
         for unit in self.units:

@@ -49,7 +49,7 @@ class Site:
         judged = [node for node in nodes if not is_adapter(node) and node.op_type != "Identity"]
         written = {tensor for node in nodes for tensor in node.writes()}
         before = [self.dequantiser(x) for node in judged for x in node.reads() if x not in written]
-        after = [self.quantiser(x) for node in judged for x in node.writes() if x.name]
+        after = [each for node in judged for x in node.writes() if x.name for each in self._up_to_quantiser(x)]
         trial = list(dict.fromkeys(node for node in (*before, *judged, *after) if node is not None))
         graph = self._isolated(trial)
         placement = place(
@@ -60,6 +60,12 @@ class Site:
         bad.update(node for failure in placement.failures for node in failure.nodes)
         copies = dict(zip(trial, graph.nodes, strict=True))
         return [node for node in judged if copies[node] in bad]
+
+    def _up_to_quantiser(self, tensor: Tensor) -> list[Node | None]:
+        """The Q after a tensor, with any Relu or Clip before it, which the provider may take into the same group."""
+        clip = self.graph.sole_reader(tensor, "Relu", "Clip")
+        quantiser = self.quantiser(clip.output()) if clip is not None else None
+        return [clip, quantiser] if quantiser is not None else [self.quantiser(tensor)]
 
     def _isolated(self, nodes: list[Node]) -> Graph:
         """The nodes as a model of their own. They are copied, since what was computed outside is now given."""

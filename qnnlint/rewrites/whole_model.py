@@ -13,6 +13,7 @@ FOLD_CONSTANTS = FixKind("fold-constants", "fold the constants and the shape ari
 DROP_INITIALIZER_INPUTS = FixKind("drop-initializer-inputs", "drop the initializers from the inputs")
 LOWER_VERSIONS = FixKind("lower-versions", "declare the newest IR version and opsets that the runtime reads")
 REMOVE_UNUSED = FixKind("remove-unused-nodes", "remove the nodes whose results nothing reads")
+LIFT_CONSTANTS = FixKind("lift-constants", "move the values of Constant nodes to the initializers")
 INLINE_FUNCTIONS = FixKind("inline-functions", "inline the model's local functions, to reach the nodes inside them")
 
 
@@ -55,5 +56,6 @@ MODEL_REWRITES = (
     ModelRewrite(DROP_INITIALIZER_INPUTS),
     ModelRewrite(LOWER_VERSIONS, _has_older_ops),
     ModelRewrite(REMOVE_UNUSED, _is_unused),
+    ModelRewrite(LIFT_CONSTANTS),
     ModelRewrite(INLINE_FUNCTIONS),
 )

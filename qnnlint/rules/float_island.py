@@ -10,6 +10,7 @@ from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ops.traits import MOVES
 from qnnlint.qnn.grouping.selectors import SELECTORS
 from qnnlint.qnn.surroundings import is_float
+from qnnlint.rules.constant_node_weights import quantised_as_activations
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import Numbers
 from qnnlint.rules.shared.quantised import quantiser_of
@@ -68,6 +69,8 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
         inland.update(node.writes())
         # A data move between a DQ and a Q is a requantisation, which has a rule of its own.
         if follows or not is_float(node.output()) or (node.op_type in MOVES and quantiser_of(ctx, node.output())):
+            continue
+        if node in ctx.shared(quantised_as_activations):  # which has a rule of its own
             continue
         if unit.op_type in SELECTORS:
             why = f": {unit.declined}" if unit.declined else ""

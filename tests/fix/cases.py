@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
+from qnnlint.qnn.catalogue import DEFECTS
 from tests.helpers import parse
+from tools import defects
 
 MIDDLE = np.uint8(128)
 
@@ -669,7 +671,54 @@ AS_EXPORTED = [
     ),
 ]
 
+
+class DefectCase(NamedTuple):
+    """The bad example of a defect that names the fix."""
+
+    fix: str
+    defect: str
+    unsafe: bool = False
+    opset: int = 21
+    feeds: dict | None = None
+    ranges: dict | None = None
+    soc: int = 60
+
+    def model(self):
+        return defects.build(DEFECTS[self.defect].examples.bad._replace(opset=str(self.opset)))[0]
+
+
+FUSED_OR_DROPPED = [
+    one("compare-with-zero", "int32[4,16] x", "bool[4,16]", "Cast<to=9>(x)", ranges={"x": (-3, 3)}),
+    case(
+        "store-quantised-weights",
+        """(float[1,2,4,4] x) => (float[1,2,4,4] y) {
+        w = Constant<value = float[2,2,1,1] {0.5, -0.25, 1, 0.75}>()  b = Constant<value = float[2] {0.7, -1.3}>()
+        xq = QuantizeLinear(x, s, z)  xd = DequantizeLinear(xq, s, z)
+        wq = QuantizeLinear(w, t, z)  wd = DequantizeLinear(wq, t, z)
+        bq = QuantizeLinear(b, s, z)  bd = DequantizeLinear(bq, s, z)
+        c = Conv(xd, wd, bd)  q = QuantizeLinear(c, s, z)  y = DequantizeLinear(q, s, z) }""",
+        s=0.04,
+        t=0.009,
+        z=MIDDLE,
+    ),
+    DefectCase("write-hard-swish", "hard-sigmoid-times-input"),
+    DefectCase("write-hard-swish", "hard-sigmoid-times-input", opset=13),
+    DefectCase("factor-first", "log-softmax-whole-factor"),
+    DefectCase("negate-difference", "mistaken-layer-norm"),
+    DefectCase("clamp-quantised", "dropped-clip-with-computed-bound"),
+    DefectCase("clip-before-quantising", "dropped-round-trip"),
+    DefectCase("requantise-constants", "coarse-16-bit-operand"),
+    DefectCase("copy-operand", "tall-16-bit-silu"),
+    DefectCase("run-on-one-row", "tall-16-bit-softplus"),
+    DefectCase("copy-weight", "shared-square-weight"),
+    DefectCase("transpose-product", "matmul-operand-cut-to-8-bits"),
+    DefectCase("coarsen-weight-scales", "vanishing-weight-scale"),
+    DefectCase("run-in-float", "float-weight-between-qdq"),
+    DefectCase("quantise-per-channel", "float-weight-between-qdq", unsafe=True),
+]
+
 CASES = [
+    *FUSED_OR_DROPPED,
     *AS_EXPORTED,
     *CHIP_GAPS,
     *CALIBRATED,

@@ -195,3 +195,16 @@ def test_calibration_says_what_it_saw_and_covers_the_given_inputs(workdir):
     assert "random values" in dict(fix_lines(result.fixes))["calibrated"]
     # Neighbours share a pair: one for each of the three tensors.
     assert sum(node.op_type == "QuantizeLinear" for node in onnx.load("fixed.onnx").graph.node) == 3
+
+
+@pytest.mark.parametrize("skip", [(), ("miscomputed-op",)])
+def test_a_fix_that_brings_a_known_defect_is_rolled_back(workdir, monkeypatch, skip):
+    def with_four_bits(b, node):
+        x, scale, zero = node.input(0), b.constant(1, "float32"), b.constant(0, "int4")
+        nothing = b.Mul(b.DequantizeLinear(b.QuantizeLinear(x, scale, zero), scale, zero), 1e-9)
+        return b.Add(b.Div(x, b.Add(b.Abs(x), 1)), nothing)
+
+    only_rewrite(monkeypatch, with_four_bits)
+    result = fix_file(save(SOFTSIGN), workdir / "fixed.onnx", make_target(), Settings(skip=skip), run=run_forked)
+    assert ids(result, "applied") == []
+    assert "HTP computes wrongly (four-bit-activation)" in result.fixes["rolled_back"][0]["reason"]

@@ -1,6 +1,7 @@
 """Dynamic quantisation, which the provider undoes: it runs the float op, with the weights dequantised."""
 
 from qnnlint.model.dtypes import DTYPE_CODES
+from qnnlint.model.values import floats
 from qnnlint.ops.quantisation import DQ
 from qnnlint.ops.window import Window
 from qnnlint.ort.verdict import Refusal
@@ -8,6 +9,7 @@ from qnnlint.qnn import defect
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.fusions.pool import Fusion, Pool, made_up, other, reshaped, result, tensor_of
 from qnnlint.qnn.partition import Partition
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 
 DQL = "DynamicQuantizeLinear"
@@ -119,3 +121,22 @@ def _float_verdict(pool: Pool, op: Unit, source: Operand | None, output: Operand
 def convinteger_input_leaves(unit: Unit, partition: Partition) -> bool:
     """A dynamically quantised Conv whose float input also leaves the partition."""
     return tensor_of(unit.input(0)) in partition.outputs
+
+
+@defect.miscomputation(
+    "DQMatMulIntegerFusion",
+    message="the provider reads only the first zero point of this MatMulInteger's weight, because it has one scale",
+    remedy="repeat the scale for each column",
+    examples=Examples(
+        "float[4,2] x",
+        """codes, step, zero = DynamicQuantizeLinear(x); sums = MatMulInteger(codes, w, zero, zeros)
+        real = Cast<to = 1>(sums); steps = Mul(step, scale); y = Mul(real, steps)""",
+        "int8[2,2] w = {50, 60, 70, -80}, int8[2] zeros = {0, 60}, float{{ scale = {0.01}|[2] scale = {0.01, 0.01} }}",
+    ),
+)
+def zero_points_without_scales(unit: Unit, _: Surroundings) -> bool:
+    """A weight with a zero point for each column, and one scale for all."""
+    zero_points = floats(unit.node.input(3))
+    if zero_points is None or zero_points.min() == zero_points.max():
+        return False
+    return any(x.constant and x.size == 1 for node in unit.nodes if node.op_type == "Mul" for x in node.reads())

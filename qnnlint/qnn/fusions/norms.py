@@ -1,6 +1,6 @@
 """Normalisations, spelt out in float."""
 
-from qnnlint.model.values import scalar_operand
+from qnnlint.model.values import dims_of, scalar_operand
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
@@ -79,3 +79,31 @@ def mistaken_l2_norm(unit: Unit, around: Surroundings) -> Answer:
     likely, added = around.ranges.of(unit.node.output()).likely, abs(scalar_operand(add) or 0.0)
     matters = added > 0.02 * (likely.mean * likely.doubt if likely else 1.0)
     return matters and Match({"added": figure(added)}, "warning" if likely else "note")
+
+
+@defect.miscomputation(
+    "Sub",
+    rule="mistaken-fusion",
+    message="HTP takes these nodes for a LayerNorm, although they subtract x from its mean",
+    remedy="write it as Neg(x - mean), or negate the gain",
+    examples=Examples(
+        "float[2,8,8] x",
+        """mean = ReduceMean(x, last); d = Sub({{mean, x|x, mean}}); square = Pow(d, two)
+        variance = ReduceMean(square, last); sum = Add(variance, epsilon); root = Sqrt(sum); unit = Div(d, root)
+        scaled = Mul(unit, gamma); y = Add(scaled, beta)""",
+        "int64[1] last = {-1}, float two = {2}, float epsilon = {1e-5}, float[8] gamma, float[8] beta",
+    ),
+    rewrites=("negate-difference",),
+)
+def mistaken_layer_norm(unit: Unit, around: Surroundings) -> bool:
+    """A decomposed LayerNorm, that starts with `mean - x` and ends in `Mul(x, gain)` and an Add."""
+    graph, mean = around.graph, around.maker(unit, unit.input(0))
+    if mean is None or mean.op_type != "ReduceMean" or mean.node.input(0) is not unit.node.input(1):
+        return False
+    node = next((node for node in graph.consumers(unit.node.output()) if node.op_type == "Pow"), None)
+    for op_type in ("ReduceMean", "Add", "Sqrt", "Div", "Mul", "Add"):
+        last, node = node, node and graph.sole_reader(node.output(), op_type)
+        if node is not None and last is not None and op_type == "Mul":
+            is_gain = node.input(0) is last.output() and dims_of(node.input(1))[-1:] == unit.output_dims[-1:]
+            node = node if is_gain else None
+    return node is not None and around.in_fp16(unit)

@@ -1,11 +1,17 @@
 """A Mul by a scalar before a Softmax becomes the Softmax's own temperature."""
 
-from qnnlint.model.values import axis_of
+from math import inf
+
+from qnnlint.model.values import axis_of, scalar_operand
 from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.fusions.pool import Fusion, Pool, number
 from qnnlint.qnn.profile import Profile
+from qnnlint.qnn.support.operands import real_number
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
+from qnnlint.wording import figure
 
 
 def scaled_softmax(pool: Pool, mul: Unit) -> Fusion | None:
@@ -31,3 +37,35 @@ def scaled_softmax_axis(unit: Unit, _: Profile) -> bool:
     """A Mul by a float32 scalar, then a Softmax on any axis but the last."""
     softmax = unit.nodes[-1]
     return axis_of(softmax, -1 if softmax.opset >= 13 else 1) < len(unit.input_dims()) - 1
+
+
+@defect.miscomputation(
+    "ScaleSoftmaxFusion",
+    message="the provider folds the factor $factor into the Softmax after it, and HTP loses its sign",
+    remedy="give the factor the shape [1], or Div by its reciprocal, so that the two are not fused",
+    examples=Examples("float[4,16] x", "scaled = Mul(x, k); y = Softmax(scaled)", "float{{|[1]}} k = {-2}"),
+    rewrites=("shape-scalar",),
+)
+def negative_softmax_factor(unit: Unit, _: Surroundings) -> Answer:
+    """A Mul by a negative float32 scalar, read only by a Softmax, as in a softmin or in attention by distance."""
+    factor = scalar_operand(unit.node) or 0.0
+    return factor < 0 and Match({"factor": figure(factor)})
+
+
+@defect.miscomputation(
+    "LogSoftmax",
+    message="HTP folds the quantised Mul by $factor into this LogSoftmax, which then gives every class the same value",
+    remedy="put the factor first, as in Mul($factor, x)",
+    examples=Examples(
+        "float[4,16] x", "scaled = Mul({{x, k|k, x}}); y = LogSoftmax(scaled)", "float k = {2}", quantised="uint8"
+    ),
+    rewrites=("factor-first",),
+)
+def log_softmax_whole_factor(unit: Unit, around: Surroundings) -> Answer:
+    """Quantised, over the last axis, after a Mul whose second operand is one positive whole number."""
+    mul = around.maker(unit, unit.input(0)) if unit.is_qdq_group else None
+    factor = real_number(mul.input(1)) if mul is not None and mul.op_type == "Mul" and mul.is_qdq_group else None
+    if mul is None or factor is None or not 0.5 < factor < inf or abs(factor - round(factor)) > 1e-6 * factor:
+        return None
+    is_last = axis_of(unit.node, -1 if unit.node.opset >= 13 else 1) == len(unit.input_dims()) - 1
+    return is_last and Match({"factor": figure(factor)}, nodes=(*mul.node.origins, *unit.node.origins))

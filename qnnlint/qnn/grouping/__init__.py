@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from qnnlint.model.graph import Graph
 from qnnlint.ort.verdict import DYNAMIC_SHAPE, Refusal
+from qnnlint.qnn.fusions import clips
 from qnnlint.qnn.fusions.pool import Pool
 from qnnlint.qnn.grouping import options
 from qnnlint.qnn.grouping.fusing import fuse
@@ -28,7 +29,7 @@ def group(
     """
     on_cpu, packaged = options.kept_on_cpu(profile.target), packaged_ops(profile.target)
     offloads = profile.target.offloads_io_quantisation
-    units = node_units(graph)
+    units = node_units(graph, drops_any_clip=profile.has(clips.dropped_activation))
     pool = Pool(graph, profile, units, after_layout=after_layout)
     units, refusals = fuse(pool, units, packaged.union(on_cpu))
     for unit in units:

@@ -11,8 +11,11 @@ from qnnlint.qnn.unit import Operand, Unit
 _DOMAINS = ("", "com.microsoft", "com.ms.internal.nhwc", "ai.onnx.ml")
 
 
-def node_units(graph: Graph) -> list[Unit]:
-    """Every node in exactly one unit, in the order of the units' ops."""
+def node_units(graph: Graph, *, drops_any_clip: bool = False) -> list[Unit]:
+    """Every node in exactly one unit, in the order of the units' ops.
+
+    With `drops_any_clip`, a Relu or Clip before a Q joins the group whether or not the Q makes it redundant.
+    """
     dq_of = {dq.output(): dq for dq in graph.nodes_of(DQ) if _can_join(graph, dq)}
     if not dq_of:
         return [single(graph, node) for node in graph.nodes]
@@ -25,7 +28,7 @@ def node_units(graph: Graph) -> list[Unit]:
         dqs = [dq_of[tensor] for tensor in node.inputs if tensor in dq_of]
         if not dqs:
             continue
-        tail = _absorbed(graph, node)
+        tail = _absorbed(graph, node, drops_any_clip)
         results = (tail[-1] if tail else node).writes()
         qs = [reader for tensor in results for reader in graph.consumers(tensor) if reader.op_type == Q]
         sealed = bool(qs) and all(_q_of(graph, tensor) for tensor in results)
@@ -54,7 +57,7 @@ def _q_of(graph: Graph, tensor: Tensor | None) -> Node | None:
     return q if q is not None and q.input(0) is tensor and q.output() is not None else None
 
 
-def _absorbed(graph: Graph, node: Node) -> tuple[Node, ...]:
+def _absorbed(graph: Graph, node: Node, drops_any_clip: bool) -> tuple[Node, ...]:
     """The nodes between an op and its Q that join the group: a Gemm's Reshape, and a redundant Relu or Clip."""
     if len(node.outputs) != 1:
         return ()
@@ -67,7 +70,7 @@ def _absorbed(graph: Graph, node: Node) -> tuple[Node, ...]:
     if clip is None:
         return tail if tail and _q_of(graph, result) else ()
     q = _q_of(graph, clip.output())
-    return (*tail, clip) if q is not None and _clamps_as_much(q, clip) else ()
+    return (*tail, clip) if q is not None and (drops_any_clip or _clamps_as_much(q, clip)) else ()
 
 
 def _is_plain_gemm(graph: Graph, gemm: Node) -> bool:

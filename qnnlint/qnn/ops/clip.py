@@ -2,13 +2,14 @@
 
 import math
 
-from qnnlint.model.values import float_attribute, scalar
-from qnnlint.ops.quantisation import DQ
+from qnnlint.model.values import float_attribute
+from qnnlint.ops.quantisation import Q, encoding_of
 from qnnlint.ops.ranges.range import FP16_MAX
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.fusions import clips
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.measured import measured
 from qnnlint.qnn.support.operands import first, real_number, result
@@ -40,8 +41,11 @@ def clip(unit: Unit, profile: Profile) -> Refusal | None:
     rewrites=("lower-clip",),
     key="$op attributes",
 )
-def clip_attribute_bounds(unit: Unit, _: Surroundings) -> bool:
-    """Before opset 11, with a bound that fp16 can reach."""
+def clip_attribute_bounds(unit: Unit, around: Surroundings) -> bool:
+    """Before opset 11, with a bound that fp16, or the range of a quantised result, can reach."""
+    q = around.graph.sole_reader(unit.node.output(), Q)
+    if q is not None and (encoding := encoding_of(q)) is not None and not clips.lets_through(unit.node, encoding):
+        return False
     low, high = float_attribute(unit.node, "min", -math.inf), float_attribute(unit.node, "max", math.inf)
     return low >= -FP16_MAX or high <= FP16_MAX
 
@@ -50,27 +54,27 @@ def clip_attribute_bounds(unit: Unit, _: Surroundings) -> bool:
     "Clip",
     severity="warning",
     message="HTP drops a quantised Clip after $source when its output range is wider than its bounds",
-    remedy="give its output a range within the bounds: quantise with extra_options={'ActivationSymmetric': False}",
+    remedy=clips.WITHIN_BOUNDS,
     examples=Examples(
         "float[1,4,8,8] x",
         """a = QDQ<uint8, 0.04, 128>(x); sum = Add(a, a); b = QDQ<uint8, 0.08, 128>(sum)
         c = Clip(b, low, high); y = QDQ<uint8, {{0.047, 128|0.0235, 0}}>(c)""",
         "float low = {0}, float high = {6}",
     ),
-    rewrites=("lower-clip",),
+    rewrites=("clamp-quantised", "lower-clip"),
     key="$op absorbed",
 )
 def absorbed_clip(unit: Unit, around: Surroundings) -> Answer:
-    """Quantised, after an Add, Mul or convolution, with an output range wider than its bounds. HTP merges it into that
-    op, and leaves the clipping to the range.
+    """Quantised, after a quantised Add, Sub, Mul, convolution or layer on a matrix, with an output range wider than its
+    bounds. HTP merges it into that op, and leaves the clipping to the range. In 8 bits a range that is wider at both
+    ends is right.
     """
-    graph, encoding = around.graph, result(unit).encoding
-    low, high, q = scalar(unit.node.input(1)), scalar(unit.node.input(2)), graph.producer(first(unit).tensor)
-    source = graph.producer(q.input(0)) if q is not None else None
-    if encoding is None or low is None or high is None or source is None:
+    before, after, source = first(unit).encoding, result(unit).encoding, around.maker(unit, first(unit))
+    bounds = clips.bounds(unit.node)
+    if before is None or after is None or bounds is None or source is None or not source.is_qdq_group:
         return None
-    feeder, slack = graph.producer(source.input(0)), 0.02 * encoding.span
-    if source.op_type not in ("Add", "Conv", "ConvTranspose", "Mul") or feeder is None or feeder.op_type != DQ:
-        return None
-    below, above = encoding.low < low - slack, encoding.high > high + slack
-    return (below or above) and not (encoding.bits == 8 and above) and Match({"source": source.op_type})
+    is_kept = after.bits == 8 and after.low < bounds[0] and after.high > bounds[1]
+    weight = source.input(1)
+    is_dense = source.op_type == "MatMul" and len(source.output_dims) == 2 and weight is not None and weight.constant
+    is_merged = (is_dense or source.op_type in ("Add", "Conv", "ConvTranspose", "Gemm", "Mul", "Sub")) and not is_kept
+    return is_merged and clips.lets_through(unit.node, after, before) and Match({"source": source.op_type})

@@ -1,6 +1,7 @@
 """Casts, and Q or DQ nodes that belong to no group."""
 
-from qnnlint.model.dtypes import FLOATS
+from qnnlint.model.dtypes import FLOATS, INTEGERS
+from qnnlint.model.values import is_op
 from qnnlint.ops.quantisation import Q
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
@@ -17,6 +18,9 @@ from qnnlint.qnn.unit import Operand, Unit
 def cast_form(output: Operand) -> str:
     inside = output.dtype in ("float64", "int64") and not output.at_edge
     return f"Cast to {output.dtype}{'/out' if inside else ''}"
+
+
+_WHOLE_NUMBERS = ("Cast", "Ceil", "Floor", "Round", "Sign")  # ops whose results need no truncating
 
 
 @checks("Cast", "CastLike")
@@ -100,8 +104,43 @@ def merged_casts(unit: Unit, around: Surroundings) -> bool:
     if first(unit).dtype not in FLOATS or output.dtype not in ("int32", "int64"):
         return False
     source = graph.producer(unit.node.input(0))
-    if source is not None and source.op_type in ("Cast", "Ceil", "Floor", "Round", "Sign"):  # whole numbers already
+    if is_op(source, *_WHOLE_NUMBERS):
         return False
     again = [tensor for reader in graph.consumers(output) if reader.op_type == "Cast" for tensor in reader.writes()]
     widened = output.dtype == "int32" and any(each.dtype == "int64" and graph.is_output(each) for each in again)
     return widened or any(tensor.dtype in FLOATS for tensor in again)
+
+
+@defect.miscomputation(
+    "Cast",
+    severity="warning",
+    message="HTP merges this Cast to an integer with the Cast to bool after it, and takes 0.5 for true",
+    remedy="compare instead: Abs(x) >= 1",
+    examples=Examples(
+        "float[4,8] x", "a = {{Abs|Floor}}(x); whole = Cast<to = 6>(a); y = Cast<to = 9>(whole)", input_range="0:2"
+    ),
+    rewrites=("separate-casts",),
+    fixed_in="2.4.0",
+)
+def merged_cast_to_bool(unit: Unit, around: Surroundings) -> bool:
+    """From float to an integer, and straight on to bool."""
+    source = around.graph.producer(unit.node.input(0))
+    if first(unit).dtype not in FLOATS or result(unit).dtype not in INTEGERS or is_op(source, *_WHOLE_NUMBERS):
+        return False
+    return any(reader.op_type == "Cast" and result(reader).dtype == "bool" for reader in around.readers(unit))
+
+
+@defect.miscomputation(
+    "Cast",
+    severity="warning",
+    message="HTP takes negative integers for false in a Cast to bool",
+    remedy="write it as Not(Equal(x, 0))",
+    examples=Examples("int32[4,8] x", "y = Cast<to = 9>(x)", input_range="{{-4|0}}:4"),
+    rewrites=("compare-with-zero",),
+)
+def negative_integer_as_false(unit: Unit, around: Surroundings) -> bool:
+    """From an integer that is probably negative, to bool."""
+    if first(unit).dtype not in INTEGERS or result(unit).dtype != "bool":
+        return False
+    likely = around.ranges.of(first(unit).tensor).likely
+    return likely is not None and likely.least <= -1

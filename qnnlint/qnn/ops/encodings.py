@@ -78,6 +78,25 @@ def fixed_activation_encoding(unit: Unit, around: Surroundings) -> Answer:
 
 
 @defect.miscomputation(
+    "HardSigmoid",
+    rule="ignored-encoding",
+    message=_IGNORED,
+    remedy=f"give its output $written, through {_OVERRIDE}",
+    examples=Examples(
+        "float[4,16] x",
+        """a = QDQ<uint16, 0.00012, 32768>(x); b = HardSigmoid(a); c = QDQ<uint16, {{0.00003|0.000015258789}}, 0>(b)
+        d = Neg(c); y = QDQ<uint16, 0.00003, 65535>(d)""",
+    ),
+    rewrites=("run-in-float",),
+    fixed_in="2.4.0",
+)
+def inner_hard_sigmoid_encoding(unit: Unit, _: Surroundings) -> Answer:
+    """In 16 bits, without the fixed encoding that HTP gives it, whatever reads the result."""
+    output = result(unit)
+    return _misread(output.tensor, output.encoding, FIXED_ENCODINGS.get((unit.op_type, output.dtype)))
+
+
+@defect.miscomputation(
     "Softmax",
     rule="ignored-encoding",
     message=_IGNORED,

@@ -16,6 +16,7 @@ from qnnlint.qnn.support.operands import dims, first, present
 from qnnlint.qnn.support.refusals import require_attribute, require_rank
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.weights import is_blocked, is_optimised, kernel_weight, require_whole_blocks
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 
 _TOP_RANK = 5
@@ -189,3 +190,21 @@ def rank_5_broadcast_product(unit: Unit, _: Profile) -> bool:
         and _is_float_at_top_rank(unit)
         and data[0] != weight[0]
     )
+
+
+@defect.miscomputation(
+    "FusedMatMul",
+    message="HTP gets a FusedMatMul wrong that transposes both operands, when the second is a batch of constants",
+    remedy="store the constant transposed, and set transB=0",
+    examples=Examples(
+        "float[2,4,4] x", "y = com.microsoft.FusedMatMul<transA = 1, transB = {{1|0}}>(x, w)", "float[2,4,4] w"
+    ),
+    rewrites=("unfuse-mat-mul",),
+)
+def doubly_transposed_batch(unit: Unit, _: Surroundings) -> bool:
+    """With `transA` and `transB`, and a constant second operand that has one batch axis longer than 1."""
+    weight = unit.input(1)
+    if weight is None or not weight.constant or unit.attribute("transBatchA") or unit.attribute("transBatchB"):
+        return False
+    batches = [size for size in weight.dims[:-2] if size > 1]
+    return bool(unit.attribute("transA") and unit.attribute("transB")) and len(batches) == 1

@@ -3,7 +3,8 @@
 import numpy as np
 
 from qnnlint.model.dtypes import INTEGERS
-from qnnlint.model.values import floats, int_attribute
+from qnnlint.model.values import floats
+from qnnlint.ops.weights import output_axis, sample
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
@@ -38,14 +39,33 @@ def blocked_weight_zero_points(unit: Unit, _: Surroundings) -> bool:
     return bool(next(zero_points.chunks(), np.zeros(0)).astype(np.int32).any())  # the first few megabytes tell
 
 
-def _output_axis(unit: Unit) -> int:
-    return 0 if int_attribute(unit.node, "transB", 0) else len(unit.input_dims(1)) - 1
+@defect.miscomputation(
+    "Gemm",
+    "MatMul",
+    message="HTP reads the blocked weight of a $op with one scale for each channel",
+    remedy="quantise the weight with per_channel=True and no blocks, or use MatMulNBits",
+    examples=Examples(
+        "float[4,16] x",
+        _LAYER.format(_WORDS, "{{axis = 0, block_size = 8|axis = 1}}", "s", "MatMul(a, wd)", _WORDS),
+        "int8[16,2] w, float{{[2,2] s = {0.001, 0.002, 0.006, 0.007}|[2] s = {0.001, 0.002} }}",
+    ),
+    fixed_in="2.4.0",
+)
+def unread_block_scales(unit: Unit, _: Surroundings) -> bool:
+    """A weight in blocks whose scales differ by over 2% within a channel."""
+    weight = unit.input(1)
+    quant = weight.quant if weight is not None and weight.quant and weight.quant.block_size else None
+    scales = sample(quant.scale) if quant is not None else None
+    if quant is None or scales is None:
+        return False
+    axis = quant.axis % scales.ndim
+    return bool((abs(scales).max(axis) > 1.02 * abs(scales).min(axis)).any())
 
 
 def _at_weight(unit: Unit, weight: Operand) -> Match:
     assert weight.quant is not None
     nodes = (*unit.node.origins, *weight.quant.node.origins)
-    return Match({"axis": _output_axis(unit)}, nodes=nodes, tensors=[weight.tensor])
+    return Match({"axis": output_axis(unit.node)}, nodes=nodes, tensors=[weight.tensor])
 
 
 @defect.miscomputation(
@@ -66,11 +86,12 @@ def scales_along_input_axis(unit: Unit, _: Surroundings) -> Answer:
     weight = unit.input(1)
     if weight is None or weight.quant is None or not weight.quant.per_channel or weight.rank < 2:
         return None
-    scales = floats(weight.quant.scale) if weight.quant.axis % weight.rank != _output_axis(unit) else None
+    scales = floats(weight.quant.scale) if weight.quant.axis % weight.rank != output_axis(unit.node) else None
     return scales is not None and bool(scales.max() > 1.02 * scales.min()) and _at_weight(unit, weight)
 
 
 @defect.miscomputation(
+    "Conv",
     "MatMul",
     "Gemm",
     rule="per-channel-axis",
@@ -88,7 +109,7 @@ def blocks_along_output_axis(unit: Unit, _: Surroundings) -> Answer:
     weight = unit.input(1)
     if weight is None or weight.quant is None or not weight.quant.block_size or weight.rank < 2:
         return None
-    return weight.quant.axis % weight.rank == _output_axis(unit) and _at_weight(unit, weight)
+    return weight.quant.axis % weight.rank == output_axis(unit.node) and _at_weight(unit, weight)
 
 
 _BIASED = _LAYER.format(_BYTES, "axis = 1", "s", "Gemm(a, wd, bd)", _BYTES)

@@ -13,14 +13,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qnnlint.model.graph import Node, Tensor
-from qnnlint.ops.quantisation import INTEGER_LIMITS, Encoding, encoding_of
+from qnnlint.ops.quantisation import INTEGER_LIMITS, Encoding, Q, encoding_of
 from qnnlint.ops.traits import COMPARISONS, MOVES, WEIGHTED_SUMS
+from qnnlint.ops.weights import LAYERS, output_axis
 from qnnlint.rewrites.builder import Builder, dims, number, operand, result, size, value, weights
 from qnnlint.rewrites.edit import FixKind, present, require
 from qnnlint.rewrites.families.integer_chips import LEAST_LOG, OWN_ENCODINGS, parameters, rescaled, round_trip
 from qnnlint.rewrites.families.quantised import dequantised
 from qnnlint.rewrites.pending import PendingEncoding, pending, spanning_values
-from qnnlint.rewrites.rewrite import Rewrite
+from qnnlint.rewrites.rewrite import Rewrite, rewrite
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
@@ -34,6 +35,7 @@ _KEEP_ENCODING = (*MOVES, "MaxPool", "Pad", "Resize", "TopK")
 _DATA_FIRST = ("Pad", "Resize")  # their other operands are settings, which stay plain
 _BETTER_LOWERED = ("BatchNormalization", "Clip", "Dropout", "Identity", "Where")
 MOST_BIAS_CODE = 2**30
+_LEAST_FACTOR = 2.0**-23  # of input scale * weight scale / output scale; HTP is right down to half of it
 
 
 def _quantise(b: Builder, node: Node, *, dtype: str, second: str) -> list[Tensor]:
@@ -51,12 +53,17 @@ def _quantise(b: Builder, node: Node, *, dtype: str, second: str) -> list[Tensor
         operands[position] = _activation(b, floats[position], second if is_layer and position == 1 else dtype)
     data = operands[running[0]] if running else None
     if is_layer and running == [0]:
-        operands[1:] = _weight_and_bias(b, node, _scale(b, data), second)
+        # The weight's scales are worked out last of all, once `output_scale` below is calibrated.
+        operands[1:] = _weight_and_bias(b, node, _scale(b, data), second, lambda: number(output_scale))
     else:
         for position in floats.keys() - running:
             operands[position] = _beside(b, node, floats[position], data, dtype)
     results = b.same(node, operands)
-    return [_result(b, node, operands[0], *pair, dtype) for pair in zip(results, node.writes(), strict=True)]
+    made = [_result(b, node, operands[0], *pair, dtype) for pair in zip(results, node.writes(), strict=True)]
+    own = next((each for each in b.nodes if each.op_type == Q and each.input(0) is results[0]), None)
+    sink = own or b.site.quantiser(node.output())
+    output_scale = sink.input(1) if sink is not None else None
+    return made
 
 
 def _dequantiser(b: Builder, x: Tensor | None) -> Node:
@@ -146,20 +153,17 @@ def _beside(b: Builder, node: Node, x: Tensor, data: Tensor | None, dtype: str) 
 
 def _channel_axis(node: Node) -> int:
     require(node.op_type in WEIGHTED_SUMS and len(dims(node.input(1))) > 1)
-    if node.op_type == "Conv" or node.attributes.get("transB"):
-        return 0
-    require(node.attributes.get("group", 1) == 1)
-    return 1 if node.op_type == "ConvTranspose" else len(dims(node.input(1))) - 1
+    require(node.op_type != "ConvTranspose" or node.attributes.get("group", 1) == 1)
+    return output_axis(node)
 
 
-def _weight_and_bias(b: Builder, node: Node, data_scale: Tensor, dtype: str) -> list[Tensor]:
+def _weight_and_bias(b: Builder, node: Node, data_scale: Tensor, dtype: str, output_scale: Number) -> list[Tensor]:
     """int8 weights get a scale for each channel. Those that are quantised already stay as they are."""
     weight, bias = operand(node, 1), node.input(2)
     require(bias is None or (bias.constant and len(dims(bias)) == 1))
 
     def least() -> Array:
-        """The bias is stored in steps of both scales' product, and must fit an int32."""
-        return np.abs(np.zeros(1) if bias is None else _elements(b, bias)()) / value(data_scale) / MOST_BIAS_CODE
+        return _finest_scales(b, bias, data_scale, output_scale())
 
     if b.site.dequantiser(weight) is not None and dtype == "int8":
         stored = weight
@@ -174,12 +178,61 @@ def _weight_and_bias(b: Builder, node: Node, data_scale: Tensor, dtype: str) -> 
         stored = _stored(b, weight, elements, dtype, pending("float32", (dims(weight)[axis],), steps, 0.01), axis=axis)
     else:
         stored = _constant(b, weight, _elements(b, weight), dtype, lambda: float(least().max()))
+    return [stored, *_bias(b, bias, data_scale, _scale(b, stored))]
+
+
+def _finest_scales(b: Builder, bias: Tensor | None, data_scale: Tensor, output_scale: float) -> Array:
+    """For each channel, or for all, the least weight scale that HTP can apply and at which the bias fits an int32."""
+    sizes = np.abs(np.zeros(1) if bias is None else _elements(b, bias)())
+    return np.maximum(sizes / MOST_BIAS_CODE, _LEAST_FACTOR * output_scale) / number(data_scale)
+
+
+def _output_scale(b: Builder, layer: Node) -> float:
+    clip = b.site.graph.sole_reader(layer.output(), "Relu", "Clip")
+    return number(present(b.site.quantiser((clip or layer).output())).input(1))
+
+
+def _bias(b: Builder, bias: Tensor | None, data_scale: Tensor, weight_scale: Tensor) -> list[Tensor]:
+    """The bias, if there is one, in int32 at the product of the two scales."""
     if bias is None:
-        return [stored]
-    weight_scale = _scale(b, stored)
+        return []
     require(size(weight_scale) in (1, size(bias)))
     scale = pending("float32", dims(weight_scale), lambda: value(data_scale) * value(weight_scale), 1e-5)
-    return [stored, _stored(b, bias, _elements(b, bias), "int32", scale, axis=0 if size(scale) > 1 else None)]
+    return [_stored(b, bias, _elements(b, bias), "int32", scale, axis=0 if size(scale) > 1 else None)]
+
+
+@rewrite("quantise the float weight of a quantised layer to 8 bits, with a scale for each channel", *LAYERS, safe=False)
+def quantise_per_channel(b: Builder, node: Node) -> list[Tensor]:
+    require(operand(node, 1).stored and operand(node, 1).dtype == "float32")
+    data_scale, output_scale = _scale(b, node.input(0)), _output_scale(b, node)
+    return b.same(node, (node.input(0), *_weight_and_bias(b, node, data_scale, "int8", lambda: output_scale)))
+
+
+@rewrite("widen the weight scales of pruned channels to what HTP can apply", *LAYERS)
+def coarsen_weight_scales(b: Builder, node: Node) -> list[Tensor]:
+    """Such a channel's weights add far less than a step to the result, so rounding them again changes nothing."""
+    weight, bias, source = operand(node, 1), node.input(2), _dequantiser(b, node.input(1))
+    codes, scale, data_scale = operand(source), operand(source, 1), _scale(b, node.input(0))
+    axis = _channel_axis(node) if size(scale) > 1 else None
+    require(weight.constant and not source.attributes.get("block_size") and codes.dtype in INTEGER_LIMITS)
+    require(bias is None or (bias.constant and len(dims(bias)) == 1))
+    output_scale = _output_scale(b, node)
+
+    def steps() -> Array:
+        finest = _finest_scales(b, bias, data_scale, output_scale)
+        return np.asarray(np.maximum(value(scale).reshape(-1), finest.max() if axis is None else finest))
+
+    wider = pending("float32", dims(scale), steps, 0.01)
+    zeros = source.input(2) or b.constant(np.zeros(dims(scale)), codes.dtype)
+    view = [-1 if each == axis else 1 for each in range(len(dims(weight)))]
+
+    def recoded() -> Array:
+        zero = value(zeros).astype(np.float64).reshape(view)
+        ratio = (value(scale).astype(np.float64) / value(wider)).reshape(view)
+        return np.asarray(np.rint((weights(codes).astype(np.float64) - zero) * ratio) + zero)
+
+    (stored,) = b.same(source, (pending(codes.dtype, dims(codes), recoded, 0), wider, zeros))
+    return b.same(node, (node.input(0), stored, *_bias(b, bias, data_scale, wider)))
 
 
 _TO_16_BITS = FixKind("quantise", "quantise float ops to 16 bits, with 8-bit weights", safe=False)

@@ -117,3 +117,9 @@ def integers_as_float(b: Builder, node: Node) -> list[Tensor]:
     results = _retyped(b, node, dict.fromkeys(("int32", "int64"), "float32"))
     # A power that HTP leaves just short of a whole number must not be truncated.
     return [b.Round(results[0])] if node.op_type == "Pow" else results
+
+
+@rewrite("write a Cast to bool as a comparison with zero", "Cast")
+def compare_with_zero(b: Builder, node: Node) -> Tensor:
+    require(result(node).dtype == "bool")
+    return b.Not(b.Equal(operand(node), 0))

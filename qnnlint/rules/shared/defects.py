@@ -7,7 +7,7 @@ from qnnlint.rules.rule import Check, Context, Diagnostic
 from qnnlint.rules.shared.numbers import Numbers
 
 
-def _miscomputations(ctx: Context) -> list[Occurrence]:
+def miscomputations(ctx: Context) -> list[Occurrence]:
     return list(ctx.shared(Numbers).miscomputations())
 
 
@@ -15,7 +15,7 @@ def defects_of(rule_id: str) -> Check:
     """The check of a rule that reports the defects which name it."""
 
     def check(ctx: Context) -> Iterator[Diagnostic]:
-        for found in ctx.shared(_miscomputations):
+        for found in ctx.shared(miscomputations):
             defect, match = found.defect, found.match
             if defect.rule == rule_id:
                 message, remedy, key = found.in_words(ctx.shared(Numbers).profile)

@@ -1,0 +1,69 @@
+"""16-bit activations that HTP computes over their own input, which goes wrong where it has retiled that."""
+
+from qnnlint.ops.ranges.elementwise import ELEMENTWISE
+from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE
+from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
+from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.support import tiling
+from qnnlint.qnn.surroundings import Surroundings
+from qnnlint.qnn.unit import Unit
+
+_TILED = ("Conv", "ConvTranspose", "InstanceNormalization", "LayerNormalization", "MatMul", "MaxPool")
+_MOST_STEPS = 4
+
+
+def _example(nodes: str) -> Examples:
+    return Examples("float[1,4,{{10|8}},8] x", f"c = Conv(x, w); {nodes}", "float[4,4,1,1] w", quantised="uint16")
+
+
+def _at_tall_shape(unit: Unit, around: Surroundings) -> Answer:
+    """Whether a unit's 16-bit operand comes from a layer, perhaps through element-wise ops, and is retiled."""
+    data, shape = unit.input(0), unit.output_dims
+    if data is None or data.dtype != "uint16" or not unit.is_qdq_group:
+        return None
+    maker = around.maker(unit, data)
+    for _ in range(_MOST_STEPS):
+        if maker is None or maker.op_type not in ELEMENTWISE:
+            break
+        running = [operand for operand in maker.inputs if operand is not None and not operand.tensor.constant]
+        maker = around.maker(maker, running[0]) if len(running) == 1 or unit.op_type == "Softplus" else None
+    if maker is None or maker.op_type not in _TILED:
+        return None
+    is_tall = tiling.is_tall(tiling.channels_last(shape) if maker.op_type in LAYOUT_SENSITIVE else shape)
+    return is_tall and Match({"shape": list(shape), "layer": maker.op_type}, nodes=unit.node.origins)
+
+
+@defect.miscomputation(
+    "Sigmoid",
+    rule="miscomputed-shape",
+    message="HTP gets a 16-bit x * Sigmoid(x) wrong after a $layer, on a tensor of shape $shape",
+    remedy="choose another size, or give the Sigmoid a copy of x, such as a quantised Max(x, lowest)",
+    examples=_example("gate = Sigmoid(c); y = Mul(c, gate)"),
+    rewrites=("copy-operand",),
+)
+def tall_16_bit_silu(unit: Unit, around: Surroundings) -> Answer:
+    """SiLU in 16 bits after a convolution, a MatMul or a norm, with an H of 9 to 12, or over 8 with W up to 8 and D up
+    to 32. After a convolution H is the image's height, which in a detector is 10 for an input of 320.
+    """
+    data = unit.input(0)
+    products = [reader for reader in around.readers(unit) if reader.op_type == "Mul" and data is not None]
+    gated = [mul for mul in products if data and any(each and each.tensor is data.tensor for each in mul.inputs)]
+    found = _at_tall_shape(unit, around) if gated else None
+    return isinstance(found, Match) and found._replace(affected=gated[0].node.origins)
+
+
+@defect.miscomputation(
+    "Softplus",
+    rule="miscomputed-shape",
+    message="HTP gets a 16-bit Softplus wrong after a $layer, on a tensor of shape $shape",
+    remedy="reshape its operand so that the rows of the image are one row, and its result back",
+    examples=_example("y = Softplus(c)"),
+    rewrites=("run-on-one-row",),
+)
+def tall_16_bit_softplus(unit: Unit, around: Surroundings) -> Answer:
+    """In 16 bits, as the only reader of a convolution, a MatMul or a norm, with an H of 9 to 12, or over 8 with W up to
+    8 and D up to 32.
+    """
+    maker = around.maker(unit, unit.input(0))
+    return maker is not None and len(around.readers(maker)) == 1 and _at_tall_shape(unit, around)

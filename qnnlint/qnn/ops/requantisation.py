@@ -1,0 +1,90 @@
+"""Changes of encoding that HTP cannot make."""
+
+from collections.abc import Sequence
+
+from qnnlint.ops import weights
+from qnnlint.ops.quantisation import DQ
+from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
+from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.surroundings import Surroundings
+from qnnlint.qnn.unit import Operand, Unit
+from qnnlint.wording import figure
+
+_OUTPUT_SCALE = (
+    "give that operand the output's scale; for a constant 0, quantise with extra_options={'MinimumRealRange': 0.0001}"
+)
+
+
+def _coarsest(operands: Sequence[Operand | None], output: Operand | None, bits: int) -> float:
+    """The largest scale of the operands over that of the output, or 0 unless that has so many bits."""
+    after = output.encoding if output is not None and output.dtype.endswith(f"int{bits}") else None
+    if after is None:
+        return 0.0
+    return max((before.scale for each in operands if each and (before := each.encoding)), default=0.0) / after.scale
+
+
+@defect.miscomputation(
+    "Concat",
+    "Max",
+    "Min",
+    "Where",
+    message="an operand of this 16-bit $op has $ratio times the scale of its output, which overflows HTP's rescaling",
+    remedy=_OUTPUT_SCALE,
+    examples=Examples(
+        "float[4,16] x",
+        """a = QDQ<uint16, 0.0001, 32768>(x); zero = DequantizeLinear(code, s); m = Min(a, zero)
+        y = QDQ<uint16, 0.0001, 32768>(m)""",
+        "uint16 code = {0}, float s = { {{1|0.5}} }",
+    ),
+    rewrites=("requantise-constants",),
+)
+def coarse_16_bit_operand(unit: Unit, _: Surroundings) -> Answer:
+    """In 16 bits, an operand whose scale is 8,192 times the output's or more, as when a quantiser gives a constant 0 a
+    scale of 1. If the output's range starts at 0, only Max and Min are wrong, from 32,768 times.
+    """
+    output = unit.output()
+    ratio = _coarsest(unit.inputs, output, 16)
+    after = output.encoding if output is not None and ratio >= 2**13 else None
+    loses_zero_point = after is not None and -after.low > 0.02 * after.span
+    is_wrong = loses_zero_point or (ratio >= 2**15 and unit.op_type in ("Max", "Min"))
+    return is_wrong and Match(
+        {"ratio": figure(ratio)}, None if loses_zero_point else "warning", nodes=unit.node.origins
+    )
+
+
+@defect.miscomputation(
+    "Add",
+    "Sub",
+    severity="warning",
+    message="an operand of this 8-bit $op has $ratio times the scale of its output, and HTP rounds the other away",
+    remedy=_OUTPUT_SCALE,
+    examples=Examples(
+        "float[4,16] x",
+        """a = QDQ<uint8, 0.03, 128>(x); zero = DequantizeLinear(code, s); m = Add(zero, a)
+        y = QDQ<uint8, 0.03, 128>(m)""",
+        "uint8 code = {0}, float s = { {{500|10}} }",
+    ),
+    rewrites=("requantise-constants",),
+)
+def coarse_8_bit_addend(unit: Unit, _: Surroundings) -> Answer:
+    """In 8 bits, an operand whose scale is 2,048 times the output's or more. A constant that comes second is right
+    in an Add, and in a Sub if it is a scalar.
+    """
+    second = unit.input(1)
+    is_folded = second is not None and second.constant and (unit.op_type == "Add" or second.tensor.size == 1)
+    ratio = _coarsest(unit.inputs[: 1 if is_folded else 2], unit.output(), 8)
+    return ratio >= 2**11 and Match({"ratio": figure(ratio)}, nodes=unit.node.origins)
+
+
+@defect.miscomputation(
+    DQ,
+    *weights.LAYERS,
+    severity="warning",
+    message="HTP has no 4-bit activations, and misreads this one or leaves out its rounding",
+    remedy="quantise activations to 8 or 16 bits",
+    examples=Examples("float[4,16] x", "a = QDQ<{{int4|int8}}, 0.4, 0>(x); y = Sin(a)"),
+)
+def four_bit_activation(unit: Unit, _: Surroundings) -> bool:
+    """A tensor of int4 or uint4 that is computed at run time."""
+    return any(each and each.dtype in ("int4", "uint4") and not each.tensor.constant for each in unit.inputs[:2])

@@ -108,7 +108,11 @@ class PrecisionSearch:
         then = earlier.report
         now["cosine_before"], now["overrides"] = then["cosine_before"], then["overrides"] | now["overrides"]
         now["float_nodes"] = list(dict.fromkeys([*then["float_nodes"], *now["float_nodes"]]))
-        return Outcome(score, [*earlier.applied, *applied], now)
+        merged = {entry["id"]: entry for entry in earlier.applied}
+        for entry in applied:
+            same = merged.setdefault(entry["id"], entry)
+            same["nodes"] = list(dict.fromkeys([*same["nodes"], *entry["nodes"]]))
+        return Outcome(score, list(merged.values()), now)
 
     def _search(self) -> Outcome:
         if not self._settings.data.search_budget:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from qnnlint.runtime_check.trials import Trials
     from qnnlint.target import Target
 
+_DRIFT = "differences of a step make later layers round otherwise, which does as much harm as quantisation itself"
 _IN_STEP = 10  # errors that all pull one way do more together than the sum of their squares
 _WINDOW = 8  # pieces; the compiler's own fusions span fewer than half as many
 
@@ -54,13 +55,15 @@ class BackendSearch:
                 amplified = effects.of_all([everything], beside=[len(errors)])[0]
                 # Which values round the other way is chance, so the rounding's own effect is evidence too.
                 if amplified < 1 and self._case.is_explained_by(amplified + effects.of_all([[len(errors)]])[0]):
-                    reason = "small differences make later layers round to other steps, so it is as large as the loss"
-                    return Search("spread", f"{reason} from quantisation itself")
+                    return Search("spread", _DRIFT)
         for start in (0, -_WINDOW // 2)[: 1 + (len(self._pieces) > _WINDOW)]:
             windows = [self._pieces[max(at, 0) : at + _WINDOW] for at in range(start, len(self._pieces), _WINDOW)]
             if found := self._in_context(windows):
                 return found
         apart = self._measured.unmeasured
+        coarse = any(pair.encoding.bits <= 8 for pair in pairs_of(self._graph))
+        if coarse and errors and not apart and not any(error.beyond_rounding for error in errors):
+            return Search("spread", _DRIFT)
         unseen = f", and {count(len(apart), 'layer')} did not run apart, such as {apart[0][0].name}" if apart else ""
         return Search("not-found", f"no layer, alone or with its neighbours, is wrong enough to explain it{unseen}")
 

@@ -43,6 +43,8 @@ def build(example: Examples) -> tuple[onnx.ModelProto, dict[str, Any]]:
         info = helper.make_tensor_value_info(tensor.name, DTYPE_CODES.get(tensor.dtype, 0), tensor.shape)
         if tensor.name not in read or tensor.name.startswith("out"):
             graph.output.append(info)
+    if any(not output.type.tensor_type.HasField("shape") for output in graph.output):  # an exporter would state it
+        model = onnx.shape_inference.infer_shapes(model)
     if example.quantised:
         activations, *per_channel = example.quantised.split()
         kind, weights = "Q" + activations.title().replace("Ui", "UI"), "QInt8" if per_channel else "QUInt8"

@@ -1,9 +1,10 @@
 """Names from a model: always text, and unique where they label a node."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
-from qnnlint.model.graph import Node
+from qnnlint.model.graph import Node, Tensor
 
 
 def text(name: str | bytes) -> str:
@@ -27,3 +28,8 @@ def label_nodes(nodes: Sequence[Node]) -> None:
             label = f"{stem}#{uses[stem] + 1}"
         taken.add(label)
         node.name = label
+
+
+def is_mask(tensor: Tensor) -> bool:
+    """Whether an input is named as a mask."""
+    return bool(re.search(r"mask(?!ed)", tensor.name, re.IGNORECASE))

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.model.values import float_attribute, scalar
+from qnnlint.ops.ranges.range import FP16_ROUNDS_TO_ZERO
 from qnnlint.ops.readers import real_readers
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.decomposed_norms import decomposed_norms
-from qnnlint.rules.shared.numbers import FP16_ROUNDS_TO_ZERO, SIMULATOR, Numbers
+from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
 from qnnlint.target import HTP
 from qnnlint.wording import figure
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from qnnlint.errors import QnnlintError
+from qnnlint.model.names import is_mask
 from qnnlint.runtime_check.awkward import awkward_values, counted_from_the_end, with_a_masked_row
 from qnnlint.wording import byte_size
 
@@ -70,7 +71,7 @@ def generate_input(
     shape = _shape(tensor, sizes)
     # Seeded by name, so that an input keeps its values when others come or go.
     random = np.random.default_rng([seed, zlib.crc32(tensor.name.encode(errors="replace"))])
-    bounds = ranges.get(tensor.name, ranges.get("") if tensor.dtype in _FLOATS and not _is_mask(tensor) else None)
+    bounds = ranges.get(tensor.name, ranges.get("") if tensor.dtype in _FLOATS and not is_mask(tensor) else None)
     values: Array
     if tensor.dtype == "string":
         return np.asarray(random.choice(["a", "b", "c"], shape))
@@ -78,7 +79,7 @@ def generate_input(
         values = random.uniform(*bounds, shape)
     elif bounds is not None:
         values = random.integers(math.ceil(bounds[0]), max(math.ceil(bounds[0]), math.floor(bounds[1])) + 1, shape)
-    elif _is_mask(tensor):
+    elif is_mask(tensor):
         values = _mask(shape)
     elif tensor.dtype == "bool":
         values = random.integers(0, 2, shape) if math.prod(shape) > 1 else np.ones(shape)
@@ -96,7 +97,7 @@ def _made_awkward(
 ) -> Array:
     """Values that the graph demands, such as a shape or the ids of an embedding, stay as they are."""
     uses = list(_uses(graph, tensor))
-    if _is_mask(tensor) and bounds is None:
+    if is_mask(tensor) and bounds is None:
         return with_a_masked_row(values)
     if (size := _index_limit(uses)) is not None:
         signed = tensor.dtype.startswith("int") and bounds is None
@@ -131,10 +132,6 @@ def _shape(tensor: Tensor, sizes: dict[str, int]) -> tuple[int, ...]:
         needed = byte_size(math.prod(shape) * np.dtype(tensor.dtype.replace("string", "U1")).itemsize)
         raise QnnlintError(f"the input '{tensor.name}' is too large to generate ({needed})")
     return tuple(shape)
-
-
-def _is_mask(tensor: Tensor) -> bool:
-    return bool(re.search(r"mask(?!ed)", tensor.name, re.IGNORECASE))
 
 
 def _mask(shape: tuple[int, ...]) -> Array:

@@ -115,6 +115,35 @@ ELEMENTWISE = [
     inside("chain-operands", SIX, "Mean(a, k, a)", k=normal(2)),
     one("lower-neg", "int32[4,16] x", "int32[4,16]", "Neg(x)", feeds=INTEGERS),
     one("lower-sign", "int64[4,16] x", "int64[4,16]", "Sign(x)", ranges={"x": (-3, 3)}),
+    one(
+        "count-from-start",
+        "float[4,16] x, int64[4,3] i",
+        "float[4,3]",
+        "GatherElements<axis=1>(x, i)",
+        ranges={"i": (-16, 15)},
+    ),
+    case(
+        "look-up-zero",
+        """(float[4,16] x) => (float[4,16] y) { q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)
+        b = Log(a)  r = QuantizeLinear(b, t, top)  y = DequantizeLinear(r, t, top) }""",
+        s=6e-5,
+        z=np.uint16(0),
+        t=3.4e-4,
+        top=np.uint16(61400),
+        feeds={"x": normal(4, 16).clip(0)},
+    ),
+    case(
+        "scale-magnitude",
+        """(float[4,16] x, float[4,16] w) => (float[4,16] y) {
+        a = Pow(x, two)  b = Pow(w, two)  c = Add(a, b)  y = Sqrt(c) }""",
+        two=2.0,
+        feeds={"x": normal(4, 16) * np.float32(1e-4), "w": -np.zeros((4, 16), "f")},
+    ),
+    case(
+        "merge-log-softmax",
+        "(float[4,16] x) => (float[4,16] y) { p = Softmax(x)  y = Log(p) }",
+        ranges={"x": (-20, 20)},
+    ),
     one("lower-pow", "int32[4,16] x", "int32[4,16]", "Pow(x, k)", k=np.int32(3), ranges={"x": (-99, 99)}),
     one("lower-bitwise-not", "int32[4,16] x", "int32[4,16]", "BitwiseNot(x)", feeds=INTEGERS),
     one("lower-bitwise", "int32[4,16] x", "int32[4,16]", "BitwiseXor(x, k)", k=np.int32(-77777), feeds=INTEGERS),

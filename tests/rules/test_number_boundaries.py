@@ -304,13 +304,13 @@ def test_boundary(simulator, model, rule):
 
 
 @pytest.mark.parametrize(("channels", "wrong"), [(24, True), (32, False)])
-def test_a_padded_pool_of_few_channels_draws_a_note(simulator, channels, wrong):
+def test_a_padded_pool_of_few_channels_draws_a_warning(simulator, channels, wrong):
     pool = "y = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x)"
     model = op("", wrong, f"float[1,{channels},14,16] x", pool).values[0]
     feeds = random_feeds(model)
     error = relative_error(simulator.cpu(model, feeds).outputs[0], simulator.htp(model, feeds).outputs[0])
     assert (error > 0.1) == wrong
-    assert [(f.rule, f.severity) for f in qnnlint.lint(model).findings] == [("miscomputed-op", "note")] * wrong
+    assert [(f.rule, f.severity) for f in qnnlint.lint(model).findings] == [("miscomputed-op", "warning")] * wrong
 
 
 def test_batch_norm_overflow_is_predicted_from_the_values(simulator):

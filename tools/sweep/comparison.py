@@ -11,7 +11,8 @@ from qnnlint.runtime_check.awkward import awkward_values
 from qnnlint.runtime_check.inputs import generate_inputs
 
 _STEPS_OF_NOISE = 2.5
-_FP16_ROUNDING = 2.0**-11
+_SHORTEST_FADED, _FAINT = 64, 1e-7
+_FP16_ROUNDING, _FP16_LEAST_NORMAL = 2.0**-11, 2.0**-14
 
 
 def random_feeds(model: onnx.ModelProto, bounds: tuple[float, float] | None = None) -> dict[str, Any]:
@@ -35,11 +36,19 @@ def random_feeds(model: onnx.ModelProto, bounds: tuple[float, float] | None = No
     return feeds
 
 
+def _fading_in(values: Any) -> Any:
+    """A long signal starts with a stretch so faint that sums of it round to zero in fp16, as a fade does."""
+    faded = values.copy().reshape(-1)
+    if faded.size >= _SHORTEST_FADED and faded.min() < 0 < faded.max():
+        faded[: faded.size // 8] *= _FAINT
+    return faded.reshape(values.shape)
+
+
 def input_sets(model: onnx.ModelProto, bounds: tuple[float, float] | None = None) -> list[dict[str, Any]]:
     """Ordinary inputs, then awkward ones of the same size. Masks and indices are those of the runtime check."""
     ordinary, random = random_feeds(model, bounds), np.random.default_rng(0)
     awkward = {
-        name: awkward_values(values, random).astype(values.dtype) if values.dtype.kind == "f" else values
+        name: _fading_in(awkward_values(values, random)).astype(values.dtype) if values.dtype.kind == "f" else values
         for name, values in ordinary.items()
     }
     if named := [name for name in ordinary if name.startswith(("mask", "index", "tokens"))]:
@@ -117,7 +126,8 @@ def with_rounding_errors(model: onnx.ModelProto, seed: int) -> onnx.ModelProto:
                 step = float(numpy_helper.to_array(stored[node.input[1]]).max())
                 node.input[position] = name if name in fed else add("Add", name, noise(name, 0.0, step / 2))
             elif name in fed:
-                node.input[position] = add("Cast", add("Cast", name, to=onnx.TensorProto.FLOAT16), to=types[name])
+                flushed = add("Shrink", name, lambd=_FP16_LEAST_NORMAL) if seed % 2 else name
+                node.input[position] = add("Cast", add("Cast", flushed, to=onnx.TensorProto.FLOAT16), to=types[name])
             else:
                 node.input[position] = add("Mul", name, noise(name, 1.0, _FP16_ROUNDING))
         nodes.append(node)

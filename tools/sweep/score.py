@@ -2,8 +2,11 @@
 
 from collections import Counter
 
+import onnx
+
 import qnnlint
 from tools.differential.runner import signature
+from tools.sweep.comparison import input_sets
 from tools.sweep.trial import Trial
 
 MOST_PER_CAUSE = 8  # so that a few common defects cannot carry the score
@@ -23,7 +26,7 @@ class Score:
         self._models[trial.outcome] += 1
         if trial.outcome not in ("right", "wrong", "run fails"):
             return ""
-        findings = qnnlint.lint(trial.model, soc=self._soc).findings
+        findings = qnnlint.lint(trial.model, soc=self._soc, input_ranges=_index_ranges(trial.model)).findings
         loud = [each for each in findings if each.severity != "note" and each.rule not in _PLACEMENT_RULES]
         self._flagged[trial.outcome] += bool(loud)
         if trial.outcome == "wrong":
@@ -47,6 +50,13 @@ class Score:
             if not all(models)
         ]
         return "\n".join(lines)
+
+
+def _index_ranges(model: onnx.ModelProto) -> dict[str, tuple[float, float]]:
+    """A user who feeds negative indices has to say so: no model shows it."""
+    names = [value.name for value in model.graph.input if value.name.startswith("index")]
+    sets = input_sets(model) if names else []
+    return {name: (min(int(x[name].min()) for x in sets), max(int(x[name].max()) for x in sets)) for name in names}
 
 
 def _share(flagged: int, models: int) -> str:

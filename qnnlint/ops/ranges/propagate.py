@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from qnnlint.model.dtypes import INTEGERS
 from qnnlint.model.graph import Graph, Node, Tensor
+from qnnlint.model.names import is_mask
 from qnnlint.ops.quantisation import INTEGER_LIMITS, Encoding, encoding_of
 from qnnlint.ops.ranges.constants import Constants
 from qnnlint.ops.ranges.elementwise import ELEMENTWISE
@@ -28,8 +29,8 @@ class Ranges:
     """The range of each tensor of the main graph.
 
     `input_ranges` holds the user's bounds by input name, and under `*` for all the others. Without one, a float
-    input is taken to be normally distributed with deviation 1, and an integer input to hold zeros and ones; neither
-    assumption bounds anything.
+    input is taken to be normally distributed with deviation 1, and a mask or an integer input to hold zeros and ones;
+    neither assumption bounds anything.
     """
 
     def __init__(
@@ -121,4 +122,4 @@ def _input_range(tensor: Tensor, given: tuple[float, float] | None) -> Range:
     if tensor.dtype in INTEGERS:
         low, high = INTEGER_LIMITS[tensor.dtype]
         return Range(low, high, BINARY.likely)
-    return Range(likely=UNIT)
+    return Range(likely=BINARY.likely if is_mask(tensor) else UNIT)

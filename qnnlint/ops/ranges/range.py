@@ -12,6 +12,7 @@ from math import copysign, hypot, inf, isfinite, sqrt
 from typing import NamedTuple
 
 FP16_MAX = 65504.0
+FP16_ROUNDS_TO_ZERO = 2.0**-25  # half of the smallest subnormal
 HUGE = 1e100  # stands for infinity in an estimate, so that its squares and products stay finite
 MAX_HOPS = 8  # after more weighted sums than this an estimate is worthless
 _PRODUCT_DEVIATIONS = 2.5  # two varying factors are seldom extreme together
@@ -49,6 +50,11 @@ class Range(NamedTuple):
     def bound(self) -> float:
         """The largest magnitude that is possible."""
         return max(self.high, -self.low)
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether it probably holds only zeros and ones, as a mask does."""
+        return self.likely == BINARY.likely
 
 
 UNKNOWN = Range()

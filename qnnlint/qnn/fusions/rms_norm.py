@@ -54,6 +54,14 @@ def fused_rms_norm(graph: Graph, reciprocal: Node) -> RmsNorm | None:
     return None
 
 
+def starts_rms_norm(graph: Graph, square: Node) -> bool:
+    """Whether a Pow is the first node of such a norm, whichever way round its gain is."""
+    node: Node | None = square
+    for op_type in ("ReduceMean", "Add", "Sqrt", "Reciprocal"):
+        node = graph.sole_reader(node.output(), op_type) if node is not None else None
+    return node is not None and any(each.constant for norm in RmsNorm.around(graph, node) for each in norm.gain.reads())
+
+
 def _examples(shape: str, gamma: str, gain: str = "Mul(normed, gamma)") -> Examples:
     return Examples(
         f"float[{shape}] x",

@@ -5,7 +5,7 @@ from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.partition import Partition
 from qnnlint.qnn.profile import Profile
-from qnnlint.qnn.support import tiling
+from qnnlint.qnn.support import layout, tiling
 from qnnlint.qnn.support.failures import rank_5_failure
 from qnnlint.qnn.support.measured import HIGH_RANK
 from qnnlint.qnn.support.operands import first
@@ -96,11 +96,37 @@ def reciprocal_to_float(reciprocal: Unit, partition: Partition) -> bool:
 )
 def softplus_tall_tensor(unit: Unit, around: Surroundings) -> Answer:
     """In float, as the only reader of another op's result, with an H of 9 to 12, or over 8 with W up to 8 and D up to
-    32. After a Conv, the axes are counted channels-last.
+    32. After a Conv or its kin, the axes are counted channels-last.
     """
     node, shape = unit.own_node, unit.output_dims
     source = around.model.producer(node.input(0)) if node is not None else None
     if node is None or source is None or node not in around.fp16 or source not in around.fp16:
         return None
-    tall = tiling.is_tall(tiling.channels_last(shape) if "Conv" in source.op_type else shape)
+    tall = tiling.is_tall(tiling.channels_last(shape) if layout.is_channels_last(around.graph, unit.node) else shape)
     return tall and bool(around.model.sole_reader(node.input(0), "Softplus")) and Match({"shape": list(shape)})
+
+
+_SPOIL_HARD_SIGMOID = ("InstanceNormalization", "MaxPool")  # of the ops that make a tensor channels-last
+
+
+@defect.miscomputation(
+    "HardSigmoid",
+    rule="miscomputed-shape",
+    severity="warning",
+    message="HTP probably gets a float HardSigmoid wrong on a tensor of shape $shape",
+    remedy=tiling.AS_ROWS,
+    examples=Examples("float[1,{{10|8}},12,12] x", "a = Gelu(x); y = HardSigmoid(a)"),
+    rewrites=("run-on-rows",),
+)
+def hard_sigmoid_tall_tensor(unit: Unit, around: Surroundings) -> Answer:
+    """In float, with an H of 9 to 12, after LayerNormalization or an element-wise op that HTP runs on tiles, such as
+    Relu or a Mul by a constant, but not behind a Conv. After MaxPool or InstanceNormalization, the axes are counted
+    channels-last.
+    """
+    maker, shape = around.maker(unit, unit.input(0)), unit.output_dims
+    if maker is None or not around.in_fp16(unit) or maker.op_type in ("MatMul", "Softmax"):
+        return None
+    held = shape
+    if layout.is_channels_last(around.graph, unit.node):
+        held = tiling.channels_last(shape) if maker.op_type in _SPOIL_HARD_SIGMOID else ()
+    return layout.writes_tiles(maker) and 9 <= tiling.last_three(held)[0] <= 12 and Match({"shape": list(shape)})

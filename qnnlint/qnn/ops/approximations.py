@@ -93,6 +93,7 @@ def small_divisor(unit: Unit, around: Surroundings) -> Answer:
 @defect.miscomputation(
     "Exp",
     "Softplus",
+    "Mish",
     rule=_RULE,
     severity="warning",
     message="$op gives ±131,008 for many values below -88",
@@ -102,7 +103,7 @@ def small_divisor(unit: Unit, around: Surroundings) -> Answer:
     key="exp",
 )
 def exp_of_very_negative(unit: Unit, around: Surroundings) -> Answer:
-    """Half of the values below -88 give ±131,008."""
+    """Half of the values below -88 give ±131,008, and in a Mish their own negative."""
     return _passes(unit, around, lambda x: _unless_masked(-x.least) / 89)
 
 

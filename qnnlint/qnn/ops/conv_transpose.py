@@ -4,6 +4,7 @@ import math
 
 from qnnlint.ops.window import Window
 from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.operands import dims, first
@@ -43,9 +44,10 @@ def grouped_3d_conv_transpose(unit: Unit, _: Surroundings) -> bool:
     key="$op depthwise",
 )
 def depthwise_output_padding(unit: Unit, _: Surroundings) -> bool:
-    """Depthwise, with `output_padding`."""
+    """Depthwise, with `output_padding`, unless its kernel is 5 wide and it has over 4 channels."""
     window = Window.of(unit.node)
-    return window.depthwise and window.group > 1 and any(axis.output_padding for axis in window.axes)
+    spared = set(window.kernel) == {5} and window.group > 4
+    return window.depthwise and window.group > 1 and not spared and any(axis.output_padding for axis in window.axes)
 
 
 @defect.miscomputation(
@@ -61,10 +63,11 @@ def depthwise_output_padding(unit: Unit, _: Surroundings) -> bool:
     rewrites=("lower-conv-transpose",),
     key="$op output-padding",
 )
-def excess_output_padding(unit: Unit, _: Surroundings) -> bool:
-    """More `output_padding` than padding at the end."""
+def excess_output_padding(unit: Unit, _: Surroundings) -> Answer:
+    """More `output_padding` than padding at the end. With `auto_pad`, any is wrong, and draws a warning."""
     window = Window.of(unit.node)
-    return any(axis.output_padding > (0 if window.same else axis.after) for axis in window.axes)
+    exceeds = any(axis.output_padding > (0 if window.same else axis.after) for axis in window.axes)
+    return exceeds and Match(severity="warning" if window.same else None)
 
 
 _TILE = 8  # rows, and columns of 8-bit values

@@ -163,9 +163,10 @@ def pointwise_depthwise_conv(unit: Unit, _: Surroundings) -> bool:
     key="$op padding",
 )
 def conv_leading_padding(unit: Unit, _: Surroundings) -> bool:
-    """In float, with leading padding as large as the kernel."""
-    axes = () if unit.is_qdq_group else Window.of(unit.node).axes[-2:]
-    return any(axis.extent != 1 for axis in axes) and any(axis.before >= axis.extent for axis in axes)
+    """In float, with leading padding as large as the kernel, but under 4 on the last axis or 8 on the one before."""
+    axes = () if unit.is_qdq_group else Window.of(unit.node).axes[:-3:-1]
+    within_tile = any(axis.extent <= axis.before < side for axis, side in zip(axes, (4, 8), strict=False))
+    return within_tile and any(axis.extent != 1 for axis in axes)
 
 
 _PIECES = 8  # into which HTP seems to fold a row
@@ -248,3 +249,53 @@ def float32_depthwise_stride(unit: Unit, _: Profile) -> bool:
     """In float32 and depthwise, with stride 2 on one axis alone."""
     window = Window.of(unit.node)
     return first(unit).dtype == "float32" and window.depthwise and window.strides in ((2,), (1, 2), (2, 1))
+
+
+@defect.miscomputation(
+    "Conv",
+    message="HTP gets a float Conv from one channel to one wrong at a stride of 3 or more",
+    remedy="give it a second filter of zeros, and Slice that channel off",
+    examples=Examples("float[1,1,40] x", "y = Conv<strides = [{{3|2}}]>(x, w)", "float[1,1,3] w"),
+    rewrites=("lower-conv",),
+)
+def single_channel_strided_conv(unit: Unit, _: Surroundings) -> bool:
+    """In float and 1-D or 2-D, from one channel to one, with a stride of 3 or more, as a resampling filter has."""
+    single = unit.input_dims()[1:2] == unit.output_dims[1:2] == (1,) and len(unit.output_dims) < 5
+    return single and not unit.is_qdq_group and max(Window.of(unit.node).strides) > 2
+
+
+@defect.miscomputation(
+    "Conv",
+    message="HTP gets an 8-bit depthwise Conv of stride 2 wrong on 2 to 4 channels, with a kernel under 3x3",
+    remedy="use group=1, with zeros in the weight between the channels, or give it 16 bits",
+    examples=Examples(
+        "float[1,{{4|8}},8,8] x",
+        "y = Conv<group = {{4|8}}, strides = [2, 2]>(x, w)",
+        "float[{{4|8}},1,2,2] w",
+        quantised="uint8",
+    ),
+    rewrites=("run-in-float",),
+)
+def shallow_depthwise_strided_conv(unit: Unit, _: Surroundings) -> bool:
+    """In 8 bits and depthwise on 2 to 4 channels, with a 1x1 or 2x2 kernel and stride 2."""
+    channels, *kernel = unit.input_dims(1) or (0,)
+    if kernel not in ([1, 1, 1], [1, 2, 2]) or not 2 <= channels <= 4 or first(unit).dtype not in ("uint8", "int8"):
+        return False
+    window = Window.of(unit.node)
+    return window.group == channels and window.strides == (2, 2)
+
+
+@defect.miscomputation(
+    "Conv",
+    message="HTP ignores the padding of a Conv whose kernel is as large as its input and has one position",
+    remedy="shift the kernel instead of padding the input",
+    examples=Examples(
+        "float[1,4,3,3] x", "y = Conv<strides = [{{3, 3|2, 2}}], pads = [1, 1, 1, 1]>(x, w)", "float[8,4,3,3] w"
+    ),
+    rewrites=("pad-outside",),
+)
+def conv_single_padded_window(unit: Unit, _: Surroundings) -> bool:
+    """A result of one position, from a kernel of the input's size and leading padding."""
+    if set(unit.output_dims[2:]) != {1} or unit.input_dims(1)[1:] != unit.input_dims()[1:]:
+        return False
+    return any(axis.before for axis in Window.of(unit.node).axes)

@@ -159,3 +159,15 @@ def float_mask(unit: Unit, partition: Partition) -> Answer:
         if maker.op_type in _KEEP_MASK:
             makers += (each for each in map(partition.maker, maker.inputs) if each not in makers)
     return None
+
+
+@defect.miscomputation(
+    "Mod",
+    message="HTP gets a Mod of uint8 wrong",
+    remedy="cast to int32 first",
+    examples=Examples("{{uint8|int32}}[4,8] x", "y = Mod(x, n)", "{{uint8|int32}} n = {7}", input_range="0:99"),
+    rewrites=("widen-to-int32", "lower-mod"),
+)
+def mod_of_uint8(unit: Unit, _: Surroundings) -> bool:
+    """On uint8."""
+    return first(unit).dtype == "uint8" and not unit.is_qdq_group

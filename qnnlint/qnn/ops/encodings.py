@@ -39,7 +39,8 @@ def _encoding(operand: Operand | None) -> Encoding | None:
     return None if operand is None or operand.constant else operand.encoding
 
 
-def _misread(tensor: Tensor, read: Encoding | None, written: Encoding | None) -> Match | None:
+def misread(tensor: Tensor, read: Encoding | None, written: Encoding | None) -> Match | None:
+    """A match if integers that are written in one encoding and read in another change their meaning noticeably."""
     if read is None or written is None:
         return None
     gap = max(abs(read.low - written.low), abs(read.high - written.high)) / written.span
@@ -50,10 +51,10 @@ def _misread(tensor: Tensor, read: Encoding | None, written: Encoding | None) ->
 
 
 def _leaves(unit: Unit, around: Surroundings, through: Collection[str] = ()) -> bool:
-    """Whether the result leaves the NPU as it is, or after nothing but such quantised ops."""
+    """Whether the result leaves the NPU or turns to float as it is, or after nothing but such quantised ops."""
     reached = [unit]
     for each in reached:
-        if result(each).tensor in around.leaving:
+        if result(each).tensor in around.leaving or any(reader.op_type == DQ for reader in around.readers(each)):
             return True
         reached += (reader for reader in around.readers(each) if reader.is_qdq_group and reader.op_type in through)
     return False
@@ -69,11 +70,11 @@ def _leaves(unit: Unit, around: Surroundings, through: Collection[str] = ()) -> 
     key="activation",
 )
 def fixed_activation_encoding(unit: Unit, around: Surroundings) -> Answer:
-    """In 16 bits, without the fixed encoding that HTP gives it, where the result leaves the NPU directly or through a
-    Transpose.
+    """In 16 bits, without the fixed encoding that HTP gives it, where the result leaves the NPU or turns to float,
+    directly or through a Transpose.
     """
     output = result(unit)
-    match = _misread(output.tensor, output.encoding, FIXED_ENCODINGS.get((unit.op_type, output.dtype)))
+    match = misread(output.tensor, output.encoding, FIXED_ENCODINGS.get((unit.op_type, output.dtype)))
     return match if match and _leaves(unit, around, _NOT_RESCALED_BY[unit.op_type]) else None
 
 
@@ -93,7 +94,7 @@ def fixed_activation_encoding(unit: Unit, around: Surroundings) -> Answer:
 def inner_hard_sigmoid_encoding(unit: Unit, _: Surroundings) -> Answer:
     """In 16 bits, without the fixed encoding that HTP gives it, whatever reads the result."""
     output = result(unit)
-    return _misread(output.tensor, output.encoding, FIXED_ENCODINGS.get((unit.op_type, output.dtype)))
+    return misread(output.tensor, output.encoding, FIXED_ENCODINGS.get((unit.op_type, output.dtype)))
 
 
 @defect.miscomputation(
@@ -112,12 +113,12 @@ def softmax_encoding_from_zero(unit: Unit, _: Surroundings) -> Answer:
     if stated is None or stated.bits != 8 or (stated.dtype, stated.zero_point) == ("uint8", 128):
         return None
     from_zero = stated._replace(zero_point=INTEGER_LIMITS[stated.dtype][0])
-    return unit.input_dims()[axis_of(unit.node, -1) :][:1] > (2,) and _misread(output.tensor, stated, from_zero)
+    return unit.input_dims()[axis_of(unit.node, -1) :][:1] > (2,) and misread(output.tensor, stated, from_zero)
 
 
 @defect.miscomputation(
     *sorted(_RESHAPES),
-    *("DepthToSpace", "SpaceToDepth", "Resize", "Slice", "Split", "Add"),
+    *("DepthToSpace", "SpaceToDepth", "Transpose", "Pad", "Resize", "Slice", "Split", "Add"),
     rule="ignored-encoding",
     message=_IGNORED,
     remedy=f"give its input and output one scale and zero point, through {_OVERRIDE}",
@@ -127,18 +128,20 @@ def softmax_encoding_from_zero(unit: Unit, _: Surroundings) -> Answer:
 )
 def copied_encoding(unit: Unit, around: Surroundings) -> Answer:
     """An op that changes the encoding although HTP only copies its integers: one that moves data, a nearest Resize, a
-    Slice or Split of everything, or an Add of a constant 0 whose result leaves the NPU.
+    reflect or edge Pad, a Slice or Split of everything, or an Add of a constant 0 whose result leaves the NPU.
     """
     if not unit.is_qdq_group or not _copies_integers(unit, around):
         return None
     data, output = first(unit), result(unit)
-    return data.dtype == output.dtype and _misread(output.tensor, output.encoding, _encoding(data))
+    return data.dtype == output.dtype and misread(output.tensor, output.encoding, _encoding(data))
 
 
 def _copies_integers(unit: Unit, around: Surroundings) -> bool:
     whole = unit.input_dims() == unit.output_dims
     if unit.op_type in ("Slice", "Split"):
         return whole and min(numbers(unit.node.input(4)), default=1) > 0
+    if unit.op_type == "Pad":
+        return unit.attribute("mode") in ("edge", "reflect")
     if unit.op_type == "Add":
         addend = floats(unit.node.input(1)) if whole and _leaves(unit, around) else None
         return addend is not None and not addend.any()
@@ -168,6 +171,6 @@ def unequal_qdq_pair(unit: Unit, around: Surroundings) -> Answer:
         written = next(each for each in maker.outputs if each is not None and each.tensor is operand.tensor)
         if written.quant is None or written.quant.node.inputs[1:] == operand.quant.node.inputs[1:]:
             continue
-        if match := _misread(operand.tensor, operand.encoding, written.encoding):
+        if match := misread(operand.tensor, operand.encoding, written.encoding):
             return match._replace(nodes=(*operand.quant.node.origins, *unit.node.origins))
     return None

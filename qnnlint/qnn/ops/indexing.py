@@ -1,7 +1,9 @@
 """Gather, Scatter and their kin."""
 
+import math
 from dataclasses import replace
 
+from qnnlint.model.dtypes import FLOATS
 from qnnlint.model.values import axis_of
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
@@ -120,28 +122,6 @@ def gather_rank_5(unit: Unit, _: Partition) -> bool:
     return data.rank < len(output.dims) == 5 and output.dims[0] > 1
 
 
-@defect.miscomputation(
-    "Gather",
-    message="HTP gets a Gather wrong when indices of several axes make its result rank 5",
-    remedy="flatten the indices, and Reshape the result",
-    examples=Examples(
-        "float[{{2|1}},3,4,5] x",
-        "a = QDQ<uint8, 0.03, 128>(x); g = Gather<axis = 2>(a, i); y = QDQ<uint8, 0.03, 128>(g)",
-        "int64[1,2] i = {3, 1}",
-    ),
-    rewrites=("fold-around-axis",),
-    key="$op rank-5",
-)
-def quantised_gather_rank_5(unit: Unit, _: Surroundings) -> Answer:
-    """Quantised, off the first axis, with indices of several axes and a result of rank 5 whose first axis is above 1.
-    It is a warning unless the first axis of the indices is 1.
-    """
-    data, indices = unit.input_dims(), unit.input_dims(1)
-    if not unit.is_qdq_group or len(unit.output_dims) != HIGH_RANK or len(indices) < 2 or data[:1] <= (1,):
-        return None
-    return axis_of(unit.node, 0) > 0 and Match(severity="error" if indices[0] == 1 else "warning")
-
-
 @rank_5_failure(
     "GatherND",
     subject="GatherND with indices or a result",
@@ -179,4 +159,98 @@ def int64_gathernd_at_boundary(unit: Unit, partition: Partition) -> bool:
         and output.tensor in partition.outputs
         and not output.at_edge
         and output.rank != HIGH_RANK
+    )
+
+
+@defect.miscomputation(
+    "Gather",
+    message="HTP gets a Gather wrong when indices of several axes make its result rank 5",
+    remedy="flatten the indices, and Reshape the result",
+    examples=Examples(
+        "float[{{2|1}},3,4,5] x",
+        "a = QDQ<uint8, 0.03, 128>(x); g = Gather<axis = 2>(a, i); y = QDQ<uint8, 0.03, 128>(g)",
+        "int64[1,2] i = {3, 1}",
+    ),
+    rewrites=("fold-around-axis",),
+    key="$op rank-5",
+)
+def integer_gather_rank_5(unit: Unit, _: Surroundings) -> Answer:
+    """Quantised or int32, off the first axis, with indices of several axes and a result of rank 5 whose first axis is
+    above 1. It is a warning unless the first axis of the indices is 1.
+    """
+    data, indices = unit.input_dims(), unit.input_dims(1)
+    if first(unit).dtype in FLOATS or len(unit.output_dims) != HIGH_RANK or len(indices) < 2 or data[:1] <= (1,):
+        return None
+    return axis_of(unit.node, 0) > 0 and Match(severity="error" if indices[0] == 1 else "warning")
+
+
+def _is_fed_int32(unit: Unit, around: Surroundings) -> bool:
+    """Whether a float Gather along the second axis from the end reads int32 indices as the CPU hands them over."""
+    indices, rank = unit.input(1), len(unit.input_dims())
+    if indices is None or indices.constant or unit.is_qdq_group or rank < 2 or axis_of(unit.node, 0) != rank - 2:
+        return False
+    maker = around.maker(unit, indices)
+    if maker is not None and maker.op_type == "Cast":
+        indices, maker = first(maker), around.maker(maker, first(maker))
+    return indices.dtype == "int32" and maker is None
+
+
+@defect.miscomputation(
+    "Gather",
+    message="HTP gets a float Gather along the second axis from the end wrong when its indices are an int32 input",
+    remedy="feed the indices as int64",
+    examples=Examples("float[2,5,8] x, {{int32|int64}}[3] i", "y = Gather<axis = 1>(x, i)"),
+    rewrites=("count-from-start",),
+)
+def gather_fed_int32(unit: Unit, around: Surroundings) -> bool:
+    """In float, along the second axis from the end and behind an axis above 1, with one row of int32 indices from the
+    CPU.
+    """
+    return math.prod(unit.input_dims()[:-2]) > 1 == math.prod(unit.input_dims(1)[:-1]) and _is_fed_int32(unit, around)
+
+
+@defect.miscomputation(
+    "Gather",
+    "GatherElements",
+    "ScatterElements",
+    "ScatterND",
+    severity="warning",
+    message="HTP's $op does not count a negative index from the end, unless it is a constant",
+    remedy="add the size of the axis to negative indices",
+    examples=Examples("float[4,8] x, int64[4,3] i", "y = GatherElements<axis = 1>(x, i)", input_range="{{-6|0}}:6"),
+    rewrites=("count-from-start",),
+)
+def negative_computed_index(unit: Unit, around: Surroundings) -> Answer:
+    """Indices that are no constant and probably negative. It is a note for an input without a stated range. A float
+    Gather is affected only along the second axis from the end, with int32 indices from the CPU, and its run fails.
+    """
+    indices = unit.own_node.input(1) if unit.own_node else None
+    if indices is None or indices.constant:
+        return None
+    if unit.op_type == "Gather" and not unit.is_qdq_group and not _is_fed_int32(unit, around):
+        return None
+    values = around.ranges.of(indices)
+    if values.likely is not None and values.likely.least <= -1:
+        return Match(tensors=[indices])
+    looks_up = first(unit).constant  # the ids of an embedding are never negative
+    return (
+        values.low < 0 and around.model.is_input(indices) and not looks_up and Match(severity="note", tensors=[indices])
+    )
+
+
+@defect.miscomputation(
+    "GatherND",
+    message="HTP gets a GatherND wrong that repeats the one entry of a first axis of size 1",
+    remedy="Expand the data instead",
+    examples=Examples("float[{{1|2}},8] x", "y = GatherND(x, i)", "int64[4,1] i = {0, 0, 0, 0}"),
+    rewrites=("lower-gather-nd",),
+)
+def gather_nd_single_row(unit: Unit, _: Surroundings) -> bool:
+    """Several indices into a first axis of size 1 alone, with data of rank 3 or less."""
+    data, indices = unit.input_dims(), unit.input_dims(1)
+    return (
+        len(data) <= 3
+        and data[:1] == indices[-1:] == (1,)
+        and math.prod(indices) > 1
+        and not unit.attribute("batch_dims")
     )

@@ -18,6 +18,7 @@ from qnnlint.qnn.support.refusals import (
 )
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.weights import BLOCK_MULTIPLES, optimises_blocks
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 from qnnlint.target import GPU, HTP
 
@@ -130,3 +131,19 @@ def computed_packed_weight(unit: Unit, _: Profile) -> Answer:
     """A weight or scales that are not constant."""
     operands = {"weight": unit.input(1), "scales": unit.input(2)}
     return next((Match({"role": role}) for role, each in operands.items() if each and not each.constant), None)
+
+
+@defect.miscomputation(
+    "MatMulNBits",
+    message="HTP gets a MatMulNBits wrong whose weight is a single block",
+    remedy="leave so small a MatMul unquantised",
+    examples=Examples(
+        "float[1,8,32] x",
+        "y = com.microsoft.MatMulNBits<K = 32, N = 1, bits = 4, block_size = {{32|16}}>(x, w, scales)",
+        "uint8[1,{{1,16|2,8}}] w, float[{{1|2}}] scales",
+    ),
+    rewrites=("unpack-mat-mul",),
+)
+def mat_mul_n_bits_single_block(unit: Unit, _: Surroundings) -> bool:
+    """An N of 1, and a K that one block holds."""
+    return unit.input_dims(1)[:2] == (1, 1)

@@ -11,6 +11,7 @@ from qnnlint.qnn import defect
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.gpu import known_broken
+from qnnlint.qnn.support.measured import HIGH_RANK
 from qnnlint.qnn.support.operand_types import require_operands, require_types
 from qnnlint.qnn.support.operands import dims, first, present
 from qnnlint.qnn.support.refusals import require_attribute, require_rank
@@ -208,3 +209,18 @@ def doubly_transposed_batch(unit: Unit, _: Surroundings) -> bool:
         return False
     batches = [size for size in weight.dims[:-2] if size > 1]
     return bool(unit.attribute("transA") and unit.attribute("transB")) and len(batches) == 1
+
+
+@defect.miscomputation(
+    "MatMul",
+    "Einsum",
+    "QLinearMatMul",
+    message="HTP gets an 8-bit $op of rank 5 wrong when its second axis is above 1",
+    remedy="merge the batch axes with a Reshape, or give it 16 bits",
+    examples=Examples("float[1,{{2,1|1,2}},4,8] a, float[1,{{2,1|1,2}},8,4] b", "y = MatMul(a, b)", quantised="uint8"),
+    rewrites=("run-in-float",),
+)
+def mat_mul_8_bit_rank_5(unit: Unit, _: Surroundings) -> bool:
+    """In 8 bits, with operands of rank 5 and a second axis above 1."""
+    shape = unit.output_dims
+    return len(shape) == len(unit.input_dims()) == HIGH_RANK and shape[1] > 1 and first(unit).dtype in ("uint8", "int8")

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from qnnlint.model.graph import Node
 from qnnlint.model.values import dims_of, int_attribute
+from qnnlint.ops.quantisation import BLOCKED
+from qnnlint.ops.window import Window
 from qnnlint.ort.verdict import Effect, Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
@@ -12,7 +14,7 @@ from qnnlint.qnn.partition import Partition
 from qnnlint.qnn.profile import WITHOUT_FP16, Profile
 from qnnlint.qnn.support.failures import rank_5_failure
 from qnnlint.qnn.support.measured import HIGH_RANK, measured
-from qnnlint.qnn.support.operands import first, same_zero_point, shifts_zero_point, values
+from qnnlint.qnn.support.operands import first, present, same_zero_point, shifts_zero_point, values
 from qnnlint.qnn.support.refusals import either, require_constant
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
@@ -170,3 +172,80 @@ def float_transpose_rank(unit: Unit, partition: Partition) -> Answer:
     readers = partition.graph.consumers(transpose.output())
     reshapes = (reader for reader in readers if reader.op_type == "Reshape" and reader in partition.unit_of)
     return any(len(dims_of(each.output())) < HIGH_RANK for each in reshapes) and Match(nodes=partition.blame(transpose))
+
+
+@defect.miscomputation(
+    "Tile",
+    severity="warning",
+    message="HTP often gets the $reader after this Tile wrong: it leaves the repetition to a scalar's broadcast",
+    remedy="use Expand",
+    examples=Examples(
+        "float[4,1] x", "a = {{Tile|Expand}}(x, repeats); y = Mul(a, k)", "int64[2] repeats = {1, 8}, float k = {0.3}"
+    ),
+    rewrites=("lower-tile",),
+)
+def tile_before_scalar_op(unit: Unit, around: Surroundings) -> Answer:
+    """A Tile of only a last axis of size 1, whose result is added to a scalar or multiplied by one."""
+    before, after = unit.input_dims(), unit.output_dims
+    if before == after or before != (*after[:-1], 1):
+        return None
+    readers = (each for each in around.readers(unit) if each.op_type in ("Add", "Mul"))
+    reader = next((each for each in readers if any(x and x.tensor.size == 1 for x in each.inputs)), None)
+    return reader is not None and Match({"reader": reader.op_type}, affected=reader.origins)
+
+
+@defect.miscomputation(
+    "Unsqueeze",
+    message="HTP mixes up the batch of a 1-D Conv whose result gets a new axis 2",
+    remedy="use a Reshape",
+    examples=Examples(
+        "float[{{2|1}},4,12] x",
+        "c = Conv<pads = [1, 1]>(x, w); y = Unsqueeze(c, axes)",
+        "float[8,4,3] w, int64[1] axes = {2}",
+    ),
+    rewrites=("fold-reshape",),
+)
+def unsqueeze_after_batched_conv(unit: Unit, around: Surroundings) -> bool:
+    """At axis 2, after a padded 1-D Conv with a batch above 1 that keeps a length which is no multiple of 8."""
+    shape, maker = unit.input_dims(), around.maker(unit, unit.input(0))
+    if maker is None or maker.op_type != "Conv" or len(shape) != 3 or min(shape) == 1 or not shape[2] % 8:
+        return False
+    keeps_length = maker.input_dims()[2:] == shape[2:] and Window.of(maker.node).padded
+    return keeps_length and unit.output_dims == (*shape[:2], 1, shape[2])
+
+
+@defect.miscomputation(
+    "Flatten",
+    "Reshape",
+    "Squeeze",
+    message="HTP misreads a signed quantised input of rank 5 that goes straight into a $op",
+    remedy="quantise with activation_type=QuantType.QUInt8, or declare the input with fewer axes",
+    examples=Examples(
+        "float[2,3,4,5,6] x",
+        """a = QDQ<{{int8, 0.03, 0|uint8, 0.03, 128}}>(x); f = Flatten(a)
+        y = QDQ<{{int8, 0.03, 0|uint8, 0.03, 128}}>(f)""",
+    ),
+    rewrites=("unsigned-activations",),
+)
+def signed_input_from_rank_5(unit: Unit, around: Surroundings) -> bool:
+    """From rank 5 to a lower one, on a signed quantised tensor that comes from the CPU."""
+    data = first(unit)
+    signed = data.quant is not None and data.dtype in ("int8", "int16") and not data.constant
+    return signed and data.rank == HIGH_RANK > len(unit.output_dims) and around.maker(unit, data) is None
+
+
+@defect.miscomputation(
+    "Concat",
+    message="HTP misreads a constant of this Concat, which is quantised in blocks",
+    remedy="give the constant one scale",
+    examples=Examples(
+        "float[4,8] x",
+        """a = QDQ<uint8, 0.03, 128>(x); k = DequantizeLinear{{<axis = 1, block_size = 4>|}}(codes, scales)
+        c = Concat<axis = 0>(a, k); y = QDQ<uint8, 0.03, 128>(c)""",
+        "uint8[2,8] codes, float{{[2,2]|}} scales = { {{0.01, 0.02, 0.03, |}}0.02}",
+    ),
+    rewrites=("run-in-float",),
+)
+def concat_of_blocked_constant(unit: Unit, _: Surroundings) -> bool:
+    """Quantised, with an operand that has a scale for each block."""
+    return any(each.quant is not None and each.quant.granularity == BLOCKED for each in present(unit))

@@ -12,7 +12,7 @@ from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile, profile_of
 from qnnlint.qnn.support import tiling
 from qnnlint.qnn.support.operand_types import after_layout, require_types
-from qnnlint.qnn.support.operands import dims, require_one_output, require_positive, result
+from qnnlint.qnn.support.operands import dims, first, require_one_output, require_positive, result
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, require_rank, wrong_attribute, wrong_dtype
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
@@ -286,3 +286,55 @@ def quantised_rms_norm_shape(unit: Unit, _: Surroundings) -> Answer:
 def quantised_rms_norm_of_one(unit: Unit, _: Profile) -> bool:
     """Quantised, over an axis of size 1."""
     return unit.is_qdq_group and dims(unit.input(0))[-1] <= 1
+
+
+@defect.miscomputation(
+    "GroupNormalization",
+    message="HTP mixes the statistics of a batch in a GroupNormalization of rank 3",
+    remedy="Unsqueeze the input to rank 4",
+    examples=Examples(
+        "float[2,4,{{|1,}}2] x",
+        "y = GroupNormalization<num_groups = 2>(x, gamma, beta)",
+        "float[4] gamma, float[4] beta",
+    ),
+    rewrites=("lower-group-norm",),
+)
+def group_norm_batched_rank_3(unit: Unit, _: Surroundings) -> bool:
+    """At rank 3, with a batch above 1."""
+    return len(unit.input_dims()) == 3 and unit.input_dims()[0] > 1
+
+
+@defect.miscomputation(
+    "LpNormalization",
+    severity="note",
+    message="HTP's 16-bit LpNormalization wraps a value beyond its output's range round to the other end",
+    remedy="give its output the range -1 to 1, through extra_options={'TensorQuantOverrides': ...}",
+    examples=Examples(
+        "float[16,4] x",
+        "a = QDQ<uint16, 0.00015, 32768>(x); n = LpNormalization(a); y = QDQ<uint16, {{0.00002|0.000031}}, 32768>(n)",
+    ),
+)
+def lp_norm_wraps(unit: Unit, _: Surroundings) -> bool:
+    """In 16 bits, with an output range narrower than -1 to 1."""
+    before, after = first(unit).encoding, result(unit).encoding
+    if before is None or after is None or after.bits != 16:
+        return False
+    return after.high < 0.99 or (before.low < 0 and after.low > -0.99)
+
+
+@defect.miscomputation(
+    "LayerNormalization",
+    severity="note",
+    message="HTP's 8-bit LayerNormalization gives stray values for a silent row, since its epsilon is only $epsilon",
+    remedy="raise epsilon to 1e-5, or give it 16 bits",
+    examples=Examples(
+        "float[16,100] x, bool[16,1] kept",
+        "a = Where(kept, x, zero); y = LayerNormalization<epsilon = {{1e-12|1e-4}}>(a, gamma, beta)",
+        "float zero = {0}, float[100] gamma, float[100] beta",
+        quantised="uint8",
+    ),
+)
+def layer_norm_of_silence(unit: Unit, _: Surroundings) -> Answer:
+    """In 8 bits, with an epsilon of 1e-6 or less. It shows only on a row whose elements are all equal."""
+    epsilon = float_attribute(unit.node, "epsilon", 1e-5)
+    return first(unit).dtype in ("uint8", "int8") and epsilon < 2e-6 and Match({"epsilon": f"{epsilon:.0e}"})

@@ -1,19 +1,24 @@
 """Pad."""
 
-from qnnlint.model.graph import Graph
+import math
+
 from qnnlint.model.values import listed, scalar
-from qnnlint.ops.ranges.elementwise import ELEMENTWISE
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.ops.movement import run_as
 from qnnlint.qnn.profile import Profile
+from qnnlint.qnn.support import layout, tiling
 from qnnlint.qnn.support.measured import HIGH_RANK, measured
-from qnnlint.qnn.support.operands import first
+from qnnlint.qnn.support.operands import first, real_number, result
 from qnnlint.qnn.support.refusals import require_attribute, require_constant
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
+from qnnlint.wording import figure
+
+_HARMLESS = 0.04  # of the range
 
 
 @checks("Pad")
@@ -53,35 +58,26 @@ def _pad_amounts(unit: Unit) -> Refusal | None:
     return None
 
 
-_CHANNELS_LAST = (
-    "AveragePool",
-    "BatchNormalization",
-    "Conv",
-    "ConvTranspose",
-    "InstanceNormalization",
-    "MaxPool",
-    "Resize",
-)
+def _amounts(unit: Unit, around: Surroundings, mode: str) -> list[tuple[int, int]]:
+    """What a Pad of this mode adds before and after each axis, in the order in which HTP holds the axes."""
+    pads, rank = listed(unit.node, "pads", 1) or [], len(unit.input_dims())
+    if unit.attribute("mode", "constant") != mode or len(pads) != 2 * rank:
+        return []
+    return [(pads[axis], pads[axis + rank]) for axis in layout.axis_order(around.graph, unit)]
 
 
-_MOST_STEPS = 16
+def _is_tiled(unit: Unit, around: Surroundings) -> bool:
+    return layout.writes_tiles(around.maker(unit, unit.input(0))) or any(map(layout.reads_tiles, around.readers(unit)))
 
 
-def _last_axis(unit: Unit, graph: Graph) -> int:
-    """After a Conv or its kin the runtime keeps the channels last, through any element-wise ops."""
-    node = graph.producer(unit.node.input(0))
-    for _ in range(_MOST_STEPS):
-        if node is None or node.op_type not in ELEMENTWISE:
-            break
-        node = next((graph.producer(tensor) for tensor in node.reads() if not tensor.constant), None)
-    return 1 if node is not None and node.op_type in _CHANNELS_LAST and len(unit.input_dims()) > 2 else -1
+_AS_COPIES = "Concat copies of the first and last slices instead, or Gather with constant indices"
 
 
 @defect.miscomputation(
     "Pad",
     severity="warning",
     message="HTP fills an edge Pad of the last axis with stray values, in float",
-    remedy="Concat copies of the first and last slices instead, or Gather with constant indices",
+    remedy=_AS_COPIES,
     examples=Examples(
         "float[1,4,8] x", 'y = Pad<mode = "edge">(x, pads)', "int64[6] pads = {0, {{0, 2, 0, 0, 2|2, 0, 0, 2, 0}} }"
     ),
@@ -89,13 +85,109 @@ def _last_axis(unit: Unit, graph: Graph) -> int:
     key="$op edge",
 )
 def edge_pad_last_axis(unit: Unit, around: Surroundings) -> bool:
-    """In float and `edge` mode, on the last axis. After a Conv or its kin, that is the axis of the channels."""
-    before, after = unit.input_dims(), unit.output_dims
-    if unit.attribute("mode") != "edge" or first(unit).quant or not before or len(before) != len(after):
+    """In float and `edge` mode, on the last axis, also where the other end is cropped. After a Conv or its kin, that is
+    the axis of the channels. It is right beside an op that HTP runs on tiles, such as Relu, Div, Softmax or MatMul,
+    and on a batch of 1 with over 3,000 elements whose third axis from the end has over 12.
+    """
+    amounts = _amounts(unit, around, "edge")
+    if not amounts or max(amounts[-1]) <= 0 or first(unit).quant or _is_tiled(unit, around):
         return False
-    last = _last_axis(unit, around.graph)
-    rectified = {reader.op_type for reader in around.graph.consumers(unit.node.output())} in ({"Relu"}, {"LeakyRelu"})
-    return after[last] > before[last] and not rectified
+    shape = tuple(unit.input_dims()[axis] for axis in layout.axis_order(around.graph, unit))
+    return tiling.last_three(shape)[0] <= 12 or math.prod(shape[:-3]) > 1 or math.prod(shape) <= 3000
+
+
+@defect.miscomputation(
+    "Pad",
+    severity="warning",
+    message="HTP corrupts every fourth element along an axis that an edge Pad starts with $amount copies",
+    remedy=f"pad by one more and Slice it off, or {_AS_COPIES}",
+    examples=Examples(
+        "float[1,6,12,12] x",
+        'c = Conv(x, w); y = Pad<mode = "edge">(c, pads)',
+        "float[6,6,1,1] w, int64[8] pads = {0, 0, 3, {{3|4}}, 0, 0, 0, 0}",
+    ),
+    rewrites=("lower-pad",),
+    key="$op edge",
+)
+def edge_pad_by_three(unit: Unit, around: Surroundings) -> Answer:
+    """In `edge` mode, in float or 16 bits, by 3, 7, 11 and so on at the start of the second axis from the end. After a
+    Conv or its kin, that is the last axis of the image.
+    """
+    before, _ = [(0, 0), (0, 0), *_amounts(unit, around, "edge")][-2]
+    return before > 0 and before % 4 == 3 and first(unit).dtype not in ("uint8", "int8") and Match({"amount": before})
+
+
+@defect.miscomputation(
+    "Pad",
+    message="HTP gets the lower corners of an 8-bit edge Pad wrong when it pushes $height rows past the eighth",
+    remedy=_AS_COPIES,
+    examples=Examples(
+        "float[1,{{7|8}},12,4] x",
+        'a = QDQ<uint8, 0.03, 128>(x); p = Pad<mode = "edge">(a, pads); y = QDQ<uint8, 0.03, 128>(p)',
+        "int64[8] pads = {0, 2, 2, 0, 0, 2, 2, 0}",
+    ),
+    rewrites=("lower-pad",),
+)
+def edge_pad_short_image(unit: Unit, around: Surroundings) -> Answer:
+    """In 8 bits and `edge` mode, on the rows and the columns of an image of fewer than 8 rows, which has more than 8
+    with the padding at its top.
+    """
+    amounts = _amounts(unit, around, "edge") if first(unit).dtype in ("uint8", "int8") else []
+    if len(amounts) != 4:
+        return None
+    height = unit.input_dims()[layout.axis_order(around.graph, unit)[1]]
+    return height < 8 < amounts[1][0] + height and max(amounts[2]) > 0 and Match({"height": height})
+
+
+_CLEARS_TILES = ("LayerNormalization", "MatMul", "Mul", "Softmax")
+
+
+@defect.miscomputation(
+    "Pad",
+    severity="warning",
+    message="HTP often leaves stray values where a Pad adds to the end of the last axis alone",
+    remedy="Concat a constant instead",
+    examples=Examples(
+        "float[1,4,6,12] x", "p = Pad(x, pads); y = Relu(p)", "int64[8] pads = {0, 0, 0, {{0|2}}, 0, 0, 0, 2}"
+    ),
+    rewrites=("lower-pad",),
+)
+def pad_within_last_tile(unit: Unit, around: Surroundings) -> bool:
+    """In `constant` mode, at the end of the last axis but not at its start, without passing a multiple of 32. Behind a
+    Conv or its kin, and after MatMul, Mul, Softmax or LayerNormalization, it takes a value other than 0. Elsewhere it
+    takes padding at the end of another axis, or a float op that HTP runs on tiles, such as Relu, beside the Pad.
+    """
+    *others, (before, after) = _amounts(unit, around, "constant") or [(0, 0)]
+    if before or after <= 0:
+        return False
+    depth, maker = unit.input_dims()[layout.axis_order(around.graph, unit)[-1]], around.maker(unit, unit.input(0))
+    if after > -depth % layout.TILE_DEPTH:
+        return False
+    if layout.is_channels_last(around.graph, unit.node) or (maker is not None and maker.op_type in _CLEARS_TILES):
+        return bool(real_number(unit.input(2)))
+    return _is_tiled(unit, around) or any(end > 0 for _, end in others)
+
+
+@defect.miscomputation(
+    "Pad",
+    message="HTP pads with $used in place of $value, which lies outside the range of this Pad's quantised input",
+    remedy="Concat a constant instead, or give the input the output's range",
+    examples=Examples(
+        "float[1,4,8] x",
+        "a = Sigmoid(x); y = Pad(a, pads, value)",
+        "int64[6] pads = {0, 0, 2, 0, 0, 2}, float value = { {{-1|0.5}} }",
+        quantised="uint8",
+    ),
+    rewrites=("run-in-float",),
+)
+def pad_value_beyond_input_range(unit: Unit, _: Surroundings) -> Answer:
+    """Quantised, with a `constant_value` that the output's range holds and the input's does not."""
+    before, after, value = first(unit).encoding, result(unit).encoding, real_number(unit.input(2))
+    if before is None or after is None or value is None or unit.attribute("mode", "constant") != "constant":
+        return None
+    used, wanted = (min(max(value, each.low), each.high) for each in (before, after))
+    lost = abs(min(max(used, after.low), after.high) - wanted) > _HARMLESS * after.span
+    return lost and Match({"used": figure(used), "value": figure(value)})
 
 
 @defect.miscomputation(
@@ -116,3 +208,20 @@ def pad_negative_zero_point(unit: Unit, _: Surroundings) -> bool:
     if quant is None or unit.attribute("mode", "constant") != "constant" or unit.input(2) is not None:
         return False
     return (scalar(quant.zero_point) or 0) < 0 and unit.input_dims() != unit.output_dims
+
+
+@defect.refusal(
+    "Pad",
+    effect="run-fails",
+    message="a quantised Pad in reflect mode crashes HTP at rank 5",
+    remedy="merge two axes with a Reshape, or Gather with constant indices",
+    examples=Examples(
+        "float[1,4,{{5,6|30}},7] x",
+        'a = QDQ<uint8, 0.03, 128>(x); p = Pad<mode = "reflect">(a, pads); y = QDQ<uint8, 0.03, 128>(p)',
+        "int64[{{10|8}}] pads = { {{0, 0, |}}0, 0, 0, 0, 0, 0, 1, 0}",
+    ),
+    rewrites=("lower-pad",),
+)
+def quantised_reflect_pad_rank_5(unit: Unit, _: Profile) -> bool:
+    """Quantised and in `reflect` mode, at rank 5."""
+    return unit.is_qdq_group and unit.attribute("mode") == "reflect" and len(unit.input_dims()) == HIGH_RANK

@@ -1,8 +1,11 @@
 """Reductions, ArgMax, TopK and CumSum."""
 
-from qnnlint.model.values import axis_of, int_attribute, listed
+from qnnlint.model.values import axis_of, int_attribute, listed, scalar
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer
 from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.ops.encodings import misread
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.failures import rank_5_failure
 from qnnlint.qnn.support.measured import HIGH_RANK, measured
@@ -10,6 +13,7 @@ from qnnlint.qnn.support.operands import first, result
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, wrong_attribute
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.table import TOP_RANK
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
 
 _FIND_EXTREMES = ("ReduceLogSumExp", "ReduceMax", "ReduceMin")
@@ -91,3 +95,40 @@ def rank_5_extreme_over_batch(unit: Unit, _: Profile) -> bool:
     if 0 not in axes or (data.dims[0] == 1 and len(axes) == 1):
         return False
     return unit.op_type == "ReduceMin" or ("8" in data.dtype and 1 not in axes)
+
+
+@defect.miscomputation(
+    "CumSum",
+    message="HTP adds up the zero points too in an 8-bit CumSum that is not along the last axis",
+    remedy="Transpose that axis to the end, or give it 16 bits",
+    examples=Examples("float[1,6,8] x", "y = CumSum(x, axis)", "int64 axis = { {{1|2}} }", quantised="uint8"),
+    rewrites=("run-in-float",),
+)
+def cum_sum_zero_point(unit: Unit, _: Surroundings) -> bool:
+    """In 8 bits, along any axis but the last or the fourth from the end, when the input's zero point is not 0."""
+    encoding, axis, rank = first(unit).encoding, scalar(unit.node.input(1)), len(unit.input_dims())
+    if encoding is None or encoding.bits != 8 or not encoding.zero_point or axis is None or not rank:
+        return False
+    return rank - axis % rank not in (1, 4)
+
+
+@defect.miscomputation(
+    "ReduceMax",
+    "ReduceMin",
+    rule="ignored-encoding",
+    message="HTP ignores the output encoding of a quantised $op over a last axis of size 1",
+    remedy="Squeeze that axis first",
+    examples=Examples(
+        "float[8,6,{{1|2}}] x",
+        "a = QDQ<uint16, 0.0001, 32768>(x); m = ReduceMax(a, axes); y = QDQ<uint16, 0.00005, 0>(m)",
+        "int64[2] axes = {1, 2}",
+    ),
+    rewrites=("run-in-float",),
+)
+def extreme_of_single_column(unit: Unit, _: Surroundings) -> Answer:
+    """Quantised with different encodings, over a last axis of size 1. In 16 bits, only together with another axis."""
+    shape, before, output = unit.input_dims(), first(unit).encoding, result(unit)
+    axes = {axis % len(shape) for axis in listed(unit.node, "axes", 1) or range(len(shape))} if shape else set()
+    if before is None or shape[-1:] != (1,) or len(shape) - 1 not in axes or (before.bits == 16 and len(axes) == 1):
+        return None
+    return misread(output.tensor, output.encoding, before)

@@ -214,3 +214,38 @@ def ignored_nearest_mode(unit: Unit, _: Surroundings) -> Answer:
     share = max((_misses(resize, axis) for axis in axes if _misses(resize, axis.by_sizes)), default=0.0)
     words = {"transform": resize.transform, "rounding": resize.rounding, "share": f"{share:.0%}"}
     return share > 0 and Match(words, nodes=unit.node.origins)
+
+
+@defect.miscomputation(
+    *RESAMPLING_OPS,
+    message="HTP gets a trilinear float $op wrong",
+    remedy="resize the depth and the image in two steps of rank 4, with Reshapes between them",
+    examples=Examples(
+        "float[1,4,3,4,4] x", 'y = Resize<mode = "linear">(x, "", scales)', "float[5] scales = {1, 1, {{2|1}}, 2, 2}"
+    ),
+    rewrites=("lower-resize",),
+)
+def trilinear_resize(unit: Unit, _: Surroundings) -> bool:
+    """In float, linear and of rank 5, unless it is `half_pixel` and keeps the depth."""
+    resize, before, after = Resampling.of(unit.node), unit.input_dims(), unit.output_dims
+    if resize.mode != "linear" or len(before) != 5 or before == after or unit.is_qdq_group:
+        return False
+    return before[2:3] != after[2:3] or resize.transform not in ("half_pixel", "pytorch_half_pixel")
+
+
+@defect.miscomputation(
+    "Resize",
+    message="with pytorch_half_pixel, HTP samples the middle of an axis that shrinks to 1, and ONNX its start",
+    remedy="use half_pixel if the middle is meant, or else Slice the first element",
+    examples=Examples(
+        "float[1,4,6,6] x",
+        'y = Resize<mode = "linear", coordinate_transformation_mode = "{{pytorch_|}}half_pixel">(x, "", "", sizes)',
+        "int64[4] sizes = {1, 4, 1, 1}",
+    ),
+    rewrites=("lower-resize",),
+)
+def resize_to_one_element(unit: Unit, _: Surroundings) -> bool:
+    """In float, linear or cubic with `pytorch_half_pixel`, to a size of 1."""
+    resize = Resampling.of(unit.node)
+    interpolates = resize.mode != "nearest" and resize.transform == "pytorch_half_pixel"
+    return interpolates and not unit.is_qdq_group and any(axis.after == 1 < axis.before for axis in resize.axes())

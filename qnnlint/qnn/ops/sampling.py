@@ -178,3 +178,19 @@ def stft_computed_window(unit: Unit, _: Profile) -> bool:
     """A float32 window that is not constant."""
     window = unit.input(2)
     return window is not None and window.dtype == "float32" and not window.constant
+
+
+@defect.miscomputation(
+    "GridSample",
+    severity="note",
+    message="where a nearest GridSample falls halfway between two pixels, HTP may pick the other one",
+    remedy="shift the grid by a thousandth of a pixel, if it can hold such points",
+    examples=Examples(
+        "float[1,4,6,6] x",
+        'y = GridSample<mode = "{{nearest|linear}}">(x, grid)',
+        "float[1,1,2,2] grid = {0, 0, 0, 0.5}",
+    ),
+)
+def grid_sample_ties(unit: Unit, _: Surroundings) -> bool:
+    """In `nearest` mode. The centre of an axis of even size is such a point."""
+    return bool(unit.attribute("mode") == "nearest")

@@ -2,14 +2,17 @@
 
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer
 from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.ops.encodings import misread
 from qnnlint.qnn.ops.indexing import axis_size, highest_rank, leading_sizes, out_of_range
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.failures import rank_5_failure
 from qnnlint.qnn.support.measured import HIGH_RANK, measured
-from qnnlint.qnn.support.operands import first
+from qnnlint.qnn.support.operands import first, result
 from qnnlint.qnn.support.refusals import require_attribute, wrong_rank
 from qnnlint.qnn.support.registry import checks
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 
 
@@ -69,3 +72,26 @@ def rank_5_int64_indices(unit: Unit, _: Profile) -> bool:
     """Indices of rank 5 that are an int64 input of the model."""
     indices = unit.input(1)
     return indices is not None and indices.dtype == "int64" and indices.at_edge and indices.rank == HIGH_RANK
+
+
+@defect.miscomputation(
+    "ScatterElements",
+    rule="ignored-encoding",
+    message="HTP copies the integers of a quantised ScatterElements, although its operands have different encodings",
+    remedy="write it as ScatterND, or leave it out with nodes_to_exclude",
+    examples=Examples(
+        "float[4,3] x, float[1,3] u",
+        """a = QDQ<uint8, 0.03, 128>(x); b = QDQ<uint8, {{0.01|0.03}}, 128>(u)
+        s = ScatterElements(a, i, b); y = QDQ<uint8, 0.03, 128>(s)""",
+        "int64[1,3] i = {2, 0, 1}",
+    ),
+    rewrites=("run-in-float",),
+)
+def scatter_elements_encodings(unit: Unit, _: Surroundings) -> Answer:
+    """Quantised, unless the data, the updates and the result have one encoding. With a reduction, the result's may
+    differ.
+    """
+    data, updates, output = (each.encoding if each else None for each in (unit.input(0), unit.input(2), unit.output()))
+    read_as = output if unit.attribute("reduction", "none") == "none" else data
+    data = None if unit.input_dims() == unit.input_dims(2) else data  # all of it is overwritten
+    return misread(result(unit).tensor, read_as, data) or misread(result(unit).tensor, read_as, updates)

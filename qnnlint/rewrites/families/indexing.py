@@ -58,6 +58,20 @@ def gather_as_slice(b: Builder, node: Node) -> Tensor:
     return x if len(rows) == view[1] else b.take(b.reshape(x, view), 1, rows)
 
 
+@rewrite(
+    "count negative indices from the start of the axis", "Gather", "GatherElements", "ScatterElements", "ScatterND"
+)
+def count_from_start(b: Builder, node: Node) -> list[Tensor]:
+    shape, indices = dims(node.input(0)), operand(node, 1)
+    require(shape and (dims(indices) or node.op_type != "ScatterND"))
+    lengths = shape[: dims(indices)[-1]] if node.op_type == "ScatterND" else shape[axis_of(node, 0)]
+    # The Max changes no valid index. It shows a lint that none is negative.
+    counted = b.Max(_from_start(b, indices, lengths), 0)
+    return b.like(
+        node, operand(node), b.cast(counted, "int64") if node.op_type == "ScatterND" else counted, *node.inputs[2:]
+    )
+
+
 @rewrite("write GatherND as a Gather of rows", "GatherND")
 def lower_gather_nd(b: Builder, node: Node) -> Tensor:
     x, indices = node.reads()

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 import onnx
 
 from qnnlint.model.dtypes import FLOATS
 from qnnlint.model.graph import Graph, Node, Tensor
+from qnnlint.model.values import is_op, scalar
 from qnnlint.rewrites.builder import Builder, dims, number, operand, result, size, value
 from qnnlint.rewrites.edit import present, require
 from qnnlint.rewrites.families.norms import shrink
@@ -25,6 +26,7 @@ MASK_FLOOR = -100.0  # exp(-100) is nothing beside 1, and the range still quanti
 _HUGE = 1e4
 LOWEST_FLOOR = 1e-6  # fp16 holds this to 1.3%
 LOWEST_DIVISOR = 2e-5  # HTP cannot divide by much less
+_LEAST_SCALE = 1e-4  # a divisor with all of fp16's digits
 _REDUCTIONS = ("ReduceMean", "ReduceSum", "ReduceL2", "GlobalAveragePool")
 _LONGEST_NORM = 4  # nodes from the reduction to the root
 
@@ -65,6 +67,31 @@ def prescale_norm(b: Builder, node: Node) -> Tensor:
     return b.Div(y, peak) if node.op_type == "Pow" and number(node.input(1)) < 0 else b.Mul(y, peak)
 
 
+def _magnitudes(fault: Fault, graph: Graph) -> list[Node]:
+    """For each Pow, the Sqrt of the magnitude that it is a part of, or else the Pow itself."""
+    found = []
+    for square in fault.nodes:
+        total = graph.sole_reader(square.output(), "Add")
+        root = graph.sole_reader(total.output(), "Sqrt") if total else None
+        found.append(root if root and total and all(_is_square(graph.producer(x)) for x in total.reads()) else square)
+    return list(dict.fromkeys(found))
+
+
+def _is_square(node: Node | None) -> TypeGuard[Node]:
+    return node is not None and node.op_type == "Pow" and scalar(node.input(1)) == 2
+
+
+@rewrite("square with Mul, after dividing both parts of the magnitude by the larger", "Sqrt", at=_magnitudes)
+def scale_magnitude(b: Builder, node: Node) -> Tensor:
+    """In fp16 the square of anything under 0.0002 is zero, and a quiet spectrum is made of such values."""
+    total = present(b.site.producer(node.input(0)))
+    parts = [operand(square) for x in total.reads() if _is_square(square := b.site.producer(x))]
+    require(total.op_type == "Add" and len(parts) == 2)
+    larger = b.Max(b.Max(*map(b.Abs, parts)), _LEAST_SCALE)
+    real, imaginary = (b.Div(part, larger) for part in parts)
+    return b.Mul(b.Sqrt(b.Add(b.Mul(real, real), b.Mul(imaginary, imaginary))), larger)
+
+
 @rewrite("multiply by the norm's gain last, as Mul(x, gain)", "Mul")
 def gain_last(b: Builder, node: Node) -> Tensor:
     gain, x = node.reads()
@@ -74,7 +101,7 @@ def gain_last(b: Builder, node: Node) -> Tensor:
 
 @rewrite(
     "run the op on a matrix of rows, at which shape HTP is right",
-    *("Mul", "RMSNormalization", "SimplifiedLayerNormalization", "Softplus"),
+    *("Mul", "RMSNormalization", "SimplifiedLayerNormalization", "Softplus", "HardSigmoid"),
 )
 def run_on_rows(b: Builder, node: Node) -> list[Tensor]:
     """For a norm that is decomposed, the node is the Mul by its gain, and all of its steps are copied."""
@@ -169,7 +196,7 @@ def lift_floor(b: Builder, node: Node) -> list[Tensor]:
     return _with_constants(b, node, lambda old: np.where((old > 0) & (old < floor), floor, old))
 
 
-@rewrite("clip the input to where HTP computes the function rightly", "Exp", "Softplus", "Atan")
+@rewrite("clip the input to where HTP computes the function rightly", "Exp", "Softplus", "Mish", "Atan")
 def clip_operand(b: Builder, node: Node) -> list[Tensor]:
     x = operand(node)
     return b.like(node, b.clip(x, -30_000, 30_000) if node.op_type == "Atan" else b.Max(x, -80))
@@ -182,3 +209,10 @@ def multiply_by_reciprocal(b: Builder, node: Node) -> Tensor:
     # In two steps, since the whole reciprocal would be a subnormal in fp16, with few digits.
     step = 2.0 ** -np.round(np.log2(np.abs(divisor)) / 2)
     return b.Mul(b.Mul(x, step), 1 / (divisor * step))
+
+
+@rewrite("write the Log of a Softmax as LogSoftmax", "Log")
+def merge_log_softmax(b: Builder, node: Node) -> Tensor:
+    softmax = present(b.site.producer(node.input(0)))
+    require(is_op(softmax, "Softmax"))
+    return b.LogSoftmax(operand(softmax), axis=softmax.attributes.get("axis"))

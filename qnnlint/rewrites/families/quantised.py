@@ -8,7 +8,7 @@ import numpy as np
 
 from qnnlint.model.dtypes import DTYPE_BITS, FLOATS, INTEGERS
 from qnnlint.model.graph import Graph, Node, Tensor
-from qnnlint.ops.quantisation import DQ, INTEGER_LIMITS, Q, Quantisation, is_q
+from qnnlint.ops.quantisation import DQ, INTEGER_LIMITS, Q, Quantisation, encoding_of, is_q
 from qnnlint.ops.traits import MOVES
 from qnnlint.rewrites.builder import Builder, around, dims, evaluate, operand, result, size, value, weights
 from qnnlint.rewrites.carriers import COMMON_RANK, MAX_RANK, carrier_shape
@@ -24,6 +24,7 @@ _QUANTISERS = (Q, f"com.microsoft::{Q}")
 _DEQUANTISERS = (DQ, f"com.microsoft::{DQ}")
 _UNSIGNED = {"int8": "uint8", "int16": "uint16"}
 _LOWEST_FP16 = -65504
+_LEAST_STEP = 1e-6  # that fp16 can tell from zero, with a few digits
 ELEMENTWISE = (
     "Acos", "Acosh", "Asin", "Asinh", "Atanh", "Celu", "Cosh", "Erf", "Mish", "Shrink", "Sinh", "Softsign", "Tan",
 )  # fmt: skip
@@ -249,3 +250,15 @@ def unpack_mat_mul(b: Builder, node: Node) -> Tensor:
 
     product = b.MatMul(x, b.later(x.dtype, (depth, width), compute))
     return product if node.input(5) is None else b.Add(product, operand(node, 5))
+
+
+@rewrite("run the op in float, and give a quantised zero the CPU's result", "Div", "Log", "Pow", "Reciprocal")
+def look_up_zero(b: Builder, node: Node) -> Tensor:
+    """The CPU's result there is infinite, and so becomes an end of the output's range."""
+    position = int(node.op_type == "Div")
+    x, sink = operand(node, position), present(b.site.quantiser(node.output()))
+    step, after = present(encoding_of(present(b.site.dequantiser(x)))).scale, present(encoding_of(sink))
+    require(step > _LEAST_STEP and after.reach < -_LOWEST_FP16)
+    is_zero = b.Less(b.Abs(x), step / 2)
+    (y,) = b.like(node, *node.inputs[:position], b.Where(is_zero, 1, x), *node.inputs[position + 1 :])
+    return b.Where(is_zero, after.low if node.op_type == "Log" else after.high, y)

@@ -13,7 +13,6 @@ from qnnlint.qnn.surroundings import Surroundings
 if TYPE_CHECKING:
     from qnnlint.rules.rule import Context
 
-FP16_ROUNDS_TO_ZERO = 2.0**-25  # half of the smallest subnormal
 SIMULATOR = "Measured on the HTP simulator of onnxruntime-qnn 2.7.0 against the CPU provider, not on a device."
 
 

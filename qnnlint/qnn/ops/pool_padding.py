@@ -1,0 +1,213 @@
+"""Padded windows that the pools get wrong. An LpPool is always computed in float."""
+
+import math
+
+from qnnlint.ops.window import Window, WindowAxis
+from qnnlint.qnn import defect
+from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.support.layout import TILE_DEPTH
+from qnnlint.qnn.support.operands import first
+from qnnlint.qnn.surroundings import Surroundings
+from qnnlint.qnn.unit import Unit
+
+_AVERAGES = ("AveragePool", "LpPool")
+_AS_CONV = "write it as a depthwise Conv with constant weights"
+_REWRITES = ("lower-pool",)
+_MOST_SHALLOW_ELEMENTS, _DEEPEST_COUNTED = 4700, 16
+
+
+def _examples(shape: str, attributes: str) -> Examples:
+    return Examples(f"float[{shape}] x", f"y = AveragePool<{attributes}>(x)")
+
+
+def _overhang(axis: WindowAxis) -> int:
+    """How far the last window reaches beyond the input. It is negative where the end of the input is left out."""
+    return axis.last_start + axis.extent - axis.before - axis.size
+
+
+def _reads_padding(window: Window) -> bool:
+    return any(axis.before or (axis.after and _overhang(axis) > 0) for axis in window.axes)
+
+
+def _is_quantised(unit: Unit) -> bool:
+    return unit.is_qdq_group and unit.op_type != "LpPool"
+
+
+def _counts_padding(unit: Unit, window: Window) -> bool:
+    """HTP makes an LpPool of an average that leaves the padding out."""
+    return unit.op_type == "AveragePool" and window.counts_padding
+
+
+@defect.miscomputation(
+    *_AVERAGES,
+    severity="warning",
+    message="HTP gets a padded $op wrong when it has a single window",
+    remedy="Slice out what the window covers, and reduce that",
+    examples=_examples("1,4,{{3,3|9,9}}", "kernel_shape = [3, 3], strides = [3, 3], pads = [1, 1, 1, 1]"),
+    rewrites=_REWRITES,
+    key="$op window",
+)
+def average_pool_single_window(unit: Unit, _: Surroundings) -> bool:
+    """A result of one element, from a window that reads padding. With `count_include_pad`, only if some of the padded
+    input is left out; otherwise, if it is quantised, only if some of the input itself is.
+    """
+    window = Window.of(unit.node)
+    if not _reads_padding(window) or any(axis.outputs != 1 for axis in window.axes):
+        return False
+    if _counts_padding(unit, window):
+        return any(_overhang(axis) < axis.after and axis.size > 1 for axis in window.axes)
+    return any(_overhang(axis) < 0 for axis in window.axes) if _is_quantised(unit) else len(window.axes) < 3
+
+
+@defect.miscomputation(
+    "AveragePool",
+    severity="warning",
+    message="HTP gets this AveragePool wrong when it counts its padding",
+    remedy=_AS_CONV,
+    examples=_examples("1,4,12,12", "kernel_shape = [{{7, 7|5, 5}}], pads = [2, 2, 2, 2], count_include_pad = 1"),
+    rewrites=_REWRITES,
+    key="$op counted-padding",
+)
+def average_pool_counted_padding(unit: Unit, _: Surroundings) -> bool:
+    """`count_include_pad` and leading padding, with stride 1, or with stride 2 and a window of 3 in 2-D or 3-D. A 3x3
+    or 5x5 window is right if the result has several channels, rows and columns. Quantised, only 3-D is wrong.
+    """
+    window = Window.of(unit.node)
+    outputs = unit.output_dims[2:]
+    if not window.counts_padding or not any(axis.before for axis in window.axes) or set(outputs) == {1}:
+        return False
+    if unit.is_qdq_group and len(outputs) < 3:
+        return False
+    if window.kernel in ((3, 3), (5, 5)) and min(unit.output_dims[1:]) > 1:
+        return False
+    return not window.strided or (len(outputs) > 1 and set(window.kernel) == {3} and set(window.strides) == {2})
+
+
+@defect.miscomputation(
+    *_AVERAGES,
+    severity="warning",
+    message="HTP gets this $op of stride 1 wrong at the end of an axis that is padded only there, or crashes on it",
+    remedy=f"pad both ends alike and Slice the result, or {_AS_CONV}",
+    examples=_examples("1,10,11,11", "kernel_shape = [3, 3], pads = [{{0, 0|1, 1}}, 1, 1]"),
+    rewrites=_REWRITES,
+    key="$op uneven",
+)
+def average_pool_end_padding(unit: Unit, _: Surroundings) -> bool:
+    """In 2-D, or in 1-D and float, with stride 1, without `count_include_pad`, and padded only at the end of an axis,
+    as `SAME_UPPER` pads a window of 2.
+    """
+    window = Window.of(unit.node)
+    ranks = (2,) if _is_quantised(unit) else (1, 2)
+    sliding = len(window.axes) in ranks and not window.strided and not _counts_padding(unit, window)
+    return sliding and any(axis.after and not axis.before for axis in window.axes)
+
+
+@defect.miscomputation(
+    *_AVERAGES,
+    severity="warning",
+    message="HTP divides by the wrong count at the border of this 3x3 $op",
+    remedy=_AS_CONV,
+    examples=_examples("1,4,9,9", "kernel_shape = [3, 3], pads = [1, 1, {{0, 0|1, 1}}]"),
+    rewrites=_REWRITES,
+    key="$op uneven",
+)
+def average_pool_3x3_border(unit: Unit, _: Surroundings) -> bool:
+    """A padded 3x3 window of stride 1 without `count_include_pad`, unless the padding is 1 all round and the input at
+    least 3x3.
+    """
+    window = Window.of(unit.node)
+    if window.kernel != (3, 3) or window.strided or not window.padded or _counts_padding(unit, window):
+        return False
+    return any((axis.before, axis.after) != (1, 1) or axis.size < 3 for axis in window.axes)
+
+
+@defect.miscomputation(
+    *_AVERAGES,
+    "MaxPool",
+    severity="warning",
+    message="HTP gets a 2x2 $op of stride 2 wrong when it has leading padding, or crashes on it",
+    remedy="pad at the end only, or use a window of 3",
+    examples=_examples("1,4,9,9", "kernel_shape = [2, 2], strides = [2, 2], pads = [{{1, 1|0, 0}}, 1, 1]"),
+    rewrites=_REWRITES,
+    key="$op uneven",
+)
+def pool_2x2_leading_padding(unit: Unit, _: Surroundings) -> bool:
+    """In float, a 2x2 window of stride 2 with leading padding. For MaxPool, only if the last axis has some, and its
+    padded size is even. With `count_include_pad`, only on several channels, and in 3-D too.
+    """
+    window = Window.of(unit.node)
+    if {*window.kernel, *window.strides} != {2} or len(window.axes) < 2 or _is_quantised(unit):
+        return False
+    if not any(axis.before for axis in window.axes):
+        return False
+    if unit.op_type == "MaxPool":
+        row = window.axes[-1]
+        return row.before > 0 and _overhang(row) == row.after
+    return unit.input_dims()[1] > 1 if _counts_padding(unit, window) else len(window.axes) == 2
+
+
+@defect.miscomputation(
+    "AveragePool",
+    severity="warning",
+    message="HTP shifts the result of a quantised AveragePool with leading padding whose stride equals its window",
+    remedy=f"Pad the input with an op of its own, or {_AS_CONV}",
+    examples=Examples(
+        "float[1,8,18] x",
+        "a = Neg(x); y = AveragePool<kernel_shape = [3], strides = [{{3|2}}], pads = [1, 1]>(a)",
+        quantised="uint8",
+    ),
+    rewrites=_REWRITES,
+    key="$op uneven",
+)
+def average_pool_padded_patches(unit: Unit, _: Surroundings) -> bool:
+    """Quantised, with leading padding, a stride equal to the window, and several windows. Without `count_include_pad`,
+    only if the last window stops short of the input's end, and is not 2x2.
+    """
+    window = Window.of(unit.node)
+    padded = [axis for axis in window.axes if axis.before]
+    shifted = window.kernel == window.strides and any(window.counts_padding or _overhang(axis) < 0 for axis in padded)
+    spared = window.kernel == (2, 2) and not window.counts_padding
+    return shifted and not spared and unit.is_qdq_group and set(unit.output_dims[2:]) != {1}
+
+
+@defect.miscomputation(
+    "AveragePool",
+    severity="warning",
+    message="HTP gets a padded quantised 5x5 AveragePool wrong at this stride",
+    remedy=_AS_CONV,
+    examples=Examples(
+        "float[1,8,13,13] x",
+        "a = Abs(x); y = AveragePool<kernel_shape = [5, 5], strides = [{{3, 3|2, 2}}], pads = [2, 2, 2, 2]>(a)",
+        quantised="uint16",
+    ),
+    rewrites=_REWRITES,
+)
+def quantised_average_pool_5x5(unit: Unit, _: Surroundings) -> bool:
+    """Quantised, padded and 5x5, without `count_include_pad`: at stride 3, or in 8 bits at stride 2 when the last
+    window reads padding.
+    """
+    window = Window.of(unit.node)
+    if window.kernel != (5, 5) or not unit.is_qdq_group or window.counts_padding or not _reads_padding(window):
+        return False
+    overhangs = first(unit).dtype in ("uint8", "int8") and any(_overhang(axis) > 0 for axis in window.axes)
+    return window.strides == (3, 3) or (window.strides == (2, 2) and overhangs)
+
+
+@defect.miscomputation(
+    *_AVERAGES,
+    severity="warning",
+    message="HTP nearly always gets a padded float $op wrong on an image of this size with fewer than 32 channels",
+    remedy=_AS_CONV,
+    examples=_examples("1,{{3|32}},32,32", "kernel_shape = [3, 3], pads = [1, 1, 1, 1]"),
+    rewrites=_REWRITES,
+    key="$op few-channels",
+)
+def average_pool_few_channels(unit: Unit, _: Surroundings) -> bool:
+    """In float, padded and without `count_include_pad`, on an image of fewer than 32 channels, where the input and the
+    result together have over 4,700 elements in their first 16 channels.
+    """
+    window, shape = Window.of(unit.node), unit.input_dims()
+    if len(shape) != 4 or shape[1] >= TILE_DEPTH or not _reads_padding(window) or _counts_padding(unit, window):
+        return False
+    positions = math.prod(shape[2:]) + math.prod(unit.output_dims[2:])
+    return not _is_quantised(unit) and min(shape[1], _DEEPEST_COUNTED) * positions > _MOST_SHALLOW_ELEMENTS

@@ -1,0 +1,108 @@
+"""At boundaries that a defect's two examples do not show, the lint warns exactly when the simulator is wrong."""
+
+import pytest
+
+from qnnlint.qnn.examples import Examples
+from tools import defects
+from tools.sweep.comparison import relative_error, rounding_noise
+
+IMAGE = "float[1,4,6,12] x"
+WEIGHT = "float[4,4,1,1] w"
+
+
+def padded(nodes, pads, value=0, inputs=IMAGE, **options):
+    constants = f"int64[{len(pads)}] pads = {{{str(pads)[1:-1]}}}, float value = {{{value}}}"
+    return Examples(inputs, nodes, f"{constants}, {WEIGHT}" if "Conv" in nodes else constants, **options)
+
+
+def pooled(shape, attributes, op="AveragePool", **options):
+    return Examples(f"float[{shape}] x", f"a = Abs(x); y = {op}<{attributes}>(a)", **options)
+
+
+def inverse_root(call, floor=1e-6):
+    nodes = f"a = Relu(x); b = Add(a, floor); r = Sqrt(b); y = {call}"
+    return Examples("float[4,64] x", nodes, f"float floor = {{{floor}}}, float one = {{1}}", quantised="uint16")
+
+
+EDGE = 'Pad<mode = "edge">'
+SLIDING = "kernel_shape = [3], pads = [1, 1], count_include_pad = 1"
+HALVING = "kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1]"
+FORMS = [
+    (padded(f"y = {EDGE}(x, pads)", [0, 0, 0, 1, 0, 0, 0, -1]), "edge-pad-last-axis"),
+    (padded(f"p = {EDGE}(x, pads); y = Gelu(p)", [0, 0, 1, 1] * 2), None),
+    (padded(f"a = HardSwish(x); y = {EDGE}(a, pads)", [0, 0, 1, 1] * 2), None),
+    (padded(f"a = LRN<size = 3>(x); y = {EDGE}(a, pads)", [0, 0, 1, 1] * 2), None),
+    (padded(f"y = {EDGE}(x, pads)", [0, 0, 1, 1] * 2, inputs="float[1,12,20,20] x"), "edge-pad-last-axis"),
+    (padded(f"y = {EDGE}(x, pads)", [0, 0, 1, 1] * 2, inputs="float[1,16,20,20] x"), None),
+    (padded("c = Conv(x, w); a = Relu(c); y = Pad(a, pads)", [0, 0, 0, 0, 0, 4, 0, 0]), None),
+    (padded(f"y = {EDGE}(x, pads)", [0, 0, 7, 0, 0, 0, 0, 0]), "edge-pad-by-three"),
+    (padded(f"c = Conv(x, w); y = {EDGE}(c, pads)", [0, 0, 3, 0] * 2), None),
+    (padded(f"c = Conv(x, w); y = {EDGE}(c, pads)", [0, 0, 3, 3] * 2, quantised="uint16"), "edge-pad-by-three"),
+    (padded(f"c = Conv(x, w); y = {EDGE}(c, pads)", [0, 0, 0, 3] * 2, quantised="uint8"), None),
+    (padded("p = Pad(x, pads); y = Relu(p)", [0] * 7 + [32]), None),
+    (padded("c = Conv(x, w); y = Pad(c, pads, value)", [0, 0, 0, 0, 0, 3, 0, 0], 0.7), "pad-within-last-tile"),
+    (padded("c = Conv(x, w); y = Pad(c, pads, value)", [0, 0, 0, 0, 0, 3, 0, 0]), None),
+    (pooled("1,4,16", SLIDING), "average-pool-counted-padding"),
+    (pooled("1,4,16", SLIDING, quantised="uint16"), None),
+    (
+        pooled("1,1,8,8", "kernel_shape = [3, 3], pads = [1, 1, 1, 1], count_include_pad = 1"),
+        "average-pool-counted-padding",
+    ),
+    (pooled("1,4,9,9", 'kernel_shape = [3, 3], auto_pad = "SAME_UPPER"'), None),
+    (pooled("1,8,24,24", 'kernel_shape = [3, 3], auto_pad = "SAME_UPPER"', "LpPool"), "average-pool-few-channels"),
+    (pooled("1,8,24,24", "kernel_shape = [3, 3], pads = [1, 1, 1, 1]", quantised="uint16"), None),
+    (Examples("float[1,8,8,8] x", f"y = MaxPool<{HALVING}>(x)"), "pool-2x2-leading-padding"),
+    (Examples("float[1,8,8,7] x", f"y = MaxPool<{HALVING}>(x)"), None),
+    (inverse_root("Reciprocal(r)"), "inverse-of-quantised-zero"),
+    (inverse_root("Div(one, r)"), "inverse-of-quantised-zero"),
+    (inverse_root("Reciprocal(r)", floor=0.1), None),
+    (Examples("float[1,4,36] x", "y = Conv<pads = [3, 0]>(x, w)", "float[8,4,3] w"), "conv-leading-padding"),
+    (Examples("float[1,4,36] x", "y = Conv<pads = [4, 0]>(x, w)", "float[8,4,3] w"), None),
+    (
+        Examples("float[5,8] x, int64[6] i", "a = Abs(x); y = Gather(a, i)", quantised="uint8", input_range="-4:3"),
+        "negative-computed-index",
+    ),
+    (Examples("float[5,8] x, int64[6] i", "a = Abs(x); y = Gather(a, i)", input_range="-4:3"), None),
+]
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize(("example", "cause"), FORMS, ids=[f"{n}-{cause}" for n, (_, cause) in enumerate(FORMS)])
+def test_the_lint_agrees_with_the_simulator(example, cause, simulator):
+    model, feeds = defects.build(example)
+    expected, actual = simulator.cpu(model, feeds).outputs[0], simulator.htp(model, feeds).outputs[0]
+    assert (relative_error(expected, actual, rounding_noise(model, "y")) > defects.WRONG) == bool(cause)
+    loud = [finding.cause for finding in defects.lint(example, model).findings if finding.severity != "note"]
+    assert loud == [cause] * bool(cause)
+
+
+NORM = "p = Pow(a, two); m = ReduceMean(p, last); e = Add(m, two); r = Sqrt(e)"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "severity"),
+    [
+        ("a = MatMul(x, w); y = Pow(a, two)", "warning"),
+        (f"a = Mul(x, mask); {NORM}; y = Div(a, r)", "warning"),
+        ("a = Add(x, gamma); b = Round(a); y = Pow(b, two)", "warning"),
+        ("m = MatMul(x, w); a = Add(m, gamma); y = Pow(a, two)", "note"),
+        (f"a = MatMul(x, w); {NORM}; y = Div(a, r)", "note"),
+        (f"a = MatMul(x, w); {NORM}; i = Reciprocal(r); n = Mul(a, i); y = Mul(n, gamma)", None),
+        ("a = Relu(x); y = Pow(a, two)", None),
+        ("three = Add(two, one); y = Pow(x, three)", None),
+    ],
+)
+def test_a_square_is_a_warning_only_where_negative_zeros_are_likely(nodes, severity):
+    constants = "float two = {2}, float one = {1}, int64[1] last = {-1}, float[8,8] w, float[8] gamma"
+    example = Examples("float[4,8] x, float[4,1] mask", nodes, constants)
+    findings = defects.lint(example, defects.build(example)[0]).findings
+    assert [each.severity for each in findings if each.cause == "pow-of-negative-zero"] == [severity] * bool(severity)
+
+
+@pytest.mark.compiler
+def test_a_fused_norm_squares_negative_zeros_rightly(simulator):
+    constants = "float two = {2}, int64[1] last = {-1}, float[8] gamma"
+    example = Examples("float[4,8] a", f"{NORM}; i = Reciprocal(r); n = Mul(a, i); y = Mul(n, gamma)", constants)
+    model, feeds = defects.build(example)
+    feeds["a"][:, ::2] = -0.0
+    assert relative_error(simulator.cpu(model, feeds).outputs[0], simulator.htp(model, feeds).outputs[0]) < 0.01

@@ -1,0 +1,55 @@
+"""The sweep's verdicts, its record and its score."""
+
+import pytest
+
+from qnnlint.qnn.examples import Examples
+from tools import defects
+from tools.differential.runner import Sample
+from tools.sweep import record
+from tools.sweep.score import MOST_PER_CAUSE, Score
+from tools.sweep.trial import try_out
+
+pytestmark = pytest.mark.compiler
+
+
+def trial(simulator, nodes, constants="float two = {2}"):
+    model, _ = defects.build(Examples("float[8,32] x", nodes, constants))
+    return try_out(simulator, Sample("model", "", model), 60)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "outcome"),
+    [
+        ("y = Mul(x, x)", "right"),
+        ("y = Pow(x, two)", "wrong"),
+        ("a = Mul(x, two); y = Sign(a)", "ill-conditioned"),
+        ("y = Softsign(x)", "not wholly on HTP"),
+        ("a = Sub(x, x); y = Log(a)", "no reference"),
+        ("a = QDQ<uint8, 5, 128>(x); b = Abs(a); y = QDQ<uint8, 5, 128>(b)", "ruined by quantisation"),
+    ],
+)
+def test_outcomes(simulator, nodes, outcome):
+    assert trial(simulator, nodes).outcome == outcome
+
+
+def test_a_wrong_model_is_cut_down_to_its_cause(simulator):
+    found = trial(simulator, "a = Neg(x); b = Pow(a, two); y = Tanh(b)")
+    assert ([node.op_type for node in found.core.graph.node], found.cause) == (["Pow"], "Pow, plain")
+    assert "awkward" in found.remark
+
+
+def test_a_common_cause_cannot_carry_the_score(simulator):
+    score, flagged = Score(60), trial(simulator, "y = Pow(x, two)")
+    assert [score.add(flagged) for _ in range(MOST_PER_CAUSE + 3)] == [""] * (MOST_PER_CAUSE + 3)
+    assert "wrong: 11 of 11 flagged" in score.summary()
+    assert "each of 1 causes: 8 of 8 flagged" in score.summary()
+
+
+def test_a_recorded_seed_is_not_run_again(tmp_path, monkeypatch):
+    first = list(record.trials(tmp_path, "blocks", 0, 2))
+    longer = list(record.trials(tmp_path, "blocks", 0, 3))
+    monkeypatch.delattr(record, "try_out")
+    again = list(record.trials(tmp_path, "blocks", 0, 3))
+    assert [each.name for each in again] == ["blocks-0-0", "blocks-0-1", "blocks-0-2"]
+    assert [each[:3] for each in again] == [each[:3] for each in longer]
+    assert first[1][:3] == again[1][:3]

@@ -7,12 +7,14 @@ from qnnlint.model.graph import Node, Tensor
 from qnnlint.rewrites.builder import Builder, around, dims, number, operand, result, size
 from qnnlint.rewrites.carriers import COMMON_RANK, MAX_RANK, carrier_shape
 from qnnlint.rewrites.edit import require
+from qnnlint.rewrites.families.contrib import MICROSOFT
 from qnnlint.rewrites.families.reductions import softmax_view
 from qnnlint.rewrites.rewrite import rewrite
 
 _UNARY = """Abs Atan Cast Ceil Clip Cos Elu Exp Floor Gelu HardSigmoid HardSwish IsNaN LeakyRelu Log Neg Not Reciprocal
     Relu Round Selu Sigmoid Sign Sin Softplus Sqrt Swish Tanh ThresholdedRelu"""
 _BROADCASTING = "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Or Pow Sub Where Xor"
+_FLAT_BEYOND = 100  # a float32 Sigmoid is 0 or 1 there
 
 
 def _flat(shape: tuple[int, ...]) -> tuple[int, int]:
@@ -29,6 +31,15 @@ def fold_unary(b: Builder, node: Node) -> list[Tensor]:
 @rewrite("end in a Reshape, so that no 64-bit Transpose is the NPU's last step", "Cast", "Abs", "Identity")
 def end_in_reshape(b: Builder, node: Node) -> list[Tensor]:
     return b.like(node, b.reshape(operand(node), (size(operand(node)),)))
+
+
+@rewrite("clip a Sigmoid's input where it is flat, to part it from a Reshape", "Sigmoid", MICROSOFT + "QuickGelu")
+def clip_before_sigmoid(b: Builder, node: Node) -> Tensor:
+    x = operand(node)
+    if node.op_type == "Sigmoid":
+        return b.Sigmoid(b.clip(x, -_FLAT_BEYOND, _FLAT_BEYOND))
+    require(node.attributes.get("alpha") == 1)
+    return b.Mul(x, b.Sigmoid(b.clip(x, -_FLAT_BEYOND, _FLAT_BEYOND)))
 
 
 @rewrite("merge the axes that broadcast alike", *_BROADCASTING.split())

@@ -36,6 +36,58 @@ def windows(net: Sketch) -> Value:
     return _moved(net, net.source(_merged(net, split, net.pick(2, 3, 4, 4, 5))), split, perm, result)
 
 
+def _regrouped(net: Sketch, shape: list[int]) -> list[int]:
+    """Another shape of that size, as models write them: neighbours merged, and perhaps a batch of 1 put in front."""
+    merged = _merged(net, [size for size in shape if size > 1 or net.chance(0.3)] or [1], net.pick(1, 2, 3, 3, 3, 4, 4))
+    return [1, *merged] if net.chance(0.5) else merged
+
+
+def _activated(net: Sketch, x: Value) -> Value:
+    """What commonly follows a rearrangement."""
+    kind = net.pick("Sigmoid", "Sigmoid", "SiLU", "Tanh", "Relu", "Softmax", "HardSigmoid", "Exp", "Add", "MatMul", "")
+    if kind == "SiLU":
+        return net.op("Mul", x, net.step("Sigmoid", x))
+    if kind == "MatMul":
+        return net.op(kind, x, net.weight(dims(x)[-1], 4, axis=1))
+    return net.op(kind, x, x) if kind == "Add" else net.op(kind, x) if kind else x
+
+
+def _sizes(net: Sketch, count: int) -> list[int]:
+    """Small sizes, with one or two around those of HTP's blocks."""
+    sizes = [net.pick(1, 2, 2, 3, 4) for _ in range(count)]
+    for axis in net.rng.sample(range(count), net.pick(0, 1, 1, 2)):
+        sizes[axis] = net.pick(6, 7, 8, 12, 16, 16, 24, 32)
+    return sizes
+
+
+@pattern
+def rank_6_blocks(net: Sketch) -> Value:
+    """A rank-6 rearrangement that the provider can mostly cut down, between any shapes and before any activation."""
+    split = _sizes(net, 5)
+    order = net.pick([0, 1, 3, 2, 4], [0, 2, 1, 3, 4], [0, 3, 1, 4, 2], net.rng.sample(range(5), 5))
+    batch = net.pick(0, 0, 0, net.rng.randrange(6))
+    perm = [axis + (axis >= batch) for axis in order]
+    split.insert(batch, 2 if net.slips() else 1)
+    perm.insert(batch, batch)
+    shape = _regrouped(net, split)
+    result = shape if net.chance(0.4) else _regrouped(net, [split[axis] for axis in perm])
+    return _activated(net, _moved(net, net.source(shape), split, perm, result))
+
+
+@pattern
+def rank_5_merged(net: Sketch) -> Value:
+    """What the provider cuts rank 6 down to, written out: a rank-5 tensor reshaped before or after an activation."""
+    shape = _sizes(net, 5)
+    x = net.source(shape)
+    if net.chance(0.4):
+        x = net.step("Transpose", x, perm=[0, *net.rng.sample(range(1, 5), 4)])
+        shape = dims(x)
+    for chance in (0.85, 0.2):
+        x = net.leaky(net.reshape(x, *_regrouped(net, shape))) if net.chance(chance) else x
+    y = net.leaky(_activated(net, x))
+    return net.reshape(y, *_regrouped(net, shape)) if net.chance(0.35) and dims(y) == dims(x) else y
+
+
 @pattern
 def space_to_depth(net: Sketch) -> Value:
     batch, channels, rows, columns, height = (net.pick(1, 2, 3) for _ in range(5))

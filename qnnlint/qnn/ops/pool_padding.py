@@ -211,3 +211,22 @@ def average_pool_few_channels(unit: Unit, _: Surroundings) -> bool:
         return False
     positions = math.prod(shape[2:]) + math.prod(unit.output_dims[2:])
     return not _is_quantised(unit) and min(shape[1], _DEEPEST_COUNTED) * positions > _MOST_SHALLOW_ELEMENTS
+
+
+@defect.miscomputation(
+    "MaxPool",
+    severity="warning",
+    message="HTP gets a float 4x4 MaxPool of stride 2 with leading padding of 3 wrong, at 9 of 10 such sizes",
+    remedy="pad by less, or Pad the input with its lowest value",
+    examples=Examples(
+        "float[1,3,{{11,11|12,12}}] x", "y = MaxPool<kernel_shape = [4, 4], strides = [2, 2], pads = [3, 3, 0, 0]>(x)"
+    ),
+    rewrites=_REWRITES,
+)
+def max_pool_4x4_leading_padding(unit: Unit, _: Surroundings) -> bool:
+    """In float, 4x4 at stride 2, with 3 before the last axis, whose padded size is even."""
+    window = Window.of(unit.node)
+    if window.kernel != (4, 4) or window.strides != (2, 2) or unit.is_qdq_group:
+        return False
+    row = window.axes[-1]
+    return row.before == 3 and _overhang(row) == row.after

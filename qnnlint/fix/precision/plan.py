@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from qnnlint.model.dtypes import DTYPE_BITS
-from qnnlint.model.values import int_attribute
+from qnnlint.model.values import dims_of, int_attribute
 from qnnlint.ops.quantisation import INTEGER_LIMITS, Encoding
-from qnnlint.ops.traits import WEIGHTED_SUMS
+from qnnlint.ops.weights import LAYERS, output_axis
 from qnnlint.qnn.ops.encodings import FIXED_ENCODINGS
 from qnnlint.runtime_check.layers.quantisers import selects
 
@@ -70,12 +70,8 @@ def lifts_for(loss: Loss, effect: float, *, has_float: bool) -> Iterator[Lift]:
 
 def channel_axis(node: Node) -> int | None:
     """Of a layer's weight, if HTP takes a scale for each of its output channels."""
-    rank = (weight.rank or 0) if (weight := node.input(1)) else 0
-    if node.op_type not in WEIGHTED_SUMS or rank < 2:
-        return None
-    if node.op_type == "ConvTranspose":
-        return 1 if int_attribute(node, "group", 1) == 1 else None
-    return 0 if node.op_type == "Conv" or int_attribute(node, "transB", 0) else rank - 1
+    grouped = node.op_type == "ConvTranspose" and int_attribute(node, "group", 1) > 1
+    return output_axis(node) if node.op_type in LAYERS and len(dims_of(node.input(1))) > 1 and not grouped else None
 
 
 def channel_steps(values: Array, axis: int, dtype: str) -> Array:

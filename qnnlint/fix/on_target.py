@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from qnnlint.fix.verify import fitted
 from qnnlint.ops.quantisation import DQ, Q, encoding_of
-from qnnlint.runtime_check.figures import summarise
+from qnnlint.runtime_check.figures import Summary, summarise
 from qnnlint.runtime_check.numbers import Judge
 
 if TYPE_CHECKING:
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from qnnlint.runtime_check.reference import Reference
     from qnnlint.runtime_check.samples import SampleSet
     from qnnlint.schemas.fixes import TargetCheck
+
+_CPU_SAMPLES = 64
 
 
 class Checked(NamedTuple):
@@ -44,7 +46,7 @@ def check_on_target(
 ) -> Checked:
     """Against `--reference` if there is one, and otherwise against the original."""
     graph, target, data = fixed.context.graph, fixed.context.target, settings.data
-    report: TargetCheck = {"device": None, "samples": 0, "outputs": [], "fault": "", "unchecked": ""}
+    report: TargetCheck = {"device": None, "samples": 0, "outputs": [], "fault": "", "loss": "", "unchecked": ""}
     if not settings.runtime and (runs.stand_in or target.is_gpu or not find_spec("onnxruntime_qnn")):
         report["unchecked"] = "that needs the device" if target.is_gpu else "install the extra qnnlint[runtime]"
     elif fixed.context.placement.session == "fails":
@@ -57,12 +59,23 @@ def check_on_target(
         report["unchecked" if actual.unavailable else "fault"] = actual.problem
         return Checked(report)
     ran, names, judge = len(actual.results), [sample.name for sample in given.samples], Judge(graph, data.min_cosine)
-    on_cpu = runs.of(fixed.path, steps[:ran], given.state, None).results
-    before = runs.of(original, fitted(given.steps[:ran], original), given.state, None).results
-    expected = before if reference is None else reference.run(given.steps[:ran], given.state)
+    # The CPU provider is far quicker than the simulator, and sees the samples that it has no time for.
+    on_cpu = runs.of(fixed.path, steps[: max(ran, _CPU_SAMPLES)], given.state, None).results
+    before = (
+        runs.of(original, fitted(given.steps[: len(on_cpu)], original), given.state, None).results if on_cpu else ()
+    )
+    expected = reference.run(given.steps[: len(on_cpu)], given.state) if reference and on_cpu else before
     backend = summarise(graph, judge, "backend", names, on_cpu, actual.results)
     total = summarise(graph, judge, "total", names, expected, actual.results)
     report["device"], report["samples"] = actual.engine, ran
     report["outputs"] = [summary.to_json() for summary in total]
-    report["fault"] = next((f"output {each.name}: {each.worst.fault}" for each in backend if each.worst.fault), "")
+    report["fault"], report["loss"] = (
+        _fault(backend),
+        _fault(summarise(graph, judge, "quantisation", names, expected, on_cpu)),
+    )
     return Checked(report, before, actual.results)
+
+
+def _fault(summaries: list[Summary]) -> str:
+    worst = ((summary.name, summary.worst) for summary in summaries)
+    return next((f"output {name} on {found.sample}: {found.fault}" for name, found in worst if found.fault), "")

@@ -80,8 +80,10 @@ def _verification(verified: FixVerification) -> Iterator[tuple[str, str]]:
         where = f"on the {target['device'] or 'target'}"
         if target["fault"]:
             yield "wrong", f"{where}: {target['fault']}"
+        if target["loss"]:
+            yield "lossy", f"even on the CPU: {target['loss']}; --reference with the float model names the layers"
         for output in target["outputs"][:_MOST_OUTPUTS]:
-            label = "measured" if target["fault"] or output["fault"] else "verified"
+            label = "measured" if target["fault"] or target["loss"] or output["fault"] else "verified"
             yield label, f"{where}, {count(target['samples'], 'sample')}: {output_line(output, target['samples'])}"
 
 

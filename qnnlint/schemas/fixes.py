@@ -69,6 +69,8 @@ class TargetCheck(TypedDict):
     """Against --reference, or else the original, on the CPU provider."""
     fault: str
     """How the target fails, or differs from the CPU provider on the fixed model; empty when it does not."""
+    loss: str
+    """How the fixed model falls short of --min-cosine even on the CPU provider; empty when it does not."""
     unchecked: str
     """Why it did not run there; empty when it did."""
 

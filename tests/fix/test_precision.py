@@ -89,6 +89,7 @@ def test_a_quantised_model_that_is_wrong_on_the_simulator_is_not_called_verified
     run = run_cli("model.onnx", "--soc=QCS6490", "--fix", "--unsafe-fixes", "--min-cosine=1")
     assert (run.code, "verified" in run.out) == (1, False)
     assert "[wrong-output]" in run.out
+    assert "lossy  even on the CPU" in run.out
 
 
 def test_an_exact_rewrite_is_kept_although_rounding_makes_the_results_unsteady(workdir):

@@ -18,7 +18,7 @@ from qnnlint.qnn.catalogue import DEFECTS
 from qnnlint.qnn.defect import Defect
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
-from qnnlint.target import make_target
+from qnnlint.target import MEASURED_RUNTIME, make_target
 from tools import oracle
 from tools.differential.graphs.quantiser import quantise_with
 from tools.sweep.comparison import random_feeds, relative_error, rounding_noise
@@ -78,7 +78,7 @@ def _bounds(example: Examples) -> tuple[float, float] | None:
     return (float(low), float(high)) if low else None
 
 
-def _options(example: Examples) -> dict[str, str]:
+def provider_options(example: Examples) -> dict[str, str]:
     return dict(option.split("=", 1) for option in example.options.split())
 
 
@@ -86,13 +86,13 @@ def lint(example: Examples, model: onnx.ModelProto, release: str | None = None) 
     bounds = _bounds(example)
     ranges = {"*": bounds} if bounds else None
     return qnnlint.lint(
-        model, soc=example.soc, ep_options=_options(example), runtime_version=release, input_ranges=ranges
+        model, soc=example.soc, ep_options=provider_options(example), runtime_version=release, input_ranges=ranges
     )
 
 
 def observe(defect: Defect, example: Examples, simulator: Simulator) -> str:
     """What the runtime makes of an example: `right`, `wrong`, `unclear`, or the effect of a refusal."""
-    (model, feeds), soc, options = build(example), int(example.soc), _options(example)
+    (model, feeds), soc, options = build(example), int(example.soc), provider_options(example)
     if defect.effect == "wrong" and (actual := simulator.htp(model, feeds, soc, **options).outputs) is not None:
         expected = simulator.cpu(model, feeds)
         if expected.outputs is None:
@@ -106,11 +106,20 @@ def observe(defect: Defect, example: Examples, simulator: Simulator) -> str:
     return "cpu" if verdict.cpu_compute else "run-fails" if verdict.run_error else "right"
 
 
+def _is_preempted(defect: Defect, release: str) -> bool:
+    """Whether the lint knows that an older release refuses the bad example for another reason."""
+    example = defect.examples.bad
+    causes = {finding.cause for finding in lint(example, build(example)[0], release).findings}
+    return release != MEASURED_RUNTIME and defect.id not in causes
+
+
 def discrepancies(defect: Defect, release: str, simulator: Simulator) -> list[str]:
     """How the declaration differs from what this release does."""
     seen = observe(defect, defect.examples.bad, simulator)
     if not Profile(make_target(soc=defect.examples.bad.soc, runtime=release)).has(defect):
         return [f"its bad example is {seen} here too"] if seen == defect.effect else []
+    if seen != defect.effect and _is_preempted(defect, release):
+        return []
     found = [] if seen == defect.effect else [f"its bad example is {seen}, not {defect.effect}"]
     near_miss = observe(defect, defect.examples.good, simulator)
     return found + ([] if near_miss == "right" else [f"its good example is {near_miss}"])

@@ -141,7 +141,7 @@ class Fixer:
             constant.wanted = True
         model = self._drafts.load(self.current.path)
         with _as_rejection():
-            apply(model, changes, self.current.context.graph, calibrated=False)
+            apply(model, changes, self.current.context.graph, self._target, calibrated=False)
             probe = Probe(model)
             draft = self._drafts.save(model)
         answer = self.verifier.run(draft, self._calibration_steps(), {}) if probe.needs_runs else Answer({})
@@ -177,7 +177,7 @@ class Fixer:
         if key not in self._built:
             model = self._drafts.load(self.current.path)
             with _as_rejection():
-                apply(model, changes, self.current.context.graph)
+                apply(model, changes, self.current.context.graph, self._target)
                 draft = self._drafts.save(model)
             for before, after in zip(self._complaints, checker_complaints(draft), strict=True):
                 if after and not before:

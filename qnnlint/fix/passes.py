@@ -14,19 +14,24 @@ from qnnlint.fix.calibration import drop_repeats
 from qnnlint.fix.edits import apply_edits
 from qnnlint.model.graph import Graph
 from qnnlint.model.limits import MAX_VALUE_ELEMENTS
-from qnnlint.ort.kernels import table
+from qnnlint.ort.kernels import loadable_opset, newest_ir_version
+from qnnlint.qnn.profile import profile_of
 from qnnlint.rewrites import whole_model
 from qnnlint.rewrites.edit import Change
+from qnnlint.target import Target
 
 _FIRST_IR_WITH_FREE_INITIALIZERS = 4
 
 
-def apply(model: ir.Model, changes: Sequence[Change], graph: Graph, *, calibrated: bool = True) -> None:
+def apply(model: ir.Model, changes: Sequence[Change], graph: Graph, target: Target, *, calibrated: bool = True) -> None:
     """`graph` is the linter's view of the model, from which the changes were planned."""
     if model.ir_version < _FIRST_IR_WITH_FREE_INITIALIZERS:
         _drop_initializer_inputs(model, graph)
     for kind in dict.fromkeys(change.kind for change in changes if not change.edits):
-        _PASSES[kind](model, graph)
+        if kind == whole_model.LOWER_VERSIONS:
+            _lower_versions(model, profile_of(target).onnxruntime)
+        else:
+            _PASSES[kind](model, graph)
     if edits := [edit for change in changes for edit in change.edits]:
         apply_edits(model, edits)
         narrow_interface(model.graph, [pair for change in changes for pair in change.interface])
@@ -67,12 +72,12 @@ def _drop_initializer_inputs(model: ir.Model, graph: Graph) -> None:
     model.ir_version = max(model.ir_version, _FIRST_IR_WITH_FREE_INITIALIZERS)
 
 
-def _lower_versions(model: ir.Model, graph: Graph) -> None:
+def _lower_versions(model: ir.Model, onnxruntime: str) -> None:
     """The checker and the comparison then show whether any op had come to depend on the newer opset."""
-    model.ir_version = min(model.ir_version, table()["ir_version"])
+    model.ir_version = min(model.ir_version, newest_ir_version(onnxruntime))
     for imports in (model.opset_imports, *(function.opset_imports for function in model.functions.values())):
         for domain, number in imports.items():
-            imports[domain] = min(number, table()["opsets"].get(domain, number))
+            imports[domain] = loadable_opset(onnxruntime, domain, number)
 
 
 def _remove_unused(model: ir.Model, graph: Graph) -> None:
@@ -92,7 +97,6 @@ _PASSES: dict[object, Callable[[ir.Model, Graph], None]] = {
     whole_model.FIX_DIMENSIONS: _fix_dimensions,
     whole_model.FOLD_CONSTANTS: _fix_dimensions,
     whole_model.DROP_INITIALIZER_INPUTS: _drop_initializer_inputs,
-    whole_model.LOWER_VERSIONS: _lower_versions,
     whole_model.REMOVE_UNUSED: _remove_unused,
     whole_model.LIFT_CONSTANTS: _lift_constants,
     whole_model.INLINE_FUNCTIONS: _inline_functions,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from qnnlint.model.graph import Graph, Node
-from qnnlint.ort.kernels import first_operand_types, has_kernel, table, version
+from qnnlint.ort.kernels import first_operand_types, has_kernel, loadable_opset, newest_ir_version, table, version
 from qnnlint.ort.kernels.limits import unmet_limit
 from qnnlint.ort.verdict import Failure, Refusal
 from qnnlint.target import Target
@@ -13,9 +13,9 @@ from qnnlint.wording import listing
 _RENAMED = {"Upsample": "Resize", "Scatter": "ScatterElements"}
 
 
-def load_failures(graph: Graph, target: Target) -> list[Failure]:
+def load_failures(graph: Graph, target: Target, onnxruntime: str) -> list[Failure]:
     """Why the runtime refuses the file before it looks for providers."""
-    too_new = _too_new(graph)
+    too_new = _too_new(graph, onnxruntime)
     if too_new:
         return too_new
     custom = {entry.partition(":")[0].strip() for entry in (target.option("op_packages") or "").split(",")}
@@ -31,10 +31,10 @@ def load_failures(graph: Graph, target: Target) -> list[Failure]:
     return [Failure(refusal, (node,)) for node, refusal in refusals.items()]
 
 
-def _too_new(graph: Graph) -> list[Failure]:
-    runtime, info = f"ONNX Runtime {table()['onnxruntime']}", graph.info
+def _too_new(graph: Graph, onnxruntime: str) -> list[Failure]:
+    runtime, info = f"ONNX Runtime {onnxruntime}", graph.info
     refusals = []
-    if info.ir_version > (newest := table()["ir_version"]):
+    if info.ir_version > (newest := newest_ir_version(onnxruntime)):
         reason = f"the model has IR version {info.ir_version}; {runtime} reads up to {newest}"
         refusals.append(
             Refusal(
@@ -46,7 +46,7 @@ def _too_new(graph: Graph) -> list[Failure]:
             )
         )
     for domain, number in info.opsets.items():
-        if number > (newest := table()["opsets"].get(domain, number)):
+        if number > (newest := loadable_opset(onnxruntime, domain, number)):
             reason = f"the model imports opset {number} of {domain or 'ai.onnx'}; {runtime} knows up to {newest}"
             remedy = f"export for opset {newest} or older, or convert the model with onnx.version_converter"
             refusals.append(Refusal("opset", reason, remedy, effect="fails", rewrites=("lower-versions",)))

@@ -31,7 +31,7 @@ def place(graph: Graph, target: Target) -> Placement:
     written = {unit: assignment.as_written(unit) for unit in assignment.units}
     placement = Placement(
         startup=startup,
-        failures=[*load_failures(graph, target), *startup.failures, *editor.failures],
+        failures=[*load_failures(graph, target, profile.onnxruntime), *startup.failures, *editor.failures],
         graph=simple,
         units=list(written.values()),
         refusals={written[unit]: refusal for unit, refusal in assignment.refusals.items()},

@@ -2,6 +2,7 @@
 
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.ort.verdict import DYNAMIC_SHAPE, Refusal
+from qnnlint.qnn.defect import or_upgrade
 from qnnlint.qnn.grouping.qdq import single
 from qnnlint.qnn.judge import judge
 from qnnlint.qnn.profile import Profile
@@ -28,6 +29,10 @@ def judge_control_flow(node: Node, graph: Graph, profile: Profile, seen: set[Ten
     if node.op_type != "If" or node.domain:
         reason = f"the provider does not take {node.op_type}, nor anything in its body"
         return Refusal(_CAUSE, reason, _LOOP_REMEDY)
+    if not profile.has_builder("If"):
+        fixed = next((later for later in profile.upgrades if not judge_control_flow(node, graph, later, seen)), None)
+        refusal = _refuse_if("the provider has no builder for If")
+        return refusal._replace(remedy=or_upgrade(refusal.remedy, fixed.release)) if fixed else refusal
     results = [tensor for branch in node.subgraphs for tensor in branch.outputs]
     if len(node.outputs) != 1 or len(results) != 2 or results[0].container != "tensor":
         return _refuse_if("the If does not have exactly one tensor as its result")

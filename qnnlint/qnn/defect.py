@@ -118,7 +118,7 @@ class Occurrence(NamedTuple):
             Template(text).substitute(words) for text in (defect.message, defect.remedy, defect.key)
         )
         if defect.fixed_in:
-            remedy += f"\nor upgrade onnxruntime-qnn: this is fixed in {defect.fixed_in}"
+            remedy = or_upgrade(remedy, defect.fixed_in)
         return message, remedy, key
 
     def as_refusal(self, profile: Profile) -> Refusal:
@@ -126,6 +126,11 @@ class Occurrence(NamedTuple):
         assert defect.effect != "wrong"
         effect = self.match.effect or defect.effect
         return Refusal(key, reason, remedy, defect.evidence, effect, defect=defect.id, rewrites=defect.rewrites)
+
+
+def or_upgrade(remedy: str, fixed_in: str) -> str:
+    upgrade = f"upgrade onnxruntime-qnn: this is fixed in {fixed_in}"
+    return f"{remedy}\nor {upgrade}" if remedy else upgrade
 
 
 DECLARED: dict[str, Defect] = {}  # complete once `qnnlint.qnn.catalogue` is imported

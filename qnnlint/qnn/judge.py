@@ -1,6 +1,7 @@
 """The verdict on one unit."""
 
 from qnnlint.ort.verdict import DYNAMIC_SHAPE, Refusal
+from qnnlint.qnn.defect import or_upgrade
 from qnnlint.qnn.overrides import option_refusal
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.dynamic import claims_unseen
@@ -13,6 +14,14 @@ _INCOMPLETE = Refusal("invalid", "the node lacks its first input or output", "re
 
 def judge(unit: Unit, profile: Profile) -> Refusal | None:
     """Why the target refuses a single node or QDQ group, or None if it takes it."""
+    refusal = _judge(unit, profile)
+    if refusal is None or refusal.defect:  # a defect knows its own releases
+        return refusal
+    fixed = next((later for later in profile.upgrades if _judge(unit, later) is None), None)
+    return refusal if fixed is None else refusal._replace(remedy=or_upgrade(refusal.remedy, fixed.release))
+
+
+def _judge(unit: Unit, profile: Profile) -> Refusal | None:
     for operand in unit.inputs + unit.outputs:
         if operand is None:
             continue
@@ -21,7 +30,7 @@ def judge(unit: Unit, profile: Profile) -> Refusal | None:
             reason = f"the provider takes only plain tensors, and an operand is of the {tensor.container} kind"
             return Refusal("not-a-tensor", reason, "pass the tensors one by one, or stacked into one")
         if tensor.static_shape is None:
-            return _dynamic(unit)
+            return _dynamic(unit, profile) if unit.op_type in profile.checks else _DYNAMIC
     refusal = _check(unit, profile)
     if not profile.is_gpu:
         return refusal or empty_tensor(unit)
@@ -47,10 +56,10 @@ def with_defects(checked: Refusal | None, unit: Unit, profile: Profile) -> Refus
     return next((each for each in found if each.effect == "cpu"), None) or checked or next(iter(found), None)
 
 
-def _dynamic(unit: Unit) -> Refusal:
+def _dynamic(unit: Unit, profile: Profile) -> Refusal:
     data = unit.input(0)
     float_tan = unit.op_type == "Tan" and data is not None and data.dtype in ("float32", "float16")
-    if not (float_tan or unit.op_type == "Reciprocal" or claims_unseen(unit)):
+    if not (float_tan or unit.op_type == "Reciprocal" or claims_unseen(unit, profile)):
         return _DYNAMIC
     reason = f"the provider claims {unit.op_type} without looking at its shape, which is not static"
     return Refusal(DYNAMIC_SHAPE, reason, "fix the model's symbolic dimensions", effect="fails")

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from qnnlint.qnn.defect import ANY_OP, Chips
 from qnnlint.qnn.support.table import SupportTable, support_table
-from qnnlint.target import MEASURED_RUNTIME, Target
-from qnnlint.target.target import release_of
+from qnnlint.target import Target
+from qnnlint.target.target import MEASURED_RELEASES, release_of
 
 if TYPE_CHECKING:
     from qnnlint.ort.verdict import Refusal
@@ -44,26 +45,44 @@ class Profile:
         asks_bf16 = target.flag("htp_bf16_enable")
         self.chip_class = GPU_CLASS if self.is_gpu else BF16_CLASS if asks_bf16 else class_of_chip(self.chip)
         self.computes_in_bf16 = asks_bf16 and target.soc >= _FIRST_BF16_SOC
+        # The measured release that stands for the target's: its own, or else the nearest.
+        earlier = [each for each in MEASURED_RELEASES if not self.predates(each)]
+        self.release = earlier[-1] if earlier else MEASURED_RELEASES[0]
+        self.is_measured = release_of(self.release)[:2] == target.runtime_release[:2]
+
+    def predates(self, release: str) -> bool:
+        return self.target.runtime_release < release_of(release)
+
+    @cached_property
+    def upgrades(self) -> list[Profile]:
+        """The same target on each later release, the nearest first."""
+        return [Profile(replace(self.target, runtime=each)) for each in MEASURED_RELEASES if self.predates(each)]
 
     def has(self, defect: Defect) -> bool:
         """Whether the defect is in force on this backend, chip and release."""
-        release = self.target.runtime_release
-        if (defect.since and release < release_of(defect.since)) or (
-            defect.fixed_in and release >= release_of(defect.fixed_in)
-        ):
+        if (defect.since and self.predates(defect.since)) or (defect.fixed_in and not self.predates(defect.fixed_in)):
             return False
         return self.target.name in defect.backends and defect.chips.include(self.chip)
 
     @cached_property
     def support(self) -> SupportTable:
-        return support_table(MEASURED_RUNTIME)
+        return support_table(self.release)
+
+    def has_builder(self, op_type: str) -> bool:
+        """For an op type that the newest release has a builder for."""
+        return op_type not in self.support.contents.get("without_builder", ())
+
+    @property
+    def onnxruntime(self) -> str:
+        """The version of ONNX Runtime that goes with the release."""
+        return str(self.support.contents["onnxruntime"])
 
     @cached_property
     def checks(self) -> dict[str, OpCheck]:
         """The provider's verdict on each op type that it has a builder for."""
         from qnnlint.qnn.catalogue import CHECKS  # whose modules import this one
 
-        return CHECKS
+        return {op_type: check for op_type, check in CHECKS.items() if self.has_builder(op_type)}
 
     @cached_property
     def _defects(self) -> dict[tuple[Stage, str], list[Defect]]:

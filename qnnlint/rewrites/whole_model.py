@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from qnnlint.model.graph import Node
-from qnnlint.ort.kernels import table, version
+from qnnlint.ort.kernels import loadable_opset, version
+from qnnlint.qnn.profile import profile_of
 from qnnlint.rewrites.edit import FixKind
 from qnnlint.rewrites.fault import Fault, PlacedModel
 
@@ -32,8 +33,8 @@ def _computes_constants(fault: Fault, model: PlacedModel) -> bool:
 
 
 def _has_older_ops(fault: Fault, model: PlacedModel) -> bool:
-    newest = table()["opsets"]
-    return all(version(node, min(node.opset, newest.get(node.domain, node.opset))) for node in model.graph.walk())
+    runtime = profile_of(model.target).onnxruntime
+    return all(version(node, loadable_opset(runtime, node.domain, node.opset)) for node in model.graph.walk())
 
 
 def _is_unused(fault: Fault, model: PlacedModel) -> bool:

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
+from qnnlint.qnn.profile import profile_of
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.example_models import PLAIN_MODEL
-from qnnlint.target import MEASURED_RUNTIME, Target
+from qnnlint.target.target import MEASURED_RELEASES
 
 
 def check(context: Context) -> Iterator[Diagnostic]:
-    target = context.target
-    if target.runtime != MEASURED_RUNTIME:
-        likely = "fewer" if target.runtime_release < Target().runtime_release else "more"
+    profile, asked = profile_of(context.target), context.target.runtime
+    if not profile.is_measured:
         yield Diagnostic(
-            f"op support was measured on onnxruntime-qnn {MEASURED_RUNTIME}; {target.runtime} may take {likely} nodes",
-            f"confirm the placement with --runtime-check, with onnxruntime-qnn {target.runtime} installed",
+            f"onnxruntime-qnn {asked} was not measured, so this is the answer for {profile.release}; placement and "
+            "numbers may both differ",
+            f"confirm them with --runtime-check, with onnxruntime-qnn {asked} installed",
         )
 
 
@@ -24,18 +25,15 @@ RULE = Rule(
         severity="note",
         evidence="measured",
         summary="a runtime release that the support data was not measured on",
-        what="Says so when `--runtime-version` is not the release on which op support was measured.",
-        why=(
-            "Each release changes which ops the provider takes. Options and compiled contexts are judged for the "
-            "release that you name, but placement is not."
-        ),
+        what=f"Says so when `--runtime-version` is not from {MEASURED_RELEASES[0]} to {MEASURED_RELEASES[-1]}. A patch "
+        "release counts as its minor one.",
+        why="Each release changes which ops the provider takes, and which it computes wrongly. qnnlint answers for the "
+        "nearest release that was measured.",
         remedy="Run `--runtime-check` with the target's release installed.",
-        proof=(
-            "The support data was measured on one release, which the finding names. Others differ: the provider's 2.0 "
-            "source has no builder for over 20 op types that 2.7.0 has."
-        ),
-        bad=(Example("An older release", PLAIN_MODEL, "--runtime-version 2.4.0"),),
-        good=(Example("The measured release", PLAIN_MODEL),),
+        proof="Releases before 2.3.0 have no wheel for x86-64 Linux, and so cannot be measured. The provider's 2.0 "
+        "source has no builder for over 20 op types that 2.7.0 has.",
+        bad=(Example("A release with QNN built in", PLAIN_MODEL, "--runtime-version 1.24.4"),),
+        good=(Example("An older release that was measured", PLAIN_MODEL, "--runtime-version 2.4.0"),),
     ),
     check,
 )

@@ -10,7 +10,8 @@ from qnnlint.wording import did_you_mean
 
 HTP = "qnn-htp"
 GPU = "qnn-gpu"
-MEASURED_RUNTIME = "2.7.0"
+MEASURED_RELEASES = ("2.3.0", "2.4.0", "2.5.0", "2.6.0", "2.7.0")  # each has a table in qnn/data
+MEASURED_RUNTIME = MEASURED_RELEASES[-1]
 MEMHANDLE_OPTION = "enable_htp_shared_memory_allocator"
 
 _TARGET_NAMES = {HTP: HTP, "qnn-npu": HTP, GPU: GPU}

@@ -44,10 +44,14 @@ def _open_first_dimension(model: onnx.ModelProto) -> None:
             value.type.tensor_type.ClearField("shape")
 
 
-def samples(seed: int, count: int, ops: Sequence[str] = ()) -> Iterator[Sample]:
-    """`ops` holds op types or generator modules. A model depends only on the seed, its op and its number."""
+def load_generators() -> None:
     for module in pkgutil.iter_modules(generators.__path__):
         importlib.import_module(f"{generators.__name__}.{module.name}")
+
+
+def samples(seed: int, count: int, ops: Sequence[str] = ()) -> Iterator[Sample]:
+    """`ops` holds op types or generator modules. A model depends only on the seed, its op and its number."""
+    load_generators()
     families = {op: {op, *(maker.__module__.rpartition(".")[2] for maker in GENERATORS[op])} for op in GENERATORS}
     if unknown := set(ops).difference(*families.values()):
         raise SystemExit(f"no generator for {', '.join(sorted(unknown))}")

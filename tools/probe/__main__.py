@@ -18,6 +18,7 @@ from qnnlint.target import CHIPS, MEASURED_RUNTIME
 from qnnlint.target.chips import DEFAULT_CHIP
 from tools import defects
 from tools.probe import cpu_kernels
+from tools.probe.builders import missing_builders
 from tools.probe.operand_forms import OPERAND_FORMS
 from tools.probe.operands import OperandProbe
 from tools.probe.rank_forms import RANK_FORMS
@@ -77,18 +78,21 @@ def main() -> int:
         parser.error(f"no probe for {', '.join(sorted(unknown))}")
     if arguments.cache:
         arguments.cache.mkdir(parents=True, exist_ok=True)
+    wanted = arguments.ops
     path, is_newest = DATA / f"{release}.json", release == MEASURED_RUNTIME
     contents = json.loads(path.read_text(encoding="utf-8")) if path.exists() else {"forms": {}}
     contents |= {"runtime": release, "onnxruntime": version("onnxruntime")}
+    if not is_newest and ("without_builder" not in contents or not arguments.ops):
+        contents["without_builder"] = missing_builders()
     for name, form in FORMS.items():
-        if not arguments.ops or form.op_type in arguments.ops:
+        if form.op_type not in contents.get("without_builder", ()) and (not wanted or form.op_type in wanted):
             print(name, file=sys.stderr, flush=True)
             newest = None if is_newest else {each: committed(name, each) for each in benches()}
             contents["forms"][name] = entry(measure(name, arguments.cache, quick=arguments.quick), newest)
     contents["forms"] = {name: lines for name, lines in contents["forms"].items() if lines or is_newest}
     path.write_text(render(contents), encoding="utf-8")
+    cpu_kernels.write(kernels=is_newest)
     if is_newest:
-        cpu_kernels.write()
         subprocess.run([sys.executable, "-m", "tools.probe.ops_page"], check=True)  # afresh, as the table is cached
     return 0 if arguments.ops else defects.main([])
 

@@ -10,7 +10,7 @@ import onnx
 from qnnlint.ort.kernels import DEPRECATED, TABLE_PATH
 from tools import oracle
 
-_FORMAT = 1
+_FORMAT = 2
 _OPEN_ENDED = 2**31 - 1
 _TYPE_NAMES = {"float": "float32", "double": "float64"}
 _LONG_LIST = 5
@@ -89,11 +89,11 @@ def measure() -> dict[str, Any]:
         name = f"{schema.domain}::{schema.name}" if schema.domain else schema.name
         ops[name][str(schema.since_version)] = DEPRECATED if schema.deprecated else lines
     domains = sorted({schema.domain for schema in schemas})
+    opsets = {domain: _newest(lambda number, key=domain: _loads(**{key: number})) for domain in domains}
     return {
         "format": _FORMAT,
         "onnxruntime": onnxruntime.__version__,
-        "ir_version": _newest(_loads),
-        "opsets": {domain: _newest(lambda number, key=domain: _loads(**{key: number})) for domain in domains},
+        "loads": {onnxruntime.__version__: {"ir_version": _newest(_loads), "opsets": opsets}},
         "type_sets": {name: types for types, name in names.items()},
         "ops": ops,
     }
@@ -110,5 +110,8 @@ def render(table: dict[str, Any]) -> str:
     return "{\n" + ",\n".join(f" {json.dumps(key)}: {section(value)}" for key, value in table.items()) + "\n}\n"
 
 
-def write() -> None:
-    TABLE_PATH.write_text(render(measure()), encoding="utf-8")
+def write(*, kernels: bool) -> None:
+    """Without `kernels`, only the versions that this runtime loads are recorded."""
+    stored, measured = json.loads(TABLE_PATH.read_bytes()), measure()
+    table = (measured if kernels else stored) | {"loads": dict(sorted((stored["loads"] | measured["loads"]).items()))}
+    TABLE_PATH.write_text(render(table), encoding="utf-8")

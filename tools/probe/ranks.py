@@ -2,18 +2,23 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import onnx
 
-from qnnlint.qnn.support.table import ACCEPTED, CRASHES, FAILS, RANKS, REFUSED, TOP_RANK, UNPROBED, Row
+from qnnlint.qnn.support.table import ACCEPTED, CRASHES, FAILS, RANKS, REFUSED, TOP_RANK, UNPROBED, Row, support_table
+from qnnlint.target import MEASURED_RUNTIME
+from qnnlint.target.target import release_of
 from tools import oracle
 from tools.differential.builder import Builder, InvalidModelError
 from tools.probe.rank_forms import OPSET, RANK_FORMS, Probe
 
-# Dumping the graph has the same validator judge each node, and skips the compilation.
-VALIDATE_ONLY = {"dump_qnn_ir_dlc": "1", "dump_qnn_ir_dlc_dir": "."}
-_KEEP_NODES = {
+# Dumping the graph has the same validator judge each node, and skips the compilation. Older releases may ask another.
+_DUMP = {"dump_qnn_ir_dlc": "1", "dump_qnn_ir_dlc_dir": "."}
+VALIDATE_ONLY = _DUMP if find_spec("onnxruntime_qnn") and release_of(version("onnxruntime-qnn")) >= (2, 7) else {}
+KEEP_NODES = {
     "session.disable_aot_function_inlining": "1",
     "optimization.disable_specified_optimizers": "EliminateIdentity;CastElimination;ConstantFolding;TransposeOptimizer",
 }
@@ -40,7 +45,7 @@ class Bench(NamedTuple):
             soc=self.soc,
             backend=self.backend,
             ep_options={"offload_graph_io_quantization": "0", **self.options, **extra},
-            session_options=_KEEP_NODES,
+            session_options=KEEP_NODES,
             log_level=log_level,
         )
 
@@ -124,14 +129,15 @@ class RankProbe:
     def __init__(self, form: str) -> None:
         ranks = range(TOP_RANK + 1)
         self._points = {each: [Point(form, each, rank) for rank in ranks] for each in RANK_FORMS[form].elements}
-        self._first: dict[Point, str] = {}
+        newest = support_table(MEASURED_RUNTIME)  # its failures are the likeliest, which spares most of the halving
+        marks = ((ranks, newest.ranks(form, each, "v73")) for each, ranks in self._points.items())
+        self._likely = {point: mark for ranks, known in marks for point, mark in zip(ranks, known, strict=True)}
 
     def rows(self, bench: Bench) -> dict[str, Row]:
         points = [point for ranks in self._points.values() for point in ranks]
         outcomes = validate(points, bench)
         if bench.backend == "htp":
             claimed = [point for point in points if outcomes.get(point) == ACCEPTED]
-            outcomes |= compile_again(claimed, bench, self._first)
-        self._first = self._first or outcomes
+            outcomes |= compile_again(claimed, bench, self._likely)
         marks = {each: "".join(outcomes.get(p, UNPROBED) for p in ranks) for each, ranks in self._points.items()}
         return {each: {RANKS: found} for each, found in marks.items() if found.strip(REFUSED + UNPROBED)}

@@ -64,3 +64,12 @@ def _fits(node: Node, kernel: _Kernel, float16_as: str) -> bool:
                     return False
                 break
     return True
+
+
+def newest_ir_version(onnxruntime: str) -> int:
+    return int(table()["loads"][onnxruntime]["ir_version"])
+
+
+def loadable_opset(onnxruntime: str, domain: str, opset: int) -> int:
+    """The opset, or the domain's newest that this version of the runtime knows, if that is older."""
+    return min(opset, int(table()["loads"][onnxruntime]["opsets"].get(domain, opset)))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from qnnlint.qnn.context_binary.description import GPU_BACKEND, HTP_BACKEND, SDK_OF_RELEASE, Build, Description
+from qnnlint.qnn.profile import profile_of
 from qnnlint.target import Chip, Target
 from qnnlint.target.options.flaw import Flaw, Outcome
 from qnnlint.wording import listing
@@ -68,14 +69,10 @@ def _chip(builds: tuple[Build, ...], target: Target) -> Iterator[Flaw]:
 
 def _release(sdk: tuple[int, ...], target: Target) -> Iterator[Flaw]:
     """A release loads what its own SDK or an older one compiled."""
-    release = target.runtime_release[:2]
-    oldest = min(SDK_OF_RELEASE)
-    if release in SDK_OF_RELEASE:
-        too_new = sdk > SDK_OF_RELEASE[release]
-    else:
-        too_new = release < oldest and sdk >= SDK_OF_RELEASE[oldest]
-    if too_new:
-        maker = next((f"{major}.{minor}.0" for (major, minor), own in SDK_OF_RELEASE.items() if own >= sdk), None)
+    profile = profile_of(target)
+    maker = next((release for release, own in SDK_OF_RELEASE.items() if own >= sdk), None)
+    too_new = profile.predates(maker) if maker else profile.is_measured or bool(profile.upgrades)
+    if too_new and sdk >= min(SDK_OF_RELEASE.values()):
         message = (
             f"the context was compiled with QAIRT {sdk[0]}.{sdk[1]}, which is newer than "
             f"onnxruntime-qnn {target.runtime} can load"

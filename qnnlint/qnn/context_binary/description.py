@@ -9,7 +9,7 @@ HTP_BACKEND = 6
 GPU_BACKEND = 4
 
 # The QAIRT SDK in each onnxruntime-qnn release that was measured, oldest first.
-SDK_OF_RELEASE = {(2, 3): (2, 47), (2, 4): (2, 48), (2, 5): (2, 49), (2, 6): (2, 50), (2, 7): (2, 51)}
+SDK_OF_RELEASE = {"2.3.0": (2, 47), "2.4.0": (2, 48), "2.5.0": (2, 49), "2.6.0": (2, 50), "2.7.0": (2, 51)}
 
 
 class Build(NamedTuple):

@@ -7,7 +7,7 @@ from qnnlint.model.values import scalar_operand
 from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
-from qnnlint.qnn.defect import Chips
+from qnnlint.qnn.defect import Chips, or_upgrade
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.fusions.pool import Fusion, Pool, number, other, result, tensor_of
 from qnnlint.qnn.partition import Partition
@@ -20,6 +20,7 @@ _FUSE_FIRST = (
     "make it one Gelu before quantising: export at opset 20 or later, or run "
     "onnxruntime.quantization.execution_providers.qnn.qnn_preprocess_model"
 )
+_MUL_SINCE, _HALVED_GATE_SINCE = "2.4.0", "2.6.0"
 _TOLERANCE = 1e-3
 
 
@@ -42,6 +43,14 @@ def erf_gelu(pool: Pool, erf: Unit) -> Fusion | None:
             return _miss(pool, erf, "this one's result is also needed elsewhere")
         return _miss(
             pool, erf, "this one is not followed by an Add and two Muls, each with one reader, that bring in x"
+        )
+    if scaled.op_type == "Mul" and pool.profile.predates(_MUL_SINCE):
+        remedy = or_upgrade("write it as Div(x, sqrt(2))", _MUL_SINCE)
+        return _miss(pool, erf, "this one's input comes from a Mul, not a Div", remedy)
+    halves_gate = tail[0].op_type == "Add" and number(other(tail[1], result(tail[0]))) is not None
+    if halves_gate and pool.profile.predates(_HALVED_GATE_SINCE):
+        return _miss(
+            pool, erf, "this one's gate is halved before it meets x", or_upgrade(_SPELL_IT, _HALVED_GATE_SINCE)
         )
     return _validated(pool, [scaled, erf, *tail], root)
 

@@ -5,10 +5,11 @@ from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ort.verdict import AFFINITY, IO_OFFLOAD, Refusal
 from qnnlint.qnn.affinity import pinned_backend
 from qnnlint.qnn.overrides import pinned_to_cpu
+from qnnlint.qnn.profile import profile_of
 from qnnlint.qnn.unit import Unit
 from qnnlint.target import Target
 
-_OPT_IN = "GroupQueryAttention"
+_OPT_IN, _OPT_IN_SINCE = "GroupQueryAttention", "2.7.0"
 
 OFFLOADED = Refusal(
     IO_OFFLOAD,
@@ -33,7 +34,7 @@ def kept_on_cpu(target: Target) -> dict[str, Refusal]:
         )
         for op_type in pinned_to_cpu(target)
     }
-    if target.is_htp and pinned_backend(_OPT_IN, target) is None:
+    if target.is_htp and pinned_backend(_OPT_IN, target) is None and not profile_of(target).predates(_OPT_IN_SINCE):
         kept[_OPT_IN] = Refusal(
             "opt-in",
             f"the provider leaves {_OPT_IN} to the CPU unless it is asked to take it",

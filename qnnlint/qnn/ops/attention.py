@@ -13,6 +13,7 @@ from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.unit import Unit
 
 _FLOATS = ("float32", "float16")
+_ONNX_ROTARY_SINCE, _HTP_GQA_SINCE = "2.7.0", "2.6.0"
 _DECOMPOSE = "export the attention as MatMul, Softmax and MatMul"
 _GQA_EXTRAS = {10: "attention_bias", 11: "head_sink", 12: "k_scale", 13: "v_scale"}
 _GQA_DEFAULTS = {
@@ -66,6 +67,8 @@ def attention(unit: Unit, profile: Profile) -> Refusal | None:
 @checks("GroupQueryAttention")
 def group_query_attention(unit: Unit, profile: Profile) -> Refusal | None:
     window, cache = int_attribute(unit.node, "local_window_size", -1), dims(unit.output(1))
+    if profile.is_htp and profile.predates(_HTP_GQA_SINCE):
+        return Refusal("backend", "GroupQueryAttention is implemented only for the GPU", _DECOMPOSE)
     if len(cache) != 4:
         return Refusal("output", "GroupQueryAttention has no present_key output of rank 4", "export it with its cache")
     if window != -1 and window < cache[2]:
@@ -84,12 +87,23 @@ def rotary_embedding(unit: Unit, profile: Profile) -> Refusal | None:
     remedy = "export the rotation as Mul, Add and Concat"
     if profile.is_gpu:
         return Refusal("backend", "RotaryEmbedding is implemented only for HTP", remedy)
+    if profile.predates(_ONNX_ROTARY_SINCE):
+        return _contrib_rotary_embedding(unit, profile, remedy)
     return (
         _contrib(unit, f"use ONNX's RotaryEmbedding (opset 23), or {remedy}")
         or require_dtype(unit, "input", unit.input(0), _FLOATS)
         or _require_fed_positions(unit)
         or require_types(unit, profile, "RotaryEmbedding")
     )
+
+
+def _contrib_rotary_embedding(unit: Unit, profile: Profile, remedy: str) -> Refusal | None:
+    if not unit.node.domain:
+        return Refusal("no-builder", "the provider implements com.microsoft::RotaryEmbedding, not ONNX's", remedy)
+    refusal = require_dtype(unit, "input", unit.input(0), _FLOATS)
+    if refusal is None and (late := require_types(unit, profile, "RotaryEmbedding")):
+        return late._replace(effect="fails")  # it is claimed without validation
+    return refusal
 
 
 def _require_fed_positions(unit: Unit) -> Refusal | None:

@@ -3,8 +3,10 @@
 from qnnlint.model.dtypes import FLOATS, INTEGERS
 from qnnlint.model.values import is_op
 from qnnlint.ops.quantisation import Q
+from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.measured import measured
@@ -13,6 +15,7 @@ from qnnlint.qnn.support.refusals import not_constant, wrong_dtype
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
+from qnnlint.target import GPU, HTP
 
 
 def cast_form(output: Operand) -> str:
@@ -144,3 +147,23 @@ def negative_integer_as_false(unit: Unit, around: Surroundings) -> bool:
         return False
     likely = around.ranges.of(first(unit).tensor).likely
     return likely is not None and likely.least <= -1
+
+
+@defect.refusal(
+    defect.ANY_OP,
+    effect="cpu",
+    message="$op has a float16 quantisation scale; accepted: float32",
+    remedy="quantise the float32 model",
+    examples=Examples(
+        "uint8[4,8] x",
+        "a = DequantizeLinear(x, scale); b = Sin(a); y = QuantizeLinear(b, scale)",
+        "{{float16 scale = {11878} |float scale = {0.1} }}",
+    ),
+    since="2.4.0",
+    fixed_in="2.6.0",
+    backends=(HTP, GPU),
+)
+def float16_scale(unit: Unit, _: Profile) -> Answer:
+    """A quantised operand whose scale is float16. With a convolution, a pool or their kin, session creation fails."""
+    found = any(each and each.quant and each.quant.scale.dtype == "float16" for each in unit.inputs + unit.outputs)
+    return found and Match(effect="fails" if unit.op_type in LAYOUT_SENSITIVE and unit.op_type != "Resize" else "cpu")

@@ -21,6 +21,7 @@ from qnnlint.qnn.support.refusals import (
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
+from qnnlint.target import GPU, HTP
 
 _DROP_NAN_TEST = "remove the IsNaN and the Where if they test a dequantised tensor, which is never NaN"
 _FLOAT_TESTS = ("Equal", "Greater", "GreaterOrEqual", "IsNaN", "Less", "LessOrEqual")
@@ -171,3 +172,17 @@ def float_mask(unit: Unit, partition: Partition) -> Answer:
 def mod_of_uint8(unit: Unit, _: Surroundings) -> bool:
     """On uint8."""
     return first(unit).dtype == "uint8" and not unit.is_qdq_group
+
+
+@defect.refusal(
+    *("Max", "Min", "Sum"),
+    effect="cpu",
+    message="$op has $count inputs; accepted: 2",
+    remedy="combine them two at a time",
+    examples=Examples("float[4] a, float[4] b, float[4] c", "y = Max(a, b{{, c|}})"),
+    fixed_in="2.7.0",
+    backends=(HTP, GPU),
+)
+def more_than_two_inputs(unit: Unit, _: Profile) -> Answer:
+    """More than two inputs."""
+    return len(unit.inputs) > 2 and Match({"count": len(unit.inputs)})

@@ -125,7 +125,7 @@ def gather_rank_5(unit: Unit, _: Partition) -> bool:
 @rank_5_failure(
     "GatherND",
     subject="GatherND with indices or a result",
-    examples=Examples("float[2,3,4{{,2|}}] x, int64[2,2,1] i", "y = GatherND(x, i)"),
+    examples=Examples("int32[2,3,4] x, int64[2,2,{{2,|}}1] i", "y = GatherND(x, i)"),
 )
 def rank_5_gather_nd(unit: Unit, _: Profile) -> bool:
     """Indices of rank 5, or a result of rank 5 from data of a lower one."""
@@ -134,6 +134,7 @@ def rank_5_gather_nd(unit: Unit, _: Profile) -> bool:
 
 @rank_5_failure(
     "ArrayFeatureExtractor",
+    effect="crashes",
     subject="an int64 ArrayFeatureExtractor",
     examples=Examples(
         "{{int64|int32}}[1,2,2,4] x", "y = ai.onnx.ml.ArrayFeatureExtractor(x, i)", "int64[1,2] i = {0, 1}"
@@ -149,7 +150,7 @@ def rank_5_feature_extractor(unit: Unit, _: Profile) -> bool:
     "GatherND",
     message="an int64 result of GatherND leaves the NPU, and the provider does not widen it from 32 bits",
     remedy="gather from int32 data, and Cast the result",
-    examples=Examples("{{int64|int32}}[2,3] x", "row = GatherND(x, at); y = BitwiseNot(row)", "int64[1,1] at = {0}"),
+    examples=Examples("int64[2,3] x", "row = GatherND(x, at); y = {{BitwiseNot|Neg}}(row)", "int64[1,1] at = {0}"),
 )
 def int64_gathernd_at_boundary(unit: Unit, partition: Partition) -> bool:
     """An int64 result that a node on the CPU reads."""

@@ -8,6 +8,7 @@ from qnnlint.model.graph import Tensor
 from qnnlint.model.values import float_attribute, int_attribute
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.gpu import known_broken
@@ -19,6 +20,7 @@ from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.weights import is_blocked, is_optimised, kernel_weight, require_whole_blocks
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
+from qnnlint.target import GPU, HTP
 
 _TOP_RANK = 5
 
@@ -224,3 +226,18 @@ def mat_mul_8_bit_rank_5(unit: Unit, _: Surroundings) -> bool:
     """In 8 bits, with operands of rank 5 and a second axis above 1."""
     shape = unit.output_dims
     return len(shape) == len(unit.input_dims()) == HIGH_RANK and shape[1] > 1 and first(unit).dtype in ("uint8", "int8")
+
+
+@defect.refusal(
+    "Gemm",
+    effect="cpu",
+    message="Gemm's bias has shape $shape; accepted: one value for each column, or for each element",
+    remedy="expand the bias to the shape of the result, or subtract its negative after the Gemm",
+    examples=Examples("float[6,16] x", "y = Gemm(x, w, b)", "float[16,6] w, float[6{{,1|}}] b"),
+    fixed_in="2.7.0",
+    backends=(HTP, GPU),
+)
+def gemm_broadcast_bias(unit: Unit, _: Profile) -> Answer:
+    """A bias that is a column or a scalar, also where the runtime makes the Gemm of a MatMul and an Add."""
+    bias = unit.input(2) if float_attribute(unit.node, "beta", 1.0) else None
+    return bias is not None and dims(bias)[-1:] != unit.output_dims[-1:] and Match({"shape": list(bias.dims)})

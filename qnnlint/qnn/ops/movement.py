@@ -115,6 +115,7 @@ def rank_5_reshape_zero_point(unit: Unit, _: Profile) -> bool:
 
 @rank_5_failure(
     "Tile",
+    effect="crashes",
     subject="a Tile that repeats nothing",
     examples=Examples("float[2,3,2,2,4] x", "y = Tile(x, repeats)", "int64[5] repeats = {1, 1, 1, 1, {{1|2}} }"),
 )

@@ -338,3 +338,29 @@ def layer_norm_of_silence(unit: Unit, _: Surroundings) -> Answer:
     """In 8 bits, with an epsilon of 1e-6 or less. It shows only on a row whose elements are all equal."""
     epsilon = float_attribute(unit.node, "epsilon", 1e-5)
     return first(unit).dtype in ("uint8", "int8") and epsilon < 2e-6 and Match({"epsilon": f"{epsilon:.0e}"})
+
+
+@defect.refusal(
+    "LayerNormalization",
+    effect="cpu",
+    message="LayerNormalization's scale or bias differs from row to row; accepted: vectors",
+    remedy="normalise with a scale of ones, and apply them in a Mul and an Add",
+    examples=Examples("float[1,6,32] x", "y = LayerNormalization(x, gamma)", "float[{{6,|}}32] gamma"),
+    fixed_in="2.4.0",
+)
+def layer_norm_row_scale(unit: Unit, _: Profile) -> bool:
+    """A scale or a bias that varies along another axis than the last."""
+    return _varies_by_row(unit.input(1)) or _varies_by_row(unit.input(2))
+
+
+@defect.refusal(
+    *_RMS_NORMS,
+    effect="cpu",
+    message="$op's scale has shape $shape; accepted: rank 1",
+    remedy="store the scale as a vector",
+    examples=Examples("float[1,6,32] x", "y = RMSNormalization(x, gamma)", "float[{{1,1,|}}32] gamma", opset="23"),
+    fixed_in="2.6.0",
+)
+def rms_norm_scale_rank(unit: Unit, _: Profile) -> Answer:
+    """A scale with leading axes of size 1."""
+    return len(unit.input_dims(1)) > 1 and Match({"shape": list(unit.input_dims(1))})

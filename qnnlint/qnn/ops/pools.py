@@ -135,7 +135,7 @@ def average_pool_overhang(unit: Unit, _: Surroundings) -> bool:
     message="$op's stride is so much wider than its kernel that auto_pad works out a negative padding",
     remedy="replace auto_pad with explicit pads, none below 0",
     examples=Examples(
-        "float[1,4,{{8,8|9,9}}] x", 'y = MaxPool<auto_pad = "SAME_UPPER", kernel_shape = [2, 2], strides = [4, 4]>(x)'
+        "float[1,4,{{8,8|9,9}}] x", 'y = MaxPool<auto_pad = "SAME_UPPER", kernel_shape = [1, 1], strides = [4, 4]>(x)'
     ),
     key="attribute",
 )

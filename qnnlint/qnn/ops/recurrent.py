@@ -108,6 +108,7 @@ def _quantised_gru(axis: str, results: str) -> Examples:
     remedy="quantise its weights per tensor (per_channel=False)",
     examples=_quantised_gru("{{[3] s = {0.01, 0.02, 0.01} | s = {0.01} }}", "all"),
     key="quantisation",
+    since="2.7.0",
 )
 def per_channel_gru(unit: Unit, _: Profile) -> bool:
     """Quantised, with per-channel weights."""
@@ -121,6 +122,7 @@ def per_channel_gru(unit: Unit, _: Profile) -> bool:
     remedy="keep the output Y, even if nothing reads it",
     examples=_quantised_gru(" s = {0.01}", '{{""|all}}'),
     key="output",
+    since="2.7.0",
 )
 def quantised_gru_without_y(unit: Unit, _: Profile) -> bool:
     """Quantised, without the output Y."""

@@ -19,6 +19,7 @@ from qnnlint.qnn.support.refusals import either, require_attribute, require_cons
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
+from qnnlint.target import GPU, HTP
 
 _TENSORFLOW = "tf_half_pixel_for_nn"
 _TRANSFORMS = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", _TENSORFLOW)
@@ -249,3 +250,23 @@ def resize_to_one_element(unit: Unit, _: Surroundings) -> bool:
     resize = Resampling.of(unit.node)
     interpolates = resize.mode != "nearest" and resize.transform == "pytorch_half_pixel"
     return interpolates and not unit.is_qdq_group and any(axis.after == 1 < axis.before for axis in resize.axes())
+
+
+@defect.refusal(
+    "Resize",
+    effect="cpu",
+    message=f"Resize has {TRANSFORM}={_TENSORFLOW}, which the provider does not implement",
+    remedy=f"use {TRANSFORM}=half_pixel with nearest_mode=round_prefer_ceil",
+    examples=Examples(
+        "float[1,2,4,4] x",
+        'y = Resize<coordinate_transformation_mode = "{{tf_half_pixel_for_nn|asymmetric}}", nearest_mode = "floor">'
+        "(x, roi, scales)",
+        "float[0] roi, float[4] scales = {1, 1, 2, 2}",
+        opset="11",
+    ),
+    fixed_in="2.6.0",
+    backends=(HTP, GPU),
+)
+def resize_tensorflow_transform(unit: Unit, _: Profile) -> bool:
+    """`tf_half_pixel_for_nn`."""
+    return Resampling.of(unit.node).transform == _TENSORFLOW

@@ -52,9 +52,8 @@ def rank_5_scatter_nd(unit: Unit, _: Profile) -> bool:
 @rank_5_failure(
     "ScatterND",
     subject="ScatterND that indexes every axis of a batch of 1",
-    examples=Examples(
-        "float[{{1|2}},2,2,2,4] x, float[1] u", "y = ScatterND(x, i, u)", "int64[1,5] i = {0, 1, 1, 0, 2}"
-    ),
+    effect="crashes",
+    examples=Examples("float[{{1|2}},2,2,2,4] x, int64[2,5] i, float[2] u", "y = ScatterND(x, i, u)"),
 )
 def rank_5_scatter_nd_elements(unit: Unit, _: Profile) -> bool:
     """Indices for every axis of data of rank 5, whose first axis has size 1."""

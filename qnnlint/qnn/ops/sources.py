@@ -1,6 +1,8 @@
 """Ops that make a tensor rather than transform one, and the matrix inverse."""
 
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.ops.conversion import cast_form
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.measured import measured
@@ -36,3 +38,16 @@ def inverse(unit: Unit, profile: Profile) -> Refusal | None:
     if first(unit).dims[-2:] != (2, 2):
         return Refusal("shape", "Inverse only takes 2x2 matrices", "invert larger ones in the application")
     return measured(unit, profile)
+
+
+@defect.refusal(
+    "RandomNormalLike",
+    "RandomUniformLike",
+    message="the provider leaves the input of $op out of the compiled graph, which then cannot be built",
+    remedy="feed the noise as an input of the model",
+    examples=Examples("float[4,8] x", "y = {{RandomUniformLike|Abs}}(x)"),
+    fixed_in="2.4.0",
+)
+def random_without_input(unit: Unit, _: Profile) -> bool:
+    """With an input of the model as its operand."""
+    return first(unit).at_edge or first(unit).quant is not None

@@ -272,7 +272,6 @@ def test_offline_memhandle_needs_a_recent_release(release, session):
     options = pairs("enable_htp_shared_memory_allocator=1")
     result = lint(ep_options=options, session_options=COMPILE, runtime_version=release)
     assert result.placement.session == session
-    assert release in only(result, "unmeasured-runtime").message
 
 
 _VALUES = st.text(max_size=6) | st.sampled_from(["0", "1", "60,69", ",", "-1", "9" * 30, "²", "gpu", "88"])

@@ -1,0 +1,69 @@
+"""`--runtime-version` gives the answer of that release."""
+
+import subprocess
+import sys
+
+import pytest
+
+from qnnlint.qnn.catalogue import DEFECTS
+from qnnlint.qnn.support.table import support_table
+from qnnlint.target.target import MEASURED_RELEASES
+from tests.helpers import GOOD, ROOT, findings_of, lint_text
+
+XOR = "g (bool[8] a, bool[8] b) => (bool[8] y) { y = Xor(a, b) }"
+THREE = "g (float[8] a, float[8] b, float[8] c) => (float[8] y) { y = Max(a, b, c) }"
+HALF = "g (float16[2,8] x) => (float16[2,8] y) { y = Reciprocal(x) }"
+IF = """g (bool c, float[2] x) => (float[2] y) {
+  y = If(c) <then_branch = a () => (float[2] p) { p = Abs(x) }, else_branch = b () => (float[2] q) { q = Neg(x) }>
+}"""
+
+
+@pytest.mark.parametrize(("model", "fixed_in"), [(XOR, "2.4.0"), (IF, "2.5.0"), (THREE, "2.7.0"), (HALF, "2.7.0")])
+def test_a_finding_lasts_until_the_release_that_it_names(model, fixed_in):
+    for release in MEASURED_RELEASES:
+        findings = lint_text(model, runtime_version=release).findings
+        assert [finding.help.rpartition("fixed in ")[2] for finding in findings] == [fixed_in] * (release < fixed_in)
+
+
+def test_a_fallback_that_no_release_mends_promises_nothing():
+    (finding,) = lint_text(GOOD.replace("Relu", "Hardmax"), runtime_version="2.4.0").findings
+    assert "fixed in" not in finding.help
+
+
+@pytest.mark.parametrize(("release", "nearest"), [("1.24.4", "2.3.0"), ("2.2.0", "2.3.0"), ("2.8.0", "2.7.0")])
+def test_an_unmeasured_release_is_answered_by_the_nearest(release, nearest):
+    result = lint_text(XOR, runtime_version=release)
+    (note,) = findings_of(result, "unmeasured-runtime")
+    assert f"the answer for {nearest}; placement and numbers may both differ" in note.message
+    assert result.placement.qnn_nodes == lint_text(XOR, runtime_version=nearest).placement.qnn_nodes
+
+
+def test_a_patch_release_counts_as_its_minor_one():
+    assert lint_text(XOR, runtime_version="2.4.1").findings == ()
+
+
+def test_the_oldest_release_comes_with_an_older_onnx_runtime():
+    model = '<ir_version: 14, opset_import: ["": 21]>' + GOOD
+    assert lint_text(model, runtime_version="2.4.0").placement.session == "ok"
+    (finding,) = lint_text(model, runtime_version="2.3.0").findings
+    assert "ONNX Runtime 1.24.4 reads up to 13" in finding.message
+
+
+@pytest.mark.compiler
+@pytest.mark.network
+def test_an_older_release_has_its_declared_defects_and_builders(tmp_path):
+    release = "2.5.0"
+    install = ["install", "--quiet", "--no-deps", "--no-compile", "--target", tmp_path, f"onnxruntime-qnn=={release}"]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+    dated = [defect.id for defect in DEFECTS.values() if defect.since or defect.fixed_in]
+    builders = "from tools.probe.builders import missing_builders; print(*missing_builders())"
+
+    def run(*arguments):
+        environment = {"PYTHONPATH": f"{tmp_path}:{ROOT}", "ORT_DISABLE_TELEMETRY": "1"}
+        return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True).stdout
+
+    assert (
+        run("-m", "tools.defects", *dated)
+        == f"0 of {len(dated)} declarations are untrue of onnxruntime-qnn {release}\n"
+    )
+    assert run("-c", builders).split() == support_table(release).contents["without_builder"]

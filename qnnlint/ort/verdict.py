@@ -25,6 +25,7 @@ CONTEXT = "context"  # an EPContext node or its binary
 CONTEXT_EXISTS = "context-exists"  # the compiled model that the session is to write
 EXTERNAL_DATA = "external-data"
 GPU_QDQ = "gpu-qdq"
+IMPOSSIBLE_SIZE = "impossible-size"
 LONE_QDQ = "lone-qdq"  # a Q or DQ that would be a partition by itself
 OBSERVED = "observed"  # seen by the runtime check, and not predicted
 

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.ort.verdict import FATAL_EFFECTS, Failure, Refusal
+from qnnlint.placement.sizes import SizeFault
 from qnnlint.placement.startup import Startup
 from qnnlint.qnn.unit import Unit
 
@@ -44,6 +45,7 @@ class Placement:
     # Nodes on the target beside which the runtime adds a Transpose or Reshape that falls back.
     helped_by_cpu: dict[Node, Refusal] = field(default_factory=dict)
     compute: dict[Node, float] = field(default_factory=dict)  # estimated arithmetic operations
+    size_faults: dict[Node, SizeFault] = field(default_factory=dict)
 
     @property
     def session(self) -> Session:

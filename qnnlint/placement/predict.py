@@ -11,6 +11,7 @@ from qnnlint.ort.verdict import DYNAMIC_SHAPE, IO_OFFLOAD, Failure, Refusal
 from qnnlint.placement.assignment import Assignment
 from qnnlint.placement.partitions import crossings
 from qnnlint.placement.placement import Placement
+from qnnlint.placement.sizes import size_faults, with_size_failures
 from qnnlint.placement.startup import late_failures, start
 from qnnlint.qnn import finalise
 from qnnlint.qnn.gpu_qdq import gpu_qdq_failures
@@ -47,6 +48,8 @@ def place(graph: Graph, target: Target) -> Placement:
         placement.failures += _provider_failures(assignment)
         placement.failures += finalise.failures(assignment.final_graph, assignment.partitions, profile)
     placement.failures += kernel_failures(_fallen_back(assignment))
+    placement.size_faults = size_faults(graph, target, placement.qnn_nodes, placement.cpu_nodes)
+    placement.failures = with_size_failures(graph, placement.failures, placement.size_faults)
     needing_cpu = placement.cpu_nodes | placement.helped_by_cpu
     placement.failures += late_failures(graph, target, needing_cpu, chain.from_iterable(placement.partitions))
     return placement

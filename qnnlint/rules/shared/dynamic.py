@@ -56,7 +56,9 @@ def blame(ctx: Context) -> Blame:
     placement = ctx.placement
     open_dims = symbolic_dims(ctx.graph)
     fixed = ctx.placement_with(open_dims) if open_dims and placement.cpu_nodes else placement
-    if len(fixed.graph.info.invalid_nodes) > len(ctx.graph.info.invalid_nodes):
+    if len(fixed.graph.info.invalid_nodes) > len(ctx.graph.info.invalid_nodes) or (
+        len(fixed.size_faults) > len(placement.size_faults)
+    ):
         fixed = placement  # the guessed sizes do not fit this model
     unoptimised = set(loss.nodes) if (loss := ctx.shared(optimiser_loss)) else set()  # they have a rule of their own
     on_cpu = {node.name: node for node in placement.cpu_nodes if node not in unoptimised}
@@ -88,7 +90,9 @@ def blame(ctx: Context) -> Blame:
         for node, refusal in placement.cpu_nodes.items()
         if node not in explained and node not in unoptimised and from_inputs and refusal.cause not in REPORTED_ELSEWHERE
     ]
-    return Blame(open_dims, fixed, by_inputs, [region for region in regions.values() if region.dragged], refused)
+    # An op that cannot take its input has no result to speak of, so its open shape is not the data's doing.
+    real = [each for each in regions.values() if each.dragged and placement.size_faults.keys().isdisjoint(each.cause)]
+    return Blame(open_dims, fixed, by_inputs, real, refused)
 
 
 def _starts(graph: Graph) -> dict[Tensor, Node | None]:

@@ -11,6 +11,7 @@ from qnnlint.ort.verdict import (
     CONTEXT_EXISTS,
     EXTERNAL_DATA,
     GPU_QDQ,
+    IMPOSSIBLE_SIZE,
     IO_OFFLOAD,
     OBSERVED,
     OPTION,
@@ -18,10 +19,11 @@ from qnnlint.ort.verdict import (
     Refusal,
 )
 from qnnlint.rules.rule import Context, Diagnostic
+from qnnlint.rules.shared.size_advice import size_advice
 
 # Causes that have a rule of their own, or that the user asked for.
 REPORTED_ELSEWHERE = frozenset(
-    {AFFINITY, BACKEND_DOWN, CONTEXT, CONTEXT_EXISTS, EXTERNAL_DATA, GPU_QDQ, IO_OFFLOAD, OPTION}
+    {AFFINITY, BACKEND_DOWN, CONTEXT, CONTEXT_EXISTS, EXTERNAL_DATA, GPU_QDQ, IMPOSSIBLE_SIZE, IO_OFFLOAD, OPTION}
 )
 
 
@@ -53,5 +55,7 @@ def failures(ctx: Context, outcomes: dict[Effect, str]) -> Iterator[Diagnostic]:
     for refusal, nodes in ctx.placement.failures:
         if refusal.effect in outcomes and refusal.cause not in (*REPORTED_ELSEWHERE, OBSERVED):
             where = f" at {nodes[0].qualified_type}" if nodes else ""
+            if refusal.cause == "invalid-node" and (fault := ctx.placement.size_faults.get(nodes[0])):
+                refusal = refusal._replace(reason=fault.misfit.reason, remedy=ctx.shared(size_advice)[nodes[0]])
             said = mendable(outcomes[refusal.effect] + where, refusal, nodes, "replace the node with an accepted form")
             yield replace(said, fails=True)

@@ -20,7 +20,7 @@ from tools.fix_rate import run_forked
 
 TOGETHER = 16
 # Whether these fail or split the graph depends on what else is in the model.
-ALONE = ("end-in-reshape", "lower-mish", "plain-arg-max", "narrow-int64")
+ALONE = ("quantise-per-channel", "end-in-reshape", "lower-mish", "plain-arg-max", "narrow-int64")
 
 
 def batch_of(number):

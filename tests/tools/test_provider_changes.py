@@ -43,6 +43,8 @@ BOUNDARIES = {
             ({"width": 9}, RIGHT),
             ({"width": 9, "height": 12}, WRONG),
             ({"before": "Add"}, RIGHT),
+            ({"step": "residual"}, WRONG),
+            ({"step": "residual", "width": 9}, RIGHT),
             ({"form": "uint8"}, RIGHT),
         ],
     ),
@@ -68,6 +70,10 @@ BOUNDARIES = {
     "large_bias": (
         {"form": "uint8", "kind": "Conv", "room": 214_000, "sign": -1, "mean": 60, "positive": False},
         [({"sign": 1}, RIGHT), ({"positive": True}, RIGHT), ({"form": "uint16"}, RIGHT)],
+    ),
+    "padded_window": (
+        {"form": "uint8", "op": "Conv", "mode": "constant", "value": 0.0, "pads": (2, 0, 0, 1), "own": 0, "stride": 1},
+        [({"pads": (1, 1, 1, 1)}, RIGHT)],
     ),
     "shared_weight": (
         {"first": "Gemm", "second": "transposed Gemm", "reshaped": False, "rank": 2, "per_channel": False},

@@ -6,7 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.fusions.pool import Fusion, Pool, made_up, reshaped, tensor_of
+from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.unit import Operand, Unit
 
 _SPACE_TO_DEPTH = ((0, 3, 5, 1, 2, 4), (0, 1, 3, 5, 2, 4))
@@ -122,3 +125,22 @@ def gather_transpose_reshape(pool: Pool, gather: Unit) -> Fusion | None:
     shape = (math.prod(source.dims[:3]), source.dims[3], *indices.dims)
     why = _reshapes(pool, parts, shape) or _transpose(pool, gather, shape)
     return pool.checked("GatherTransposeReshapeFusion", parts, source, why)
+
+
+@defect.refusal(
+    "Rank6ToRank5Fusion",
+    "SpaceToDepthFusion",
+    message="the provider fuses this Transpose of rank 6 with its Reshapes across a change of scale, and then fails",
+    remedy="give the three ops one scale and zero point, as get_qnn_qdq_config does",
+    examples=Examples(
+        "float[1,4,4,4] x",
+        """a = QDQ<uint8, 0.03, 128>(x); split = Reshape(a, six); b = QDQ<uint8, 0.03, 128>(split)
+        moved = Transpose<perm = [0, 2, 1, 4, 3, 5]>(b); c = QDQ<uint8, 0.03, 128>(moved)
+        merged = Reshape(c, three); d = QDQ<uint8, {{0.09|0.03}}, 128>(merged); e = Neg(d)
+        y = QDQ<uint8, 0.03, 128>(e)""",
+        "int64[6] six = {1, 2, 2, 2, 2, 4}, int64[3] three = {1, 8, 8}",
+    ),
+)
+def rank_6_change_of_scale(unit: Unit, _: Profile) -> bool:
+    """Quantised, with another scale after one of the three ops than before it."""
+    return 3 < len(unit.nodes) < 9  # with one scale, each op has its DQ and its Q

@@ -5,7 +5,7 @@ from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
-from qnnlint.qnn.support import tiling
+from qnnlint.qnn.support import layout, tiling
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
 
@@ -27,11 +27,27 @@ def _at_tall_shape(unit: Unit, around: Surroundings) -> Answer:
         if maker is None or maker.op_type not in ELEMENTWISE:
             break
         running = [operand for operand in maker.inputs if operand is not None and not operand.tensor.constant]
-        maker = around.maker(maker, running[0]) if len(running) == 1 or unit.op_type == "Softplus" else None
+        maker = around.maker(maker, running[0]) if len(running) == 1 else None
     if maker is None or maker.op_type not in _TILED:
         return None
     is_tall = tiling.is_tall(tiling.channels_last(shape) if maker.op_type in LAYOUT_SENSITIVE else shape)
     return is_tall and Match({"shape": list(shape), "layer": maker.op_type}, nodes=unit.node.origins)
+
+
+def _after_tall_sum(unit: Unit, last: Unit, around: Surroundings) -> Answer:
+    """Whether a unit's 16-bit operand is a sum that is retiled for a convolution before it, or one after `last`."""
+    data, shape = unit.input(0), unit.output_dims
+    maker = around.maker(unit, data) if data is not None and data.dtype == "uint16" else None
+    if maker is None or maker.op_type != "Add" or not unit.is_qdq_group:
+        return None
+    is_channels_last = layout.is_channels_last(around.graph, unit.node)
+    held = tiling.channels_last(shape) if is_channels_last else shape
+    is_certain = tiling.last_three(held)[0] > 12
+    feeds_layer = any(reader.op_type in LAYOUT_SENSITIVE for reader in around.readers(last))
+    if not tiling.is_tall(held) or not (is_channels_last or (feeds_layer and is_certain)):
+        return None
+    words = {"shape": list(shape), "layer": "sum"}
+    return Match(words, "error" if is_certain or unit is last else "warning", nodes=unit.node.origins)
 
 
 @defect.miscomputation(
@@ -44,12 +60,13 @@ def _at_tall_shape(unit: Unit, around: Surroundings) -> Answer:
 )
 def tall_16_bit_silu(unit: Unit, around: Surroundings) -> Answer:
     """SiLU in 16 bits after a convolution, a MatMul or a norm, with an H of 9 to 12, or over 8 with W up to 8 and D up
-    to 32. After a convolution H is the image's height, which in a detector is 10 for an input of 320.
+    to 32. After a convolution H is the image's height, which in a detector is 10 for an input of 320. Likewise after an
+    Add beside a convolution; with an H of 9 to 12 that is wrong about half the time, and draws a warning.
     """
     data = unit.input(0)
     products = [reader for reader in around.readers(unit) if reader.op_type == "Mul" and data is not None]
     gated = [mul for mul in products if data and any(each and each.tensor is data.tensor for each in mul.inputs)]
-    found = _at_tall_shape(unit, around) if gated else None
+    found = (_at_tall_shape(unit, around) or _after_tall_sum(unit, gated[0], around)) if gated else None
     return isinstance(found, Match) and found._replace(affected=gated[0].node.origins)
 
 
@@ -62,8 +79,10 @@ def tall_16_bit_silu(unit: Unit, around: Surroundings) -> Answer:
     rewrites=("run-on-one-row",),
 )
 def tall_16_bit_softplus(unit: Unit, around: Surroundings) -> Answer:
-    """In 16 bits, as the only reader of a convolution, a MatMul or a norm, with an H of 9 to 12, or over 8 with W up to
-    8 and D up to 32.
+    """In 16 bits, as the only reader of a convolution, a MatMul, a norm or an Add beside a convolution, with an H of 9
+    to 12, or over 8 with W up to 8 and D up to 32.
     """
     maker = around.maker(unit, unit.input(0))
-    return maker is not None and len(around.readers(maker)) == 1 and _at_tall_shape(unit, around)
+    if maker is None or len(around.readers(maker)) != 1:
+        return None
+    return _at_tall_shape(unit, around) or _after_tall_sum(unit, unit, around)

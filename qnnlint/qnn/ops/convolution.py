@@ -53,7 +53,7 @@ def validate_conv(unit: Unit, profile: Profile, *, blocked: bool = False) -> Ref
     """What the provider finds once it builds the op."""
     data, weight, window = unit.input(0), unit.input(1), Window.of(unit.node)
     group, filters, forward = window.group, dims(weight), unit.op_type != "ConvTranspose"
-    if data is None or weight is None:
+    if data is None or weight is None or len(window.axes) not in _AXES:
         return None
     if forward and (refusal := _require_computable_padding(unit, window, profile)):
         return refusal

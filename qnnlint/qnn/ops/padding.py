@@ -3,6 +3,7 @@
 import math
 
 from qnnlint.model.values import listed, scalar
+from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
@@ -155,7 +156,8 @@ _CLEARS_TILES = ("LayerNormalization", "MatMul", "Mul", "Softmax")
 def pad_within_last_tile(unit: Unit, around: Surroundings) -> bool:
     """In `constant` mode, at the end of the last axis but not at its start, without passing a multiple of 32. Behind a
     Conv or its kin, and after MatMul, Mul, Softmax or LayerNormalization, it takes a value other than 0. Elsewhere it
-    takes padding at the end of another axis, or a float op that HTP runs on tiles, such as Relu, beside the Pad.
+    takes padding at the end of another axis, a float op that HTP runs on tiles, such as Relu, beside the Pad, or a
+    Conv or its kin after it and 8 channels or more.
     """
     *others, (before, after) = _amounts(unit, around, "constant") or [(0, 0)]
     if before or after <= 0:
@@ -165,6 +167,9 @@ def pad_within_last_tile(unit: Unit, around: Surroundings) -> bool:
         return False
     if layout.is_channels_last(around.graph, unit.node) or (maker is not None and maker.op_type in _CLEARS_TILES):
         return bool(real_number(unit.input(2)))
+    is_transposed = any(reader.op_type in LAYOUT_SENSITIVE for reader in around.readers(unit))
+    if is_transposed and unit.input_dims()[1:2] >= (8,):
+        return True
     return _is_tiled(unit, around) or any(end > 0 for _, end in others)
 
 

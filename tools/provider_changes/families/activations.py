@@ -194,12 +194,13 @@ def redundant_clip(
     form=("uint8", "uint16"),
     op=("silu", "Softplus", "HardSwish", "Gelu"),
     before=("", "Conv", "Add"),
-    step=("", "Neg"),
+    step=("", "Neg", "residual"),
     channels=(4, 40),
     height=(8, 9, 12, 13, 20),
     width=(4, 8, 9),
 )
 def retiled_activation(b: Builder, op: str, before: str, step: str, channels: int, height: int, width: int) -> Value:
     """The compiler cuts some shapes into overlapping tiles, and may compute an activation over its own input."""
-    x = then(b, source(b, before, (1, channels, height, width)), step)
+    x = source(b, before, (1, channels, height, width))
+    x = b.layer("Add", x, b.q(b.conv(x))) if step == "residual" else then(b, x, step)
     return b.layer("Mul", x, b.layer("Sigmoid", x)) if op == "silu" else b.layer(op, x)

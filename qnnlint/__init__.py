@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from qnnlint.version import __version__
 
 if TYPE_CHECKING:
-    from qnnlint.engine.api import lint
+    from qnnlint.engine.api import lint, lint_bundle
     from qnnlint.errors import QnnlintError, UsageError
     from qnnlint.finding import (
         Cost,
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from qnnlint.rules.rule import Context, Diagnostic, Rule
     from qnnlint.runtime_check.settings import RuntimeSettings
     from qnnlint.schemas.accuracy import AccuracyFigures, AccuracyReport, LayerError, LayerSearch, OutputAccuracy
+    from qnnlint.schemas.bundle import BundleReport, CacheFigures, ContextFigures, StageReport, TokenFigures
     from qnnlint.schemas.comparison import ChangedFinding, ComparisonReport, MovedNode, PlacementFigures
     from qnnlint.schemas.fixes import (
         AppliedFix,
@@ -72,11 +73,14 @@ __all__ = [
     "AccuracyReport",
     "AppliedFix",
     "Builder",
+    "BundleReport",
+    "CacheFigures",
     "ChangedFinding",
     "CheckedOutput",
     "Chip",
     "ComparisonReport",
     "Context",
+    "ContextFigures",
     "Cost",
     "Crossing",
     "CulpritNodes",
@@ -125,16 +129,19 @@ __all__ = [
     "RuntimeSettings",
     "SavedFile",
     "Source",
+    "StageReport",
     "StaleEntry",
     "Target",
     "TargetCheck",
     "Tensor",
     "TensorCrossing",
     "TensorOverride",
+    "TokenFigures",
     "Unit",
     "UsageError",
     "__version__",
     "lint",
+    "lint_bundle",
     "rewrite",
 ]
 
@@ -154,6 +161,7 @@ _HOMES = (
     "schemas.accuracy",
     "schemas.fixes",
     "schemas.comparison",
+    "schemas.bundle",
     "rewrites.edit",
     "rewrites.rewrite",
 )

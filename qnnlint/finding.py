@@ -16,6 +16,7 @@ from qnnlint.target import GPU, HTP, Target
 if TYPE_CHECKING:
     from qnnlint.placement.placement import Placement, Session
     from qnnlint.schemas.accuracy import AccuracyReport
+    from qnnlint.schemas.bundle import BundleReport, StageReport
     from qnnlint.schemas.comparison import ComparisonReport
     from qnnlint.schemas.fixes import FixReport
     from qnnlint.schemas.runtime import RuntimeReport
@@ -112,7 +113,7 @@ class Finding:
     occurrences: int = 1
     """How many places `module` stands for, when it holds a `*`."""
     line: int | None = None
-    """The line, in a model in a text format."""
+    """The line, in a model in a text format or in a bundle's config."""
     cost: Cost | None = None
     cause: str = field(default="", kw_only=True)
     """A permanent id for the finding's kind within its rule, which `ignore` and `--explain` accept."""
@@ -152,6 +153,8 @@ class PlacementSummary:
     cpu_nodes: tuple[NodeVerdict, ...]
     unknown_nodes: tuple[NodeVerdict, ...]
     crossings: tuple[TensorCrossing, ...] = ()
+    compiled: bool = False
+    """Whether it has EPContext nodes. Their part of `compute_share` is a rough estimate, from their weights."""
 
 
 @dataclass(frozen=True)
@@ -178,7 +181,7 @@ class Result:
     target: Target
     errors: tuple[Problem, ...] = ()
     placement: PlacementSummary | None = None
-    """Null when the file could not be read."""
+    """Null when the file could not be read, and for a bundle's config."""
     findings: tuple[Finding, ...] = ()
     runtime: RuntimeReport | None = None
     """With --runtime-check."""
@@ -191,6 +194,10 @@ class Result:
     """With --compare."""
     fixes: FixReport | None = None
     """With --fix."""
+    stage: StageReport | None = field(default=None, kw_only=True)
+    """For a model that was linted as part of a bundle."""
+    bundle: BundleReport | None = field(default=None, kw_only=True)
+    """For a bundle's `genai_config.json`."""
     # The path as fingerprints, SARIF and baselines know it.
     repository_path: str = field(default="", metadata=NOT_IN_JSON)
     # The full placement, kept only for reports that draw the graph. Not public.

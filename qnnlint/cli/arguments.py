@@ -35,7 +35,10 @@ def make_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,  # an abbreviation would break when a flag is added
     )
-    parser.add_argument("paths", nargs="*", metavar="PATH", help="a model, a folder of models, or - for standard input")
+    parser.add_argument(
+        "paths", nargs="*", metavar="PATH", help="a model, a folder, a genai_config.json, or - for standard input"
+    )
+    parser.add_argument("--owners", action="store_true", help="lint the bundle or model that each file is part of")
     for add in (_target, _rules, _team, _output, runtime_arguments.add_arguments, fix_command.add_arguments, _listings):
         add(parser)
     return parser

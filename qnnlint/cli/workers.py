@@ -23,6 +23,10 @@ def failed(job: Job, why: str) -> list[Result]:
 def _lint(job: Job, progress: Progress = no_progress) -> list[Result]:
     if job.problem:
         return failed(job, job.problem)
+    if job.bundle is not None:
+        from qnnlint.engine.bundles import lint_bundle_at
+
+        return list(lint_bundle_at(job.path, job.bundle, job.settings, progress))
     return list(lint_targets(job.path, job.targets, job.settings, progress, job.compare_with))
 
 

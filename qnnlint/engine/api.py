@@ -1,4 +1,4 @@
-"""`qnnlint.lint()`."""
+"""`qnnlint.lint()` and `qnnlint.lint_bundle()`."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ import onnx
 from qnnlint.baseline import Baseline
 from qnnlint.config.choices import Choices
 from qnnlint.config.config_file import Config, read_config
+from qnnlint.config.settings import Settings
 from qnnlint.engine import arguments
 from qnnlint.engine.arguments import read
 from qnnlint.engine.baseline_file import BaselineFile, baseline_root
 from qnnlint.engine.dependencies import protect_dependencies
-from qnnlint.engine.repository import is_model_file, project_root
+from qnnlint.engine.repository import config_at, is_model_file, project_root
 from qnnlint.engine.results import lint_targets
 from qnnlint.errors import UsageError
 from qnnlint.files.guard import guarding, is_same_file
@@ -111,15 +112,72 @@ def _lint(
     targets = choices.make_targets(path)
     if len(targets) > 1:
         raise UsageError(f"{config} names several targets or chips; choose one with target= and soc=")
-    files = [Path(model)] if isinstance(model, str) and is_model_file(model) else []
-    config_folders = [] if configured.folder is None else [configured.folder]
-    root = project_root(files, config_folders)
-    settings = replace(choices.make_settings(runtime, on_target=on_target), root=root)
-    baseline = None
-    if choices.baseline is not None:
-        naming = config_folders if is_same_file(choices.baseline, configured.choices_for(path).baseline) else []
-        baseline = BaselineFile(Baseline.read(choices.baseline), baseline_root(choices.baseline, naming, files, root))
+    settings, baseline = _in_project(path, configured, choices, choices.make_settings(runtime, on_target=on_target))
     if runtime is not None:
         protect_dependencies([older if isinstance(older, str) else None, runtime.reference], runtime.inputs)
     result = next(lint_targets(model, targets, settings, compare_with=older))
     return result if baseline is None else baseline.apply(result, registry().run_by(settings))
+
+
+def _in_project(
+    path: Path | None, configured: Config, choices: Choices, settings: Settings
+) -> tuple[Settings, BaselineFile | None]:
+    """The settings with the project's root, and the baseline."""
+    files = [path] if path is not None and is_model_file(str(path)) else []
+    config_folders = [] if configured.folder is None else [configured.folder]
+    root = project_root(files, config_folders)
+    baseline = None
+    if choices.baseline is not None:
+        naming = config_folders if is_same_file(choices.baseline, configured.choices_for(path).baseline) else []
+        baseline = BaselineFile(Baseline.read(choices.baseline), baseline_root(choices.baseline, naming, files, root))
+    return replace(settings, root=root), baseline
+
+
+def lint_bundle(
+    bundle: _Path,
+    target: str | None = None,
+    *,
+    soc: str | int | None = None,
+    runtime_version: str | float | Sequence[int] | None = None,
+    ep_options: Mapping[str, object] | None = None,
+    session_options: Mapping[str, object] | None = None,
+    select: str | Iterable[str] | None = None,
+    extend_select: str | Iterable[str] | None = (),
+    ignore: str | Iterable[str] | None = (),
+    config: _Path | None = None,
+    baseline: _Path | None = None,
+    runtime_check: bool | RuntimeSettings | Mapping[str, object] | None = False,
+    reference: _Path | None = None,
+) -> tuple[Result, ...]:
+    """Lint a `genai_config.json`, or the folder that holds one: a result for each stage, and last the config's own.
+
+    Each stage has the backend, chip and options that the bundle gives it, unless an argument overrules them.
+    """
+    from qnnlint.engine.bundles import lint_bundle_at
+
+    require_onnx()
+    given_path = read("bundle", bundle, arguments.path)
+    if given_path is None:
+        raise UsageError("bundle: expected a path, not None")
+    runtime = read("runtime_check", runtime_check, arguments.runtime_settings)
+    if reference is not None:
+        if runtime is None:
+            raise UsageError("reference: needs runtime_check")
+        runtime = replace(runtime, reference=read("reference", reference, arguments.path))
+    given = Choices(
+        targets=read("target", target, arguments.target),
+        socs=read("soc", soc, arguments.soc),
+        runtime_version=read("runtime_version", runtime_version, arguments.release),
+        ep_options=read("ep_options", ep_options, arguments.options) or {},
+        session_options=read("session_options", session_options, arguments.options) or {},
+        select=read("select", select, arguments.rules),
+        extend_select=read("extend_select", extend_select, arguments.rules) or (),
+        skip=read("ignore", ignore, arguments.rules_or_causes) or (),
+        baseline=read("baseline", baseline, arguments.path),
+    )
+    path, config = config_at(given_path), read("config", config, arguments.path)
+    configured = Config() if config is None else read_config(config, registry().names)
+    choices = configured.choices_for(path).then(given)
+    settings, known = _in_project(path, configured, choices, choices.make_settings(runtime))
+    results = lint_bundle_at(str(path), lambda model: configured.choices_for(model).then(given), settings)
+    return tuple(each if known is None else known.apply(each, registry().run_by(settings)) for each in results)

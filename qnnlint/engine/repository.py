@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+BUNDLE_CONFIG = "genai_config.json"
+
 
 def is_piped(path: str) -> bool:
     """Whether the path stands for standard input or another open descriptor, which lies in no project."""
@@ -12,6 +14,15 @@ def is_piped(path: str) -> bool:
 
 def is_model_file(path: str) -> bool:
     return not is_piped(path) and os.path.isfile(path)  # noqa: PTH113 - never raises
+
+
+def is_bundle_config(path: str) -> bool:
+    return Path(path).name.lower() == BUNDLE_CONFIG
+
+
+def config_at(path: str | os.PathLike[str]) -> Path:
+    """The config of a bundle's folder. Any other path stands for itself."""
+    return Path(path, BUNDLE_CONFIG) if os.path.isdir(path) else Path(path)  # noqa: PTH112 - never raises
 
 
 def _absolute(path: Path) -> Path:

@@ -41,7 +41,7 @@ def lint_targets(
             source = source if isinstance(source, ModelFile) else open_model(source)
             if source.path is not None:
                 blank = replace(blank, repository_path=repository_path(source.path, settings.root))
-            result, maker = _complete(blank, run_rules(source, target, settings, progress))
+            result, maker = complete(blank, run_rules(source, target, settings, progress))
             yield result if compare_with is None else _compared(result, maker, compare_with, settings)
         except QnnlintError as error:
             yield replace(blank, errors=(Problem(str(error)),))
@@ -55,7 +55,7 @@ def _path_of(source: ModelSource) -> str:
     return IN_MEMORY if isinstance(source, onnx.ModelProto) else os.fspath(source)
 
 
-def _complete(blank: Result, analysis: Analysis) -> tuple[Result, FindingMaker]:
+def complete(blank: Result, analysis: Analysis) -> tuple[Result, FindingMaker]:
     context = analysis.context
     remaining = [(rule, said, what_remains(rule.id, said, context.settings.ignores)) for rule, said in analysis.said]
     maker = FindingMaker(context, blank.repository_path)
@@ -84,6 +84,7 @@ def _summary(placement: Placement) -> PlacementSummary:
             TensorCrossing(crossing.tensor.name, crossing.tensor.nbytes, "cpu" if crossing.to_cpu else "qnn")
             for crossing in placement.crossings
         ),
+        compiled=bool(placement.startup.contexts),
     )
 
 
@@ -96,5 +97,5 @@ def _compared(result: Result, maker: FindingMaker, old_source: ModelSource, sett
         analysis = run_rules(old_source, result.target, settings.without_runs())
     except QnnlintError as error:
         return replace(result, errors=(*result.errors, Problem(f"cannot compare with {old_path}: {error}")))
-    old, old_maker = _complete(Result(old_path, result.target, repository_path=result.repository_path), analysis)
+    old, old_maker = complete(Result(old_path, result.target, repository_path=result.repository_path), analysis)
     return replace(result, comparison=comparison(old, old_maker.cpu_places(), result, maker.cpu_places()))

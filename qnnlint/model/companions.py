@@ -23,6 +23,11 @@ def protect_model(path: Path, model: onnx.ModelProto) -> None:
             protect(path.parent / location, f"{what} of {path}")
 
 
+def names_file(path: Path, model: onnx.ModelProto, file: Path) -> bool:
+    """Whether a file holds the weights, or a context, of the model at `path`."""
+    return any(path.parent / location == file for location, _ in _of_model(model))
+
+
 def _of_model(model: onnx.ModelProto) -> _Named:
     yield from _of_graph(model.graph)
     for function in model.functions:

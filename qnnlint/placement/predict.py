@@ -119,7 +119,12 @@ def _compute(graph: Graph, placement: Placement) -> dict[Node, float]:
         for node in (*placement.qnn_nodes, *cpu)
         if node.is_qdq and (node not in cpu or cpu[node].cause == IO_OFFLOAD)
     }
-    return estimate_compute(graph, [node for node in (*placement.qnn_nodes, *cpu) if node not in free]) | free
+    counts = estimate_compute(graph, [node for node in (*placement.qnn_nodes, *cpu) if node not in free]) | free
+    if placement.startup.contexts and cpu:
+        from qnnlint.qnn.context_binary.graphs import Contexts
+
+        counts |= {node: max(counts[node], it) for node, it in Contexts(graph).operations().items() if node in counts}
+    return counts
 
 
 def _provider_failures(assignment: Assignment) -> list[Failure]:

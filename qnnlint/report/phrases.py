@@ -33,12 +33,18 @@ def tally(findings: Iterable[Finding]) -> str:
 def outcome(result: Result) -> str:
     """`compiles, 97% of compute on the NPU in 2 partitions`."""
     placement = result.placement
+    if result.bundle is not None:
+        return f"a bundle of {count(len(result.bundle['stages']), 'stage')}"
     if placement is None:
         return "not checked"
+    if result.stage is not None and (provider := result.stage["provider"]) != "qnn":
+        return f"left {'on the CPU' if provider == 'cpu' else f'to {provider}'} by the config"
     if placement.session == "fails":
         return "session creation fails"
     partitions = f" in {count(placement.partitions, 'partition')}" if placement.partitions else ""
     share = f"{percent(placement.compute_share)} of compute on the {result.target.device}{partitions}"
+    if placement.compiled and placement.cpu_nodes and placement.session == "ok":
+        return f"compiled{partitions}, with {count(len(placement.cpu_nodes), 'node')} on the CPU"
     ran = result.runtime is not None and result.runtime["outcome"] == "ok"
     unverified = placement.session == "ok" and result.target.is_gpu and not ran
     return f"{'should compile (unverified)' if unverified else _SESSION_WORDS[placement.session]}, {share}"
@@ -46,7 +52,7 @@ def outcome(result: Result) -> str:
 
 def verdict(result: Result) -> str:
     """The outcome and the findings, in one line."""
-    if result.placement is None:
+    if result.placement is None and result.bundle is None:
         return outcome(result)
     hidden = [
         f"{number:,} {why}" for number, why in ((result.ignored, "ignored"), (result.baselined, "baselined")) if number
@@ -59,6 +65,10 @@ def verdict(result: Result) -> str:
 def cell(result: Result) -> str:
     """The outcome, short enough for a table."""
     placement = result.placement
+    if result.bundle is not None:
+        return tally(result.findings) or "no findings"
+    if result.stage is not None and result.stage["provider"] != "qnn":
+        return result.stage["provider"]
     if placement is None or placement.session == "fails":
         return "not checked" if placement is None else "fails"
     doubt = "?" if placement.session == "unknown" else ""
@@ -129,6 +139,10 @@ def location(result: Result, finding: Finding) -> tuple[str, int]:
 def extra_rows(result: Result) -> list[tuple[str, str]]:
     """Labelled lines on the fixes, the runtime check, the comparison and the baseline."""
     rows = []
+    if result.bundle is not None:
+        from qnnlint.report.bundle_lines import bundle_lines
+
+        rows += bundle_lines(result.bundle, result.target.device)
     if result.fixes is not None:
         from qnnlint.report.fix_lines import fix_lines
 

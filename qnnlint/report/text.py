@@ -29,7 +29,7 @@ def _lines(results: Sequence[Result]) -> Iterator[Line]:
     table = phrases.chip_table(results)
     by_model: dict[str, list[Result]] = {}
     for result in results:
-        if result.placement is not None:  # otherwise its error has gone to standard error
+        if result.placement is not None or result.bundle is not None:  # otherwise its error has gone to standard error
             by_model.setdefault(result.path, []).append(result)
     after_verdict = False
     for same_model in by_model.values():

@@ -31,6 +31,7 @@ _FIRST = (
 _KEEPING = (
     quantised.unsigned_weights, quantised.unsigned_activations, quantised.wrap_in_qdq, quantised.tabulate,
     quantised.dequantise_weights, quantised.fold_quantiser, quantised.lower_quantiser, quantised.unpack_mat_mul,
+    quantised.unpack_gather,
     integer_ops.lower_qlinear,
     rank.fold_unary, rank.fold_broadcast, rank.fold_softmax, rank.fold_around_axis, rank.fold_cum_sum,
     rank.fold_transpose, rank.fold_reshape,

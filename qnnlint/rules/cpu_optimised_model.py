@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.decoders import is_from_genai
 from qnnlint.wording import listing
 
 _FUSIONS = frozenset(
@@ -59,7 +60,7 @@ def check(context: Context) -> Iterator[Diagnostic]:
             refused=True,
             cause="nchwc-layout",
         )
-    elif fused and not context.placement.startup.decides:
+    elif fused and not context.placement.startup.decides and not is_from_genai(context.graph):
         op_types = listing(sorted({node.op_type for node in fused}))
         message = f"the model was saved after optimisation for another provider, which left {op_types}"
         yield Diagnostic(

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from qnnlint.finding import Example, Fix, RuleInfo
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.model.inference.standard import SHAPE_OPERANDS
+from qnnlint.ops.attention import cache_pairs
 from qnnlint.placement.placement import Placement
 from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.decoders import is_from_genai, route
 from qnnlint.rules.shared.dynamic import Blame, Region, blame
 from qnnlint.wording import count, did_you_mean, listing, printable
 
@@ -87,8 +89,11 @@ def _symbolic_inputs(ctx: Context, blamed: Blame) -> Diagnostic:
     verb = "keeps" if len(names) + bool(shapeless) == 1 else "keep"
     total = len(ctx.placement.cpu_nodes) + len(ctx.placement.qnn_nodes)
     kept = f"{len(blamed.by_inputs):,} of {count(total, 'node')}" if blamed.by_inputs else "no node"
+    is_decoder = any(past.static_shape is None for past, _ in cache_pairs(ctx.graph)) and not _keeps_length(ctx, blamed)
     if shapeless or not names:
         advice = "declare a static shape for every input when exporting"
+    elif is_decoder:
+        advice = f"a decoder with fixed sizes runs only one step: {route(ctx.graph)}"
     else:
         command = _fix_command(ctx, {**_given(ctx), **blamed.open_dims})
         advice = f"{_outlook(ctx, blamed)}; put in the sizes that you need\n{command}"
@@ -105,6 +110,12 @@ def _symbolic_inputs(ctx: Context, blamed: Blame) -> Diagnostic:
         rewrites=("fix-dimensions",),
         cause="symbolic-input",
     )
+
+
+def _keeps_length(ctx: Context, blamed: Blame) -> bool:
+    """Whether the model would still generate with its sizes fixed."""
+    pairs = cache_pairs(blamed.fixed.graph)
+    return not is_from_genai(ctx.graph) and all(past.size and past.size == present.size for past, present in pairs)
 
 
 def _shapes(inputs: list[Tensor], most: int = 3) -> list[str]:

@@ -1,11 +1,16 @@
 from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
+from qnnlint.model.graph import Node
+from qnnlint.ops.attention import GQA
+from qnnlint.ort.verdict import Refusal
+from qnnlint.placement.startup import PRECOMPILED
 from qnnlint.qnn.control_flow import TANGLED
+from qnnlint.qnn.ops.attention import PIN_GQA
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.dynamic import blame
 from qnnlint.rules.shared.refusal_causes import REFUSED
-from qnnlint.rules.shared.refusals import REPORTED_ELSEWHERE, mendable
+from qnnlint.rules.shared.refusals import REPORTED_ELSEWHERE, diagnostic, mendable
 
 INFO = RuleInfo(
     id="unsupported-op",
@@ -71,7 +76,9 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
         message = f"{culprits_first[0].qualified_type} keeps the whole model on the CPU"
         yield mendable(message, TANGLED, culprits_first, "move it out of the model")
     for unit, nodes in blamed.refused:
-        if nodes and blamed.fixed.refusals[unit] is not TANGLED:
+        if nodes and blamed.fixed.refusals[unit].cause == PRECOMPILED:
+            yield _left_out(blamed.fixed.refusals[unit], nodes)
+        elif nodes and blamed.fixed.refusals[unit] is not TANGLED:
             yield mendable(
                 f"{nodes[0].qualified_type} falls back to the CPU",
                 blamed.fixed.refusals[unit],
@@ -82,6 +89,15 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
         if refusal.cause not in REPORTED_ELSEWHERE:
             message = f"{node.qualified_type} needs a step on the CPU"
             yield mendable(message, refusal, [node], "change the type or rank at that node")
+
+
+def _left_out(refusal: Refusal, nodes: list[Node]) -> Diagnostic:
+    """`--fix` can do nothing for a model that is compiled already."""
+    if nodes[0].op_type == GQA:
+        refusal = refusal._replace(
+            remedy=f"to move it, compile the source model again with a cache of fixed length, and {PIN_GQA}"
+        )
+    return diagnostic(f"{nodes[0].qualified_type} was left on the CPU when the model was compiled", refusal, nodes, "")
 
 
 RULE = Rule(INFO, check)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qnnlint.model.dtypes import FLOATS
+from qnnlint.ops.attention import is_present
 from qnnlint.runtime_check.observations import Comparison
 from qnnlint.wording import count, percent
 
@@ -106,6 +107,8 @@ class Judge:
             floor = _QUANTISATION_STEPS
         elif producer is not None and producer.is_qdq and (step := _parameter(producer, 1)) is not None:
             floor = _QUANTISATION_STEPS * float(step.max())
+        if expected.ndim == 4 and expected.shape == actual.shape and is_present(self._graph, tensor):
+            actual = np.where(_filled(expected), actual, 0)
         comparison = compare(name, expected, actual)
         scalar = expected.size == 1
         fault = self.fault(comparison, max(floor, peak * (self._tolerance if scalar else self._tolerance**2 / 2)))
@@ -130,6 +133,12 @@ class Judge:
         if found.cosine < self._min_cosine or found.relative_error > self._tolerance:
             return f"cosine {found.cosine:.4f}, relative error {found.relative_error:.1%}"
         return ""
+
+
+def _filled(cache: Array) -> Array:
+    """The slots of a cache up to the last one in use. The CPU zeroes the rest, and HTP leaves them as they were."""
+    used = np.asarray(cache.any(axis=(1, 3), keepdims=True))
+    return np.logical_or.accumulate(used[:, :, ::-1], axis=2)[:, :, ::-1]
 
 
 def _parameter(node: Node, position: int) -> Array | None:

@@ -104,7 +104,7 @@ class Run:
             p50_ms=_milliseconds(statistics.median(runs)) if runs else None,
             p90_ms=_milliseconds(float(np.percentile(runs, 90))) if runs else None,
             mean_ms=_milliseconds(statistics.fmean(runs)) if runs else None,
-            peak_memory_bytes=self.facts["peak_memory"] or None,
+            peak_memory_bytes=self.facts.get("peak_memory") or None,
         )
 
 
@@ -188,7 +188,7 @@ class Runner:
         except HostError as error:  # a model can take the whole device down
             raise HostError(f"{error} (in phase {run.facts.get('phase', LOAD)})") from error
         run.files = run.facts["files"]
-        run.stop = self._stop(run.facts)
+        run.stop = self.stop_of(run.facts)
         if run.ran and job.feeds and not job.feeds.scored:
             run.outputs = self.outputs(run, 0)
         return run
@@ -205,7 +205,7 @@ class Runner:
         if job.model.compiled and job.model.data_folder:
             options.session.setdefault(CONTEXT_PATH, f"{job.model.data_folder}/model.onnx")
         if affinity := options.provider.get("op_affinity"):
-            options.provider["op_affinity"] = self._staged_affinity(affinity)
+            options.provider["op_affinity"] = self.staged_affinity(affinity)
         if self.host.remote is None:
             # The worker has another working directory. A bare library name is for the loader to find.
             for key in ("backend_path", "qnn_saver_path", "qnn_ir_backend_path"):
@@ -213,7 +213,7 @@ class Runner:
                     options.provider[key] = str(Path(library).absolute())
         return options._asdict()
 
-    def _staged_affinity(self, given: str) -> str:
+    def staged_affinity(self, given: str) -> str:
         path = Path(given)
         if given not in self._affinity_files and path.is_file():
             self._affinity_files[given] = f"{self.stage_folder(path.parent, [path.name])}/{path.name}"
@@ -237,7 +237,7 @@ class Runner:
             "run_seconds": min(self.settings.run_seconds, self.settings.timeout / 2),
         }
 
-    def _stop(self, facts: Mapping[str, Any]) -> Stop | None:
+    def stop_of(self, facts: Mapping[str, Any]) -> Stop | None:
         ending, phase = facts["ending"], facts.get("phase", LOAD)
         outcome: Outcome | None = facts.get("outcome")
         message, signal = tidy(self._without_scratch(facts.get("message", ""))), None

@@ -46,6 +46,8 @@ def options_for(target: Target, *, simulator: bool, compiled: bool) -> Options:
     prefixed = [key.removeprefix(_PROVIDER_PREFIX) for key in target.session_options if key not in session]
     provider = {key: target.option(key) or "" for key in (*prefixed, *target.ep_options)}
     session = {key: value for key, value in session.items() if key not in ATTRIBUTES and key not in C_API_KEYS}
+    if not compiled and not target.session_flag(CONTEXT_ENABLE):
+        session.pop("ep.share_ep_contexts", None)  # it would keep the check's own contexts from being written
     if "backend_path" not in provider:
         provider.setdefault("backend_type", "gpu" if target.is_gpu else "htp")
     if simulator:

@@ -528,6 +528,15 @@ QUANTISED = [
         feeds=BYTES,
     ),
     one(
+        "unpack-gather",
+        "int64[6] x",
+        "float[6,32]",
+        MS + "GatherBlockQuantized<bits=4, block_size=16>(w, x, s)",
+        w=codes("uint8", 8, 16),
+        s=normal(8, 2),
+        feeds={"x": np.array([7, 0, 3, 3, 1, 6])},
+    ),
+    one(
         "unpack-mat-mul",
         "float[4,32] x",
         "float[4,8]",

@@ -29,7 +29,7 @@ def examples(kind):
 def findings(rule, example):
     for name, content in example.files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(content)
+        save(content, name) if name.endswith(".onnx") else Path(name).write_text(content)
     run = run_cli(save(example.model), *shlex.split(example.flags), "--extend-select", rule.id, "--format", "json")
     assert run.code != 2, run.err
     return [finding for result in run.results for finding in result["findings"] if finding["rule"] == rule.id]

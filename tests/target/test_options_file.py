@@ -70,6 +70,20 @@ def test_a_stage_inherits_the_decoders_options(write):
     assert read_options(write(config), Path("a.onnx")).ep_options == {"soc_model": "69"}
 
 
+def test_genai_keeps_its_own_keys_and_always_shares_contexts(write):
+    session = _on_qnn(genie_model="true", device_filtering_options={"hardware_device_type": "GPU"})
+    options = read_options(write({"model": {"decoder": {"filename": "a.onnx", "session_options": session}}}))
+    assert options == FileOptions({"backend_type": "gpu"}, {"ep.share_ep_contexts": "1"}, {})
+
+
+@pytest.mark.parametrize(("inherits", "inherited"), [(True, {"soc_model": "69"}), (False, {})])
+def test_a_stage_with_its_own_options_inherits_only_if_it_asks(write, inherits, inherited):
+    stage = {"filename": "a.onnx", "inherit_session_options": inherits, "session_options": _on_qnn(vtcm_mb="4")}
+    decoder = {"session_options": _on_qnn(soc_model="69", vtcm_mb="8"), "pipeline": [{"a": stage}]}
+    options = read_options(write({"model": {"decoder": decoder}}), Path("a.onnx"))
+    assert options.ep_options == {**inherited, "vtcm_mb": "4"}
+
+
 def test_a_flat_object_is_split_by_prefix(write):
     text = '{"soc_model": 60.0, "extended_udma": true, "ep.context_enable": 1, "qnn.htp_perf_mode": "burst", "a": null}'
     assert read_options(write(text)) == FileOptions(

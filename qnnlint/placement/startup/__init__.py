@@ -20,8 +20,9 @@ FORBIDDEN_FALLBACK = Refusal(
     "mend the fallbacks that the other findings name, or remove the option",
     effect="fails",
 )
+PRECOMPILED = "precompiled"
 _LEFT_OUT = Refusal(
-    "precompiled",
+    PRECOMPILED,
     "in a model with EPContext nodes the provider takes no other node",
     "mend the source model until these nodes run on the target, then compile it again",
 )

@@ -11,6 +11,7 @@ from qnnlint.ort.verdict import CONTEXT, Refusal
 from qnnlint.placement.startup.context_fit import mismatches
 from qnnlint.placement.startup.located import Located
 from qnnlint.qnn.context_binary.description import GPU_BACKEND, CompiledGraph, Description, Port
+from qnnlint.qnn.context_binary.graphs import graphs_of
 from qnnlint.qnn.context_binary.metadata import describe_metadata
 from qnnlint.qnn.context_binary.node import ContextNode, describe_external, leaves_folder
 from qnnlint.target import Target
@@ -110,11 +111,8 @@ def _binaries(contexts: list[ContextNode], graph: Graph, target: Target) -> Iter
     for context in contexts:
         yield from _signature(context, graph)
     if loaded and all(binary.graphs and not binary.damage for binary in loaded.values()):
-        shared = {each.name: each for binary in loaded.values() if len(binary.graphs) > 1 for each in binary.graphs}
-        for context in contexts:
-            # A binary with one graph lends it to its node under any name.
-            own = loaded.get(context, Description()).graphs
-            yield from _graph_flaws(context, own[0] if len(own) == 1 else shared.get(context.graph_name))
+        for context, compiled in graphs_of(contexts, loaded):
+            yield from _graph_flaws(context, compiled)
 
 
 def _load_fault(context: ContextNode, binary: Description | None, *, looked: bool) -> Located | None:

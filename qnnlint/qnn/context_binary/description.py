@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from qnnlint.ops.quantisation import Encoding
 from qnnlint.target import Chip
 
 HTP_BACKEND = 6
@@ -30,12 +31,15 @@ class Port(NamedTuple):
     name: str
     dims: tuple[int, ...]
     nbytes: int
+    encoding: Encoding | None = None  # None unless it is quantised, with one scale
 
 
 class CompiledGraph(NamedTuple):
     name: str
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
+    weight_bytes: int | None = None  # its own constants, as the compiler laid them out
+    shared_weight_bytes: int = 0  # further ones, which the binary's other graphs may use too
 
 
 class Description(NamedTuple):

@@ -1,6 +1,6 @@
 """The table of contents of an HTP context binary.
 
-It is a FlatBuffer whose schema is not published. The field numbers were found by comparing binaries that QAIRT 2.48
+It is a FlatBuffer whose schema is not published. The field numbers were found by comparing binaries that QAIRT 2.47
 to 2.51 compiled, and other versions of a table are not read.
 """
 
@@ -8,12 +8,16 @@ import math
 import struct
 from typing import NamedTuple
 
+from qnnlint.ops.quantisation import Encoding
 from qnnlint.qnn.context_binary.description import Build, CompiledGraph, Description, Port, sdk_version
 from qnnlint.target import CHIPS
 
 _KNOWN_VERSION = 3
 _MOST_TABLES = 100_000
 _MOST_DIMS = 16
+_FIXED_POINT = {0x308: "int8", 0x316: "int16", 0x332: "int32", 0x408: "uint8", 0x416: "uint16", 0x432: "uint32"}
+_DEFINED, _SCALE_AND_OFFSET = 1, 0
+_GRAPH_FIGURES = struct.Struct("<I84xQ8xQ")  # their version, the graph's own weights and the shared ones
 
 
 class _Table(NamedTuple):
@@ -46,9 +50,13 @@ class _Table(NamedTuple):
             raise ValueError("implausible length")
         return range(at + 4, at + 4 + length * width, width)
 
-    def number(self, index: int) -> int:
+    def number(self, index: int, code: str = "<I") -> int:
         at = self._field(index)
-        return 0 if at is None else self._read("<I", at)
+        return 0 if at is None else self._read(code, at)
+
+    def real(self, index: int) -> float:
+        at = self._field(index)
+        return 0.0 if at is None else float(struct.unpack_from("<f", self.data, at)[0])
 
     def numbers(self, index: int) -> tuple[int, ...]:
         return tuple(self._read("<I", at) for at in self._items(index, 4, _MOST_DIMS))
@@ -98,11 +106,32 @@ def _graphs(binary: _Table) -> tuple[CompiledGraph, ...]:
         inputs, outputs = graph.tables(2), graph.tables(4)
         if (ports := ports + len(inputs) + len(outputs)) > _MOST_TABLES:
             raise ValueError("implausibly many tensors")
-        graphs.append(CompiledGraph(graph.text(0), tuple(map(_port, inputs)), tuple(map(_port, outputs))))
+        signature = tuple(map(_port, inputs)), tuple(map(_port, outputs))
+        graphs.append(CompiledGraph(graph.text(0), *signature, *_weights(entry.versioned())))
     return tuple(graphs)
+
+
+def _weights(graph: _Table) -> tuple[int | None, int]:
+    try:
+        version, own, shared = _GRAPH_FIGURES.unpack_from(graph.blob(2))
+    except (struct.error, ValueError):
+        return None, 0
+    return (own, shared) if version == 1 else (None, 0)
 
 
 def _port(tensor: _Table) -> Port:
     dims = tensor.numbers(7)
     bits = int(f"{tensor.number(3) & 0xFF:x}")  # QNN's type codes end in the width, written as hex: 0x0232 is float32
-    return Port(tensor.text(9), dims, math.prod(dims) * bits // 8)
+    return Port(tensor.text(9), dims, math.prod(dims) * bits // 8, _encoding(tensor))
+
+
+def _encoding(tensor: _Table) -> Encoding | None:
+    dtype = _FIXED_POINT.get(tensor.number(3))
+    if dtype is None or (tensor.number(4), tensor.number(5)) != (_DEFINED, _SCALE_AND_OFFSET):
+        return None
+    try:
+        parameters = tensor.table(15)
+        scale, offset = parameters.real(0), parameters.number(1, "<i")
+    except (struct.error, ValueError):
+        return None
+    return Encoding(dtype, scale, -offset) if 0 < scale < math.inf else None  # QNN adds what ONNX subtracts

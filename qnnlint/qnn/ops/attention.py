@@ -1,6 +1,7 @@
 """Attention, GroupQueryAttention and RotaryEmbedding."""
 
 from qnnlint.model.values import int_attribute
+from qnnlint.ops.attention import rotary_rows, size_at
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.examples import Examples
@@ -12,6 +13,7 @@ from qnnlint.qnn.support.refusals import require_attribute, require_dtype, requi
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.unit import Unit
 
+PIN_GQA = 'the provider option op_affinity=FILE, the file holding {"op_type": {"GroupQueryAttention": "htp"}}'
 _FLOATS = ("float32", "float16")
 _ONNX_ROTARY_SINCE, _HTP_GQA_SINCE = "2.7.0", "2.6.0"
 _DECOMPOSE = "export the attention as MatMul, Softmax and MatMul"
@@ -79,7 +81,16 @@ def group_query_attention(unit: Unit, profile: Profile) -> Refusal | None:
         next(filter(None, refusals), None)
         or _require_unset(unit, "kv_cache_bit_width", "keep the cache in float")
         or require_types(unit, profile, "Attention")
+        or _require_rotary_rows(unit, profile)
     )
+
+
+def _require_rotary_rows(unit: Unit, profile: Profile) -> Refusal | None:
+    tokens, rows = size_at(unit.node.input(0), 1, 3) or 0, rotary_rows(unit.node)
+    if rows is None or rows >= tokens or profile.is_gpu:
+        return None
+    reason = f"GroupQueryAttention takes {tokens:,} tokens, but its rotary tables have {rows:,} rows"
+    return Refusal("short-rotary-table", reason, "give the tables a row for each slot of the cache", effect="run-fails")
 
 
 @checks("RotaryEmbedding")

@@ -26,10 +26,15 @@ FAMILIES = (
         (
             "BiasDropout BiasGelu BiasSoftmax EmbedLayerNormalization FastGelu FusedConv FusedGemm GemmFastGelu "
             "GroupNorm MultiHeadAttention NhwcConv NhwcFusedConv NhwcMaxPool ReorderInput ReorderOutput SkipGroupNorm "
-            "SkipLayerNormalization SkipSimplifiedLayerNormalization"
+            "SkipLayerNormalization"
         ),
         "a fusion that ONNX Runtime's optimiser makes for other providers",
         "use the model as exported, or save it at graph_optimization_level=ORT_ENABLE_BASIC at most",
+    ),
+    (
+        "SkipSimplifiedLayerNormalization",
+        "a fusion that ONNX Runtime's optimiser and GenAI's model builder make for other providers",
+        "split it into an Add and the norm, as Olive's SimplifiedLayerNormToL2Norm surgery does",
     ),
 )
 

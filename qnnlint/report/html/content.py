@@ -88,7 +88,7 @@ def _figures(result: Result) -> list[tuple[str, str]]:
     sizes = [crossing.bytes for crossing in placement.crossings]
     on_cpu = len(placement.cpu_nodes)
     figures = [
-        (percent(placement.compute_share), f"of compute on the {device}"),
+        ("about " * placement.compiled + percent(placement.compute_share), f"of compute on the {device}"),
         (f"{placement.partitions:,}", "partition" if placement.partitions == 1 else "partitions"),
         (f"{on_cpu:,}", f"of {count(on_cpu + placement.qnn_nodes, 'node')} on the CPU"),
         (byte_size(sum(filter(None, sizes))) + "+" * (None in sizes), "copied on every run"),

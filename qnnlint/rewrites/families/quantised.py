@@ -237,8 +237,7 @@ def unpack_mat_mul(b: Builder, node: Node) -> Tensor:
     require(size(packed) * 8 == width * blocks * block * bits)
 
     def unpack(tensor: Tensor) -> Array:
-        shifts = np.arange(0, 8, bits, dtype=np.uint8)
-        return np.reshape((weights(tensor).reshape(width, -1, 1) >> shifts) & ((1 << bits) - 1), (width, -1))
+        return _unpacked(tensor, width, bits)
 
     def compute() -> object:
         groups = np.arange(depth) // block if node.input(4) is None else weights(operand(node, 4))[:depth]
@@ -250,6 +249,35 @@ def unpack_mat_mul(b: Builder, node: Node) -> Tensor:
 
     product = b.MatMul(x, b.later(x.dtype, (depth, width), compute))
     return product if node.input(5) is None else b.Add(product, operand(node, 5))
+
+
+@rewrite("unpack GatherBlockQuantized's table for a plain Gather", "com.microsoft::GatherBlockQuantized")
+def unpack_gather(b: Builder, node: Node) -> Tensor:
+    table, scales, zeros = operand(node), operand(node, 2), node.input(3)
+    bits, block = node.attributes.get("bits", 4), node.attributes.get("block_size", 128)
+    require(all(each is None or each.constant for each in (table, scales, zeros)) and bits in (2, 4, 8) and block > 0)
+    require(node.attributes.get("quantize_axis", 1) in (1, -1) and table.dtype in ("uint8", "int4", "uint4"))
+    is_packed = table.dtype == "uint8"
+    (rows, stored), (scaled_rows, blocks) = dims(table, 2), dims(scales, 2)
+    width = stored * 8 // bits if is_packed else stored
+    require((scaled_rows, blocks) == (rows, -(-width // block)))
+
+    def codes(tensor: Tensor) -> Array:
+        return (_unpacked(tensor, rows, bits) if is_packed else weights(tensor)).astype(np.float32)
+
+    def compute() -> object:
+        groups = np.arange(width) // block
+        offset = (is_packed << (bits - 1)) if zeros is None else codes(zeros)[:, groups]
+        return (codes(table) - offset) * weights(scales)[:, groups]
+
+    unpacked = b.later(scales.dtype, (rows, width), compute)
+    return b.Gather(unpacked, operand(node, 1), axis=node.attributes.get("gather_axis", 0))
+
+
+def _unpacked(tensor: Tensor, rows: int, bits: int) -> Array:
+    """The codes that each row's bytes hold, the lowest bits first."""
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)
+    return np.reshape((weights(tensor).reshape(rows, -1, 1) >> shifts) & ((1 << bits) - 1), (rows, -1))
 
 
 @rewrite("run the op in float, and give a quantised zero the CPU's result", "Div", "Log", "Pow", "Reciprocal")

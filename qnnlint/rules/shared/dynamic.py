@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.model.limits import MAX_RANK
+from qnnlint.ops.attention import GQA, head_size
 from qnnlint.placement.placement import Placement
 from qnnlint.qnn.unit import Unit
 from qnnlint.rules.rule import Context
@@ -30,6 +31,10 @@ class Blame(NamedTuple):
 
 def symbolic_dims(graph: Graph) -> dict[str, int]:
     dims: dict[str, int] = {}
+    for node in graph.nodes_of(GQA):
+        past, size = node.input(3), head_size(node)
+        if size and graph.is_input(past) and past and past.shape and isinstance(past.shape[-1], str):
+            dims[past.shape[-1]] = size
     for tensor in graph.inputs:
         for axis, dim in enumerate(tensor.shape or ()):
             if isinstance(dim, str):
@@ -54,7 +59,9 @@ def _is_dynamic(tensor: Tensor) -> bool:
 def blame(ctx: Context) -> Blame:
     """Place the model again with its inputs fixed: what is still dynamic then is some op's doing."""
     placement = ctx.placement
-    open_dims = symbolic_dims(ctx.graph)
+    # No size that is fixed now moves a node of a compiled model, or is worth fixing.
+    is_compiled = bool(placement.startup.contexts)
+    open_dims = {} if is_compiled else symbolic_dims(ctx.graph)
     fixed = ctx.placement_with(open_dims) if open_dims and placement.cpu_nodes else placement
     if len(fixed.graph.info.invalid_nodes) > len(ctx.graph.info.invalid_nodes) or (
         len(fixed.size_faults) > len(placement.size_faults)
@@ -76,7 +83,7 @@ def blame(ctx: Context) -> Blame:
         tensors = [tensor for node in unit.nodes for tensor in node.reads() + node.writes()]
         if fixed.refusals[unit].cause in REPORTED_ELSEWHERE:
             continue
-        if any(map(_is_dynamic, tensors)):
+        if not is_compiled and any(map(_is_dynamic, tensors)):
             start = next(filter(None, map(starts.get, filter(_is_dynamic, tensors))), None)
             if start is None:
                 continue

@@ -67,6 +67,7 @@ SESSION_FAILURES = {
 }
 
 RUN_FAILURES = {
+    "short-rotary-table": "attention takes more tokens than its rotary tables have rows",
     "empty-input": "a Concat has an empty input",
     "input-quantised-and-float": "a partition reads one input both as float and quantised",
     "scale-is-input": "a scale or zero point is also an input of the model",

@@ -10,6 +10,7 @@ import ctypes
 import json
 import os
 import platform
+import runpy
 import sys
 import time
 from collections.abc import Callable
@@ -48,12 +49,22 @@ class Worker:
         print(json.dumps(facts), file=self._events, flush=True)
 
     def work(self) -> None:
+        if "script" in self._job:
+            self._run_script()
+            return
         self._load()
         arrays = self._arrays() if self._job["feeds"] else None
         self.tell(phase=CREATE)
         session = self._create()
         if arrays is not None:
             self._run(session, arrays)
+
+    def _run_script(self) -> None:
+        """A job of another kind comes with its own `work` function."""
+        try:
+            runpy.run_path(self._job["script"])["work"](self._job, self.tell)
+        except ModuleNotFoundError as error:
+            raise UnavailableError(f"{error.name} is not installed for {sys.executable}") from error
 
     def _load(self) -> None:
         try:

@@ -96,6 +96,11 @@ class Window(NamedTuple):
         return (*(axis.before for axis in self.axes), *(axis.after for axis in self.axes))
 
     @property
+    def needed_dilations(self) -> tuple[int, ...]:
+        """The dilations, with 1 on each axis whose kernel is 1, where they mean nothing."""
+        return tuple([axis.dilation if axis.kernel > 1 else 1 for axis in self.axes])
+
+    @property
     def dilated(self) -> bool:
         return any(axis.dilation != 1 for axis in self.axes)
 

@@ -29,6 +29,7 @@ _FIRST = (
 )  # fmt: skip
 # These keep the op, in another rank, type or encoding.
 _KEEPING = (
+    windows.drop_idle_dilation,
     quantised.unsigned_weights, quantised.unsigned_activations, quantised.wrap_in_qdq, quantised.tabulate,
     quantised.dequantise_weights, quantised.fold_quantiser, quantised.lower_quantiser, quantised.unpack_mat_mul,
     quantised.unpack_gather,

@@ -319,6 +319,7 @@ LAYERS = [
     one("lower-resize", IMAGE, "float[1,4,13,4]", 'Resize<mode="linear", antialias=1>(x, , , k)', k=[1, 4, 13, 4]),
     one("lower-resize", IMAGE, "float[1,4,15,15]", 'Resize<mode="linear">(x, , k)', k=[1, 1, 1.7, 1.7]),
     one("lower-resize", IMAGE, "float[1,4,14,14]", 'Resize<nearest_mode="ceil">(x, , , k)', k=[1, 4, 14, 14]),
+    one("drop-idle-dilation", IMAGE, "float[1,4,9,7]", "MaxPool<kernel_shape=[1,3], dilations=[2,1]>(x)"),
     one("undilate-kernel", IMAGE, "float[1,2,13,13]", "ConvTranspose<dilations=[2,2]>(x, w)", w=normal(4, 2, 3, 3)),
     one(
         "lower-conv-transpose",

@@ -21,7 +21,7 @@ from qnnlint.qnn.support.weights import (
     require_matching_bias,
     require_whole_blocks,
 )
-from qnnlint.qnn.support.windows import has_negative_padding, require_known_padding, require_undilated
+from qnnlint.qnn.support.windows import dilation_remedy, has_negative_padding, require_known_padding, require_undilated
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 from qnnlint.target import GPU, HTP
@@ -76,9 +76,8 @@ def validate_conv(unit: Unit, profile: Profile, *, blocked: bool = False) -> Ref
 def _require_computable_padding(unit: Unit, window: Window, profile: Profile) -> Refusal | None:
     if window.same and window.dilated:
         reason = f"{unit.op_type} has both dilations and auto_pad={window.auto_pad}"
-        return Refusal(
-            "attribute", f"{reason}; accepted: explicit pads", "replace auto_pad with the pads it stands for"
-        )
+        remedy = dilation_remedy(window, "replace auto_pad with the pads it stands for")
+        return Refusal("attribute", f"{reason}; accepted: explicit pads", remedy)
     return profile.refusal(conv_negative_padding, unit)
 
 
@@ -96,10 +95,10 @@ def _steps(window: Window) -> str:
 
 
 def _require_depthwise_window(unit: Unit, data: Operand, window: Window) -> Refusal | None:
-    quantised, strides = data.quant is not None, window.strides
-    if window.dilated and window.strided and not (quantised and strides == window.dilations == (2, 2)):
+    has_kernel = data.quant is not None and window.kernel == (3, 3) and window.strides == window.dilations == (2, 2)
+    if window.dilated and window.strided and not has_kernel:
         reason = f"depthwise {unit.op_type} has {_steps(window)}; accepted: either, but not both"
-        return Refusal("attribute", reason, f"{_SLICE_AFTER}, or {_LARGER_KERNEL}")
+        return Refusal("attribute", reason, dilation_remedy(window, f"{_SLICE_AFTER}, or {_LARGER_KERNEL}"))
     return None
 
 
@@ -107,7 +106,8 @@ def _require_volume_window(unit: Unit, window: Window) -> Refusal | None:
     if window.dilations[0] == 1 and not (window.dilated and max(window.strides[1:]) > 1):
         return None
     accepted = "no dilation in depth, and none at all when height or width is strided"
-    return Refusal("attribute", f"3-D {unit.op_type} has {_steps(window)}; accepted: {accepted}", _LARGER_KERNEL)
+    reason = f"3-D {unit.op_type} has {_steps(window)}; accepted: {accepted}"
+    return Refusal("attribute", reason, dilation_remedy(window, _LARGER_KERNEL))
 
 
 @defect.refusal(
@@ -222,22 +222,28 @@ def conv_negative_padding(unit: Unit, _: Profile) -> bool:
 @defect.refusal(
     "Conv",
     message="16-bit $op with $steps validates and then fails to compile; accepted: either, but not both",
-    remedy=f"quantise it to 8 bits, or {_SLICE_AFTER}",
+    remedy=f"$change, or {_SLICE_AFTER}",
     examples=Examples(
         "float[1,4,12,12] x",
         "y = Conv<strides = [2, 2], dilations = [2, 2]>(x, w)",
-        "float[4,4,3,3] w",
+        "float[8,4,3,3] w",
         quantised="{{uint16|uint8}}",
     ),
     key="attribute",
 )
 def strided_dilated_conv(unit: Unit, _: Profile) -> Answer:
-    """In 16 bits and two dimensions, with both strides and dilations, unless it is depthwise or all of them are 4."""
+    """In 16 bits, 2-D and not depthwise, with both strides and dilations, whatever the kernel. It needs 8 filters or
+    more and a result of several positions, or 5 to 7 filters and a result at least 8 wide.
+    """
     if not unit.is_qdq_group or not first(unit).dtype.endswith("16"):
         return None
     window = Window.of(unit.node)
-    both = len(window.axes) == 2 and window.dilated and window.strided and not window.depthwise
-    return both and not window.strides == window.dilations == (4, 4) and Match({"steps": _steps(window)})
+    if len(window.axes) != 2 or not (window.dilated and window.strided) or window.depthwise:
+        return None
+    filters, (column, row) = unit.output_dims[1], window.axes
+    fails = column.outputs * row.outputs > 1 if filters >= 8 else filters > 4 and row.outputs >= 8
+    remedy = dilation_remedy(window, "quantise it to 8 bits")
+    return fails and Match({"steps": _steps(window), "change": remedy})
 
 
 @failure_without_fp16(

@@ -16,6 +16,7 @@ from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 
+_MONOLITHIC = "enable_htp_monolithic_lstm"
 _ACTIVATIONS = {"LSTM": ("sigmoid", "tanh", "tanh"), "GRU": ("sigmoid", "tanh")}
 
 
@@ -127,3 +128,18 @@ def per_channel_gru(unit: Unit, _: Profile) -> bool:
 def quantised_gru_without_y(unit: Unit, _: Profile) -> bool:
     """Quantised, without the output Y."""
     return first(unit).quant is not None and unit.output() is None
+
+
+@defect.refusal(
+    "LSTM",
+    effect="run-fails",
+    message="with enable_htp_monolithic_lstm=1, an LSTM crashes the process on the simulator; a device may differ",
+    remedy="remove that option, so that the provider unrolls the LSTM",
+    examples=Examples(
+        "float[3,1,4] x", "y = LSTM<hidden_size = 4>(x, w, r)", _LSTM_WEIGHTS, options=_MONOLITHIC + "={{1|0}}"
+    ),
+    since="2.6.0",
+)
+def monolithic_lstm(_: Unit, profile: Profile) -> bool:
+    """`enable_htp_monolithic_lstm=1`, whatever the sizes, the direction and the operands. A GRU is spared."""
+    return profile.flag(_MONOLITHIC)

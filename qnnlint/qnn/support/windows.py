@@ -11,7 +11,15 @@ def require_known_padding(unit: Unit) -> Refusal | None:
 
 
 def require_undilated(unit: Unit, window: Window, remedy: str) -> Refusal | None:
-    return wrong_attribute(unit, "dilations", list(window.dilations), "all 1", remedy) if window.dilated else None
+    if not window.dilated:
+        return None
+    return wrong_attribute(unit, "dilations", list(window.dilations), "all 1", dilation_remedy(window, remedy))
+
+
+def dilation_remedy(window: Window, otherwise: str) -> str:
+    """The provider and the compiler go by the attribute, even on axes where a kernel of 1 makes it mean nothing."""
+    is_idle = set(window.needed_dilations) == {1}
+    return "remove the dilations, which mean nothing where the kernel is 1" if is_idle else otherwise
 
 
 def has_negative_padding(window: Window) -> bool:

@@ -34,6 +34,14 @@ def window_of(node: Node) -> Window:
     return window
 
 
+@rewrite("drop a dilation where the kernel is 1", "Conv", "ConvTranspose", "AveragePool", "LpPool", "MaxPool")
+def drop_idle_dilation(b: Builder, node: Node) -> list[Tensor]:
+    window = window_of(node)
+    needed = window.needed_dilations
+    require(needed != window.dilations)
+    return b.like(node, *node.inputs, dilations=list(needed) if max(needed) > 1 else None)
+
+
 def taps_of(window: WindowAxis) -> Array:
     """The positions read, as `[outputs, kernel]`; those in the padding lie outside the axis."""
     starts = np.arange(window.outputs)[:, None] * window.stride - window.before

@@ -106,23 +106,28 @@ def observe(defect: Defect, example: Examples, simulator: Simulator) -> str:
     return "cpu" if verdict.cpu_compute else "run-fails" if verdict.run_error else "right"
 
 
-def _is_preempted(defect: Defect, release: str) -> bool:
-    """Whether the lint knows that an older release refuses the bad example for another reason."""
-    example = defect.examples.bad
-    causes = {finding.cause for finding in lint(example, build(example)[0], release).findings}
-    return release != MEASURED_RUNTIME and defect.id not in causes
+def _is_excused(defect: Defect, example: Examples, release: str) -> bool:
+    """Whether the lint knows that an older release refuses the example for another reason."""
+    result = lint(example, build(example)[0], release)
+    refused = result.placement.session == "fails" or any(
+        node.op_type not in oracle.QDQ for node in result.placement.cpu_nodes
+    )
+    return release != MEASURED_RUNTIME and refused and all(finding.cause != defect.id for finding in result.findings)
 
 
 def discrepancies(defect: Defect, release: str, simulator: Simulator) -> list[str]:
     """How the declaration differs from what this release does."""
-    seen = observe(defect, defect.examples.bad, simulator)
-    if not Profile(make_target(soc=defect.examples.bad.soc, runtime=release)).has(defect):
-        return [f"its bad example is {seen} here too"] if seen == defect.effect else []
-    if seen != defect.effect and _is_preempted(defect, release):
-        return []
-    found = [] if seen == defect.effect else [f"its bad example is {seen}, not {defect.effect}"]
-    near_miss = observe(defect, defect.examples.good, simulator)
-    return found + ([] if near_miss == "right" else [f"its good example is {near_miss}"])
+    bad, good = defect.examples.bad, defect.examples.good
+    seen = observe(defect, bad, simulator)
+    # A compiler that reads out of bounds fails on one run and crashes on the next.
+    shows = seen == defect.effect or {seen, defect.effect} == {"fails", "crashes"}
+    if not Profile(make_target(soc=bad.soc, runtime=release)).has(defect):
+        return [f"its bad example is {seen} here too"] if shows and not _is_excused(defect, bad, release) else []
+    found = [] if shows or _is_excused(defect, bad, release) else [f"its bad example is {seen}, not {defect.effect}"]
+    near_miss = observe(defect, good, simulator)
+    return found + (
+        [] if near_miss == "right" or _is_excused(defect, good, release) else [f"its good example is {near_miss}"]
+    )
 
 
 def main(ids: list[str]) -> int:

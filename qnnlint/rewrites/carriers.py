@@ -51,7 +51,7 @@ def foreign_regions(graph: Graph) -> dict[Node, list[Node]]:
             continue
         region = regions[start] = [start]
         for node in region:
-            for tensor in set(links(node)) - crossed:
+            for tensor in (tensor for tensor in links(node) if tensor not in crossed):
                 crossed.add(tensor)
                 for other in (graph.producer(tensor), *graph.consumers(tensor)):
                     if other is not None and other not in regions:

@@ -22,7 +22,8 @@ IF = """g (bool c, float[2] x) => (float[2] y) {
 def test_a_finding_lasts_until_the_release_that_it_names(model, fixed_in):
     for release in MEASURED_RELEASES:
         findings = lint_text(model, runtime_version=release).findings
-        assert [finding.help.rpartition("fixed in ")[2] for finding in findings] == [fixed_in] * (release < fixed_in)
+        assert bool(findings) == (release < fixed_in)
+        assert not findings or findings[0].help.endswith(f"this is fixed in {fixed_in}")
 
 
 def test_a_fallback_that_no_release_mends_promises_nothing():

@@ -10,12 +10,12 @@ from tools.sweep.comparison import random_feeds, relative_error
 pytestmark = pytest.mark.compiler
 
 MODEL = """<ir_version: 8, opset_import: ["": 12]>
-g (float[1,2,6,6] x) => (float[1,2,1] y) <float[2,2,3,3] w = {%s}> {
+g (float[1,2,6,6] x) => (float[1,2,1] y) <float[2,2,1,3] w = {1, 2, 3, 4, 5, 6, 7, 8, 9, 1, 2, 3}> {
   a = Conv<auto_pad = "SAME_LOWER", strides = [2, 2]>(x, w)
   b = AveragePool<kernel_shape = [2, 2], pads = [0, 0, 1, 1]>(a)
   c = ReduceSum<axes = [-1], keepdims = 0>(b)
   y = ReduceMax<axes = [2]>(c)
-}""" % ", ".join(map(str, range(36)))
+}"""
 
 
 @pytest.mark.parametrize("respell", spellings.SPELLINGS, ids=lambda respell: respell.__name__)

@@ -72,6 +72,7 @@ def _spans_last_axis(weights: Operand | None, source: Operand) -> bool:
         "int64[1] last = {-1}, float c = { {{1|1e-6}} }",
     ),
     key="l2-norm",
+    since="2.6.0",
 )
 def mistaken_l2_norm(unit: Unit, around: Surroundings) -> Answer:
     """`x / (ReduceL2(x) + c)`, where `c` is more than an epsilon."""

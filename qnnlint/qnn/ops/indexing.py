@@ -150,7 +150,7 @@ def rank_5_feature_extractor(unit: Unit, _: Profile) -> bool:
     "GatherND",
     message="an int64 result of GatherND leaves the NPU, and the provider does not widen it from 32 bits",
     remedy="gather from int32 data, and Cast the result",
-    examples=Examples("int64[2,3] x", "row = GatherND(x, at); y = {{BitwiseNot|Neg}}(row)", "int64[1,1] at = {0}"),
+    examples=Examples("int64[2,3] x", "row = GatherND(x, at); y = {{BitwiseNot|Abs}}(row)", "int64[1,1] at = {0}"),
 )
 def int64_gathernd_at_boundary(unit: Unit, partition: Partition) -> bool:
     """An int64 result that a node on the CPU reads."""

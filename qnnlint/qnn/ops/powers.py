@@ -169,6 +169,7 @@ def log_of_quantised_zero(unit: Unit, _: Surroundings) -> Answer:
         quantised="uint16",
     ),
     rewrites=("look-up-zero",),
+    since="2.6.0",
 )
 def inverse_of_quantised_zero(unit: Unit, around: Surroundings) -> Answer:
     """A Pow with a negative exponent, a Reciprocal, or 1 over a Sqrt, when the output's range shows that the input

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from qnnlint.cli.outputs import Output, outputs_from, write_report
 from qnnlint.cli.workers import failed, run_jobs
 from qnnlint.config.values import whole_number
 from qnnlint.engine.analysis import internal_error
+from qnnlint.engine.repository import is_model_file
 from qnnlint.errors import QnnlintError
 from qnnlint.evidence import SEVERITY_ORDER
 from qnnlint.files.guard import guarding, is_guarding
@@ -44,7 +46,7 @@ def _lint_and_report(args: argparse.Namespace, outputs: list[Output]) -> Outcome
 
     status = console.Status()
     try:
-        linted = [_fix(job, args, status) for job in jobs] if args.fix else run_jobs(jobs, processes, status)
+        linted = [_fix(job, args, status) for job in jobs] if args.fix else _run(jobs, processes, status)
     finally:
         status.clear()
     by_job = [baselines.apply(job, results) for job, results in zip(jobs, linted, strict=True)]
@@ -60,6 +62,34 @@ def _lint_and_report(args: argparse.Namespace, outputs: list[Output]) -> Outcome
     ]
     written = [_attempt(write) for write in writes]
     return Outcome(any(map(_fails, jobs, by_job)), bool(problems) or not all(written))
+
+
+def _run(jobs: list[Job], processes: int | None, status: console.Status) -> list[list[Result]]:
+    """Models that share their contexts are checked one by one, and then compiled together."""
+    runtime = jobs[0].settings.runtime if jobs else None
+    if runtime is None or runtime.save_context is None or len(sharing := list(filter(_shares_contexts, jobs))) < 2:
+        return run_jobs(jobs, processes, status)
+    from qnnlint.engine.shared_contexts import save_shared_contexts
+
+    unsaved = replace(runtime, save_context=None)
+    alone = [job._replace(settings=replace(job.settings, runtime=unsaved)) if job in sharing else job for job in jobs]
+    linted = run_jobs(alone, processes, status)
+    by_target: dict[tuple[str, int], list[tuple[list[Result], int]]] = {}
+    for job, results in zip(jobs, linted, strict=True):
+        for position, result in enumerate(results if job in sharing else ()):
+            by_target.setdefault((result.target.name, result.target.soc), []).append((results, position))
+    for places in by_target.values():
+        results, position = places[-1]
+        results[position] = save_shared_contexts([each[at] for each, at in places], runtime)
+    return linted
+
+
+def _shares_contexts(job: Job) -> bool:
+    return (
+        not job.bundle
+        and is_model_file(job.path)
+        and all(each.session_flag("ep.share_ep_contexts") for each in job.targets)
+    )
 
 
 def _attempt(write: Callable[[], None]) -> bool:

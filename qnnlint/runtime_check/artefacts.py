@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
@@ -22,7 +22,7 @@ from qnnlint.runtime_check.node_map import NodeMap
 from qnnlint.runtime_check.observations import Artefact, Profile
 from qnnlint.runtime_check.profiling import read_profile
 from qnnlint.runtime_check.running import Job, Run, Runner
-from qnnlint.runtime_check.session_options import CONTEXT_ENABLE, CONTEXT_PATH, Options
+from qnnlint.runtime_check.session_options import CONTEXT_ENABLE, CONTEXT_PATH, SHARE_CONTEXTS, Options
 from qnnlint.target import Target
 
 if TYPE_CHECKING:
@@ -51,24 +51,37 @@ class Artefacts:
             self._write("repro-inputs", {path.with_suffix(".npz"): lambda file: np.savez(file, *arrays)})
         self._write("repro", {path: lambda file: file.write(content)})
 
-    def save_context(self, given: str | Path) -> None:
-        path = self._model_path(given, "ctx")
+    def save_context(self, given: str | Path, sharing_with: Sequence[Artefacts] = ()) -> None:
+        """The models of `sharing_with` are compiled first, into the same binary, which holds common weights once."""
+        models = [*sharing_with, self]
+        paths = [each._model_path(given, "ctx") for each in models]
+        if len(set(paths)) < len(paths):
+            raise QnnlintError("two of the models have one name")
+        sharing = {SHARE_CONTEXTS: "1"} if sharing_with else {}
+        *earlier, last = (each._context_job(path, sharing) for each, path in zip(models, paths, strict=True))
+        ending = Options({}, {"ep.stop_share_ep_contexts": "1"} if sharing_with else {})
+        run = self._finished(last._replace(extra=last.extra.plus(ending), earlier=tuple(earlier)))
+        writers: dict[Path, Writer] = {}
+        for path in paths:
+            if not run.files.get(path.name):
+                raise QnnlintError("the runtime wrote no compiled model, as happens when no node runs on the target")
+            content = self._runner.host.read(run.file(path.name))
+            writers |= self._fetchers(run, [path.name], path.parent)
+            for name in _files_named_by(onnx.load(io.BytesIO(content), load_external_data=False)):
+                if not run.files.get(name):
+                    raise QnnlintError(f"the compiled model refers to '{name}', which the runtime did not write")
+                writers |= self._fetchers(run, [name], path.parent)
+        self._write("context", writers)
+
+    def _context_job(self, path: Path, session: dict[str, str]) -> Job:
         self._require_free(path)
         if self._job.model.compiled:
             raise QnnlintError("the model is already compiled")
         provider = {} if self._target.soc_assumed or self._target.is_gpu else {"soc_model": str(self._target.soc)}
         if "," in (self._target.option("soc_model") or ""):
             provider = {}  # a binary for several chips
-        run = self._compile(Options(provider, {CONTEXT_ENABLE: "1", CONTEXT_PATH: path.name}))
-        if not run.files.get(path.name):
-            raise QnnlintError("the runtime wrote no compiled model, as happens when no node runs on the target")
-        content = self._runner.host.read(run.file(path.name))
-        writers: dict[Path, Writer] = {path: lambda file: file.write(content)}
-        for name in _files_named_by(onnx.load(io.BytesIO(content), load_external_data=False)):
-            if not run.files.get(name):
-                raise QnnlintError(f"the compiled model refers to '{name}', which the runtime did not write")
-            writers |= self._fetchers(run, [name], path.parent)
-        self._write("context", writers)
+        extra = Options(provider, {**session, CONTEXT_ENABLE: "1", CONTEXT_PATH: path.name})
+        return self._job._replace(feeds=None, extra=extra)
 
     def save_dlc(self, folder: str | Path) -> None:
         run = self._compile(Options({"dump_qnn_ir_dlc": "1", "dump_qnn_ir_dlc_dir": "."}, {}))

@@ -68,6 +68,7 @@ class Job(NamedTuple):
     runs: int = 0  # the most timed runs, after the first
     patience: float = 1.0  # multiplies the deadline
     simplify: bool = False  # write the model as the runtime's basic optimisations leave it
+    earlier: tuple[Job, ...] = ()  # sessions to create first, in the same process
 
 
 @dataclass
@@ -230,6 +231,7 @@ class Runner:
             "run_options": dict(target.run_options) if target else {},
             "optimise": job.optimise,
             "simplify": job.simplify,
+            "earlier": [self._describe(each) for each in job.earlier],
             "trace": job.trace,
             "dump": job.dump,
             "feeds": job.feeds and job.feeds._asdict(),

@@ -11,6 +11,7 @@ from qnnlint.target.options.attributes import ATTRIBUTES, C_API_KEYS, SAVE_TO, V
 from qnnlint.target.target import MEMHANDLE_OPTION, Target, leading_integer
 
 CONTEXT_ENABLE, CONTEXT_PATH = "ep.context_enable", "ep.context_file_path"
+SHARE_CONTEXTS = "ep.share_ep_contexts"
 _PROVIDER_PREFIX = "ep.qnnexecutionprovider."
 # Options that say where to write, and a place in the worker's own folder for each: a check leaves no file behind.
 _WRITTEN = {
@@ -47,7 +48,7 @@ def options_for(target: Target, *, simulator: bool, compiled: bool) -> Options:
     provider = {key: target.option(key) or "" for key in (*prefixed, *target.ep_options)}
     session = {key: value for key, value in session.items() if key not in ATTRIBUTES and key not in C_API_KEYS}
     if not compiled and not target.session_flag(CONTEXT_ENABLE):
-        session.pop("ep.share_ep_contexts", None)  # it would keep the check's own contexts from being written
+        session.pop(SHARE_CONTEXTS, None)  # it would keep the check's own contexts from being written
     if "backend_path" not in provider:
         provider.setdefault("backend_type", "gpu" if target.is_gpu else "htp")
     if simulator:

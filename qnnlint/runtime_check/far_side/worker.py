@@ -54,10 +54,13 @@ class Worker:
             return
         self._load()
         arrays = self._arrays() if self._job["feeds"] else None
-        self.tell(phase=CREATE)
-        session = self._create()
+        sessions = []  # those that share a context must outlive the last one's creation
+        for job in (*self._job["earlier"], self._job):
+            self._job = job
+            self.tell(phase=CREATE)
+            sessions.append(self._create())
         if arrays is not None:
-            self._run(session, arrays)
+            self._run(sessions[-1], arrays)
 
     def _run_script(self) -> None:
         """A job of another kind comes with its own `work` function."""

@@ -13,6 +13,7 @@ from qnnlint.runtime_check.observations import Artefact
 from qnnlint.runtime_check.running import Job, Runner
 from qnnlint.runtime_check.settings import RuntimeSettings
 from qnnlint.runtime_check.staging import stage
+from qnnlint.schemas.runtime import SavedFile
 
 
 def save_shared_contexts(results: Sequence[Result], settings: RuntimeSettings) -> Result:
@@ -32,5 +33,5 @@ def save_shared_contexts(results: Sequence[Result], settings: RuntimeSettings) -
     except QnnlintError as error:
         return replace(last, errors=(*last.errors, Problem(f"--save-context: {error}")))
     runtime = last.runtime.copy()
-    runtime["artefacts"] = [*runtime["artefacts"], *({"kind": a.kind, "path": a.path, "bytes": a.bytes} for a in saved)]
+    runtime["artefacts"] = runtime["artefacts"] + [SavedFile(kind=a.kind, path=a.path, bytes=a.bytes) for a in saved]
     return replace(last, runtime=runtime)

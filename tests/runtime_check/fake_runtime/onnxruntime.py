@@ -36,6 +36,7 @@ def get_ep_devices():
 class SessionOptions:
     def __init__(self):
         self.entries = {}
+        self.optimized_model_filepath = ""
 
     def add_session_config_entry(self, key, value):
         self.entries[key] = value

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from qnnlint.model.values import dims_of
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.examples import Examples
@@ -19,6 +20,24 @@ _DEPTH_TO_SPACE = (0, 5, 1, 3, 2, 4)
 def _permutation(transpose: Unit) -> tuple[int, ...] | None:
     perm = transpose.attribute("perm")
     return perm if isinstance(perm, tuple) and len(perm) == 6 and set(perm) == set(range(6)) else None
+
+
+def _dropped_axis(before: Sequence[int], after: Sequence[int]) -> int | None:
+    """Only the first axis that is 1 on both sides of the Transpose is tried."""
+    return next((axis for axis, sizes in enumerate(zip(before, after, strict=False)) if sizes == (1, 1)), None)
+
+
+def transposed_shape(unit: Unit) -> tuple[int, ...]:
+    """The result of a unit's Transpose as the compiler receives it, which is cut down to rank 5 in a fusion."""
+    transpose = next(node for node in unit.nodes if node.op_type == "Transpose")
+    after = dims_of(transpose.output())
+    dropped = _dropped_axis(dims_of(transpose.input(0)), after) if unit.fusion else None
+    return tuple(size for axis, size in enumerate(after) if axis != dropped)
+
+
+def keeps_first_axis(source: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    """Whether a Reshape from rank 5 gives `[n,h,w]` or `[1,n,h,w]`, which the compiler builds in a way of its own."""
+    return shape[:-2] in (source[:1], (1, *source[:1]))
 
 
 def _reshapes(pool: Pool, parts: Sequence[Unit], shape: tuple[int, ...]) -> Refusal | None:
@@ -44,8 +63,7 @@ def reshape_transpose_reshape(pool: Pool, first: Unit) -> Fusion | None:
         return None
     if perm in _SPACE_TO_DEPTH:
         return _space_to_depth(pool, parts, split)
-    # Only the first axis that is 1 on both sides of the Transpose is tried.
-    axis = next((axis for axis in range(6) if split.dims[axis] == split.dims[perm[axis]] == 1), None)
+    axis = _dropped_axis(split.dims, [split.dims[axis] for axis in perm])
     if axis is None or perm[axis] != axis:
         reason = "a Reshape, Transpose, Reshape of rank 6 runs only if the Transpose leaves an axis of size 1 in place"
         remedy = "use a batch of 1, or merge axes that stay side by side so that the rank is 5 or less"

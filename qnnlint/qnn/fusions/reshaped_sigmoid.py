@@ -4,6 +4,7 @@ from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.fusions.pool import tensor_of
+from qnnlint.qnn.fusions.rank6 import keeps_first_axis, transposed_shape
 from qnnlint.qnn.partition import Partition
 from qnnlint.qnn.profile import SM8350
 from qnnlint.qnn.unit import Unit
@@ -30,12 +31,7 @@ def _shape_before_reshapes(unit: Unit, partition: Partition) -> tuple[int, ...]:
         source = maker.input(0)
     if source is None or (maker is None and source.dtype == "float16"):
         return ()
-    if maker is None or maker.fusion != "Rank6ToRank5Fusion":
-        return source.dims
-    transpose = next(node for node in maker.nodes if node.op_type == "Transpose")
-    before, after = ((tensor and tensor.static_shape) or () for tensor in (transpose.input(0), transpose.output()))
-    dropped = list(zip(before, after, strict=True)).index((1, 1))
-    return tuple(size for axis, size in enumerate(after) if axis != dropped)
+    return transposed_shape(maker) if maker is not None and maker.fusion == "Rank6ToRank5Fusion" else source.dims
 
 
 def _shape_after_reshapes(unit: Unit, partition: Partition) -> tuple[int, ...]:
@@ -76,4 +72,4 @@ def sigmoid_reshaped_from_rank_5(unit: Unit, partition: Partition) -> Answer:
     if len(source) != 5 or source[0] == 1 or (source[1] < _TILE < source[2] and source[2] % _TILE == 0):
         return None
     shape = _shape_after_reshapes(unit, partition)
-    return shape[:-2] in ((source[0],), (1, source[0])) and Match({"source": list(source), "shape": list(shape)})
+    return keeps_first_axis(source, shape) and Match({"source": list(source), "shape": list(shape)})

@@ -10,6 +10,7 @@ from qnnlint.ort.verdict import Effect, Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.fusions.rank6 import keeps_first_axis, transposed_shape
 from qnnlint.qnn.partition import Partition
 from qnnlint.qnn.profile import WITHOUT_FP16, Profile
 from qnnlint.qnn.support.failures import rank_5_failure
@@ -160,19 +161,24 @@ def wide_transpose_at_boundary(unit: Unit, partition: Partition) -> Answer:
     chips=WITHOUT_FP16,
 )
 def float_transpose_rank(unit: Unit, partition: Partition) -> Answer:
-    """In float32, of five axes that are all above 1, before a Reshape to fewer. A channel shuffle is spared."""
+    """In float32, with a result of five axes whose first, `n`, is above 1, before a Reshape to fewer. A channel shuffle
+    is spared, and so is a Reshape to `[n,h,w]` or `[1,n,h,w]`, or before a MatMul.
+    """
     transpose = next(node for node in unit.nodes if node.op_type == "Transpose")
     source = transpose.input(0)
     if source is None or source.dtype != "float32" or any(member.is_qdq for member in unit.nodes):
         return None
-    sizes = [size for size in dims_of(source) if size != 1]
-    if len(sizes) != HIGH_RANK or source.rank != HIGH_RANK + bool(unit.fusion):
+    moved = transposed_shape(unit)
+    if len(moved) != HIGH_RANK or moved[0] == 1:
         return None
     if transpose.attributes.get("perm") == (0, 2, 1, 3, 4) and partition.producer(source, "Reshape"):
         return None
     readers = partition.graph.consumers(transpose.output())
     reshapes = (reader for reader in readers if reader.op_type == "Reshape" and reader in partition.unit_of)
-    return any(len(dims_of(each.output())) < HIGH_RANK for each in reshapes) and Match(nodes=partition.blame(transpose))
+    results = (each.output() for each in reshapes)
+    shapes = (dims_of(x) for x in results if partition.graph.sole_reader(x, "MatMul") not in partition.unit_of)
+    fails = any(len(shape) < HIGH_RANK and not keeps_first_axis(moved, shape) for shape in shapes)
+    return fails and Match(nodes=partition.blame(transpose))
 
 
 @defect.miscomputation(

@@ -12,7 +12,7 @@ from qnnlint.report.json import dumps
 from qnnlint.report.rule_docs import explain, explain_cause
 from qnnlint.rules.causes import causes_of
 from qnnlint.rules.registry import registry
-from qnnlint.target.chips import CHIPS, product_slug
+from qnnlint.target.chips import ALIASES, ASSUMED, CHIPS, product_slug
 from qnnlint.target.target import GPU, HTP
 
 
@@ -64,6 +64,8 @@ def _chip_rows() -> list[dict[str, object]]:
             "vtcm_mb": chip.vtcm_mb,
             "float": chip.has_float,
             "product": product_slug(chip),
+            "also": " ".join(each.name for each in ALIASES if each.number == chip.number and each.source != ASSUMED),
+            "assumed": " ".join(each.name for each in ALIASES if each.number == chip.number and each.source == ASSUMED),
         }
         for chip in sorted(CHIPS.values())
     ]
@@ -81,6 +83,7 @@ def _completion(shell: str) -> str:
 
     parser = make_parser()
     chips = [name for chip in CHIPS.values() for name in (chip.part, product_slug(chip)) if name]
+    chips += [alias.name for alias in ALIASES]
     words = {"target": [HTP, GPU], "soc": chips}
     words |= {flag: list(registry().rules) for flag in ("select", "extend_select")}
     words |= {flag: sorted({name.rpartition("/")[2] for name in registry().names}) for flag in ("explain", "ignore")}

@@ -100,20 +100,55 @@ RUNTIME_CHIP_NAMES = {
 CHIP_OF_ARCH = {68: CHIPS[30], 69: CHIPS[36], 73: CHIPS[43], 75: CHIPS[57], 79: CHIPS[69], 81: CHIPS[87]}
 
 
+class Alias(NamedTuple):
+    """Another name under which a chip is sold."""
+
+    name: str
+    number: int
+    source: str  # or ASSUMED
+
+
+ASSUMED = "assumed"
+_SDK = "Qualcomm's AI Engine Direct SDK 2.25"  # the table of devices in its overview
+_AI_HUB = "qualcomm/ai-hub-models"  # its scorecard gives the 8-core X Plus soc_model 60
+# No source was found for the soc_model of these SKUs. Each is taken for the product that its prefix names.
+_X_SKUS = "X1E-78-100 X1E-80-100 X1E-84-100 X1E-00-1DE X1P-42-100 X1P-46-100 X1P-64-100 X1P-66-100 X1-26-100"
+_X2_SKUS = "X2E-80-100 X2E-88-100 X2E-96-100"
+ALIASES = (
+    Alias("x-plus", 60, _AI_HUB),
+    Alias("x-plus-8-core", 60, _AI_HUB),
+    *(Alias(name, 60, ASSUMED) for name in _X_SKUS.split()),
+    *(Alias(name, 88, ASSUMED) for name in (*_X2_SKUS.split(), "x2-elite-extreme")),
+    Alias("SC8280XP", 37, ASSUMED),
+    Alias("QCM6490", 35, _SDK),
+    Alias("778G", 35, _SDK),
+    Alias("780G", 32, _SDK),
+    Alias("7-gen-1", 41, _SDK),
+    Alias("7-plus-gen-2", 54, _SDK),
+    Alias("7-plus-gen-3", 70, _SDK),
+    Alias("6-gen-1", 50, _SDK),
+)
+
+
 def product_slug(chip: Chip) -> str:
     """The product name as typed on a command line: `8-plus-gen-1`."""
     return chip.product.lower().replace("+", " plus").replace(" ", "-")
 
 
 def _letters(name: str) -> str:
-    return re.sub(r"[\s_-]|snapdragon|qualcomm", "", name.lower().replace("+", "plus"))
+    return re.sub(r"[\s_®™-]|\((?:r|tm)\)|snapdragon|qualcomm", "", name.lower().replace("+", "plus"))
 
 
 def find_chip(name: str | int) -> Chip:
-    """Look a chip up by `soc_model` number, part name or product name."""
+    """Look a chip up by `soc_model` number, part name, product name or alias."""
     wanted = _letters(str(name))
     for chip in _TABLE:
         if wanted and wanted in (str(chip.number), _letters(chip.part), _letters(chip.product)):
             return chip
+    for alias in ALIASES:
+        # A laptop's settings give both, as in `Snapdragon X Elite - X1E80100`.
+        if wanted in (family + _letters(alias.name) for family in ("", "x", "xelite", "xplus", "x2elite")):
+            return CHIPS[alias.number]
     names = [chip.part for chip in _TABLE] + [product_slug(chip) for chip in _TABLE if chip.product]
+    names += [alias.name for alias in ALIASES]
     raise UsageError(f"unknown chip '{name}' (see --list-socs){did_you_mean(str(name), names)}")

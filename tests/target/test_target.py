@@ -11,6 +11,21 @@ def test_chip_names(name, number):
     assert find_chip(name).number == number
 
 
+@pytest.mark.parametrize(
+    ("name", "number"),
+    [
+        ("x-plus", 60),
+        ("X1E-80-100", 60),
+        ("X1P-42-100", 60),
+        ("Snapdragon(R) X Elite - X1E80100", 60),
+        ("QCM6490", 35),
+        ("7+ gen 3", 70),
+    ],
+)
+def test_the_names_on_the_box(name, number):
+    assert find_chip(name).number == number
+
+
 def test_every_part_name_finds_its_own_chip():
     assert [find_chip(chip.part) for chip in CHIPS.values()] == list(CHIPS.values())
 

@@ -1,6 +1,7 @@
 """The options that the runtime reads, as of onnxruntime-qnn 2.7.0 with onnxruntime 1.32.
 
 An option's first release is the oldest whose provider library holds its name. Nothing before 2.3.0 was examined.
+The names of 2.7.0 come from the wheels of every platform: Linux and Windows, on x86-64 and on Arm.
 """
 
 from collections.abc import Iterator
@@ -84,6 +85,7 @@ _PROVIDER = {
     "offload_graph_io_quantization": _SWITCH._replace(default="1"),
     "enable_htp_fp16_precision": _HTP_SWITCH,
     "enable_htp_fp16_clamp_overflow": _HTP_SWITCH._replace(since=(2, 5)),
+    "enable_htp_matmul_lut": _HTP_SWITCH._replace(default="", since=(2, 7)),  # only the Windows libraries hold it
     "htp_bf16_enable": _HTP_SWITCH,
     "enable_htp_monolithic_lstm": _HTP_SWITCH._replace(since=(2, 6)),
     "enable_htp_spill_fill_buffer": _HTP_SWITCH,

@@ -67,6 +67,7 @@ ENABLE = "ep.context_enable=1 ep.context_file_path=out.onnx"
         ("profiling_level=optrace profiling_file_path=profile.csv", "", None),
         ("dump_qnn_ir_dlc=1", "", FATAL),
         ("dump_qnn_ir_dlc=true", "", IGNORED),
+        ("enable_htp_matmul_lut=0", "", None),
         ("htp_bf16_enable=1", "", FATAL),
         ("htp_bf16_enable=1 soc_model=88", "", None),
         ("htp_bf16_enable=1 soc_model=103", "", ("unsupported-op", "warning")),

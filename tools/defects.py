@@ -18,7 +18,7 @@ from qnnlint.qnn.catalogue import DEFECTS
 from qnnlint.qnn.defect import Defect
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
-from qnnlint.target import MEASURED_RUNTIME, make_target
+from qnnlint.target import HTP, MEASURED_RUNTIME, make_target
 from tools import oracle
 from tools.differential.graphs.quantiser import quantise_with
 from tools.sweep.comparison import random_feeds, relative_error, rounding_noise
@@ -82,11 +82,16 @@ def provider_options(example: Examples) -> dict[str, str]:
     return dict(option.split("=", 1) for option in example.options.split())
 
 
-def lint(example: Examples, model: onnx.ModelProto, release: str | None = None) -> qnnlint.Result:
+def lint(example: Examples, model: onnx.ModelProto, release: str | None = None, target: str = HTP) -> qnnlint.Result:
     bounds = _bounds(example)
     ranges = {"*": bounds} if bounds else None
     return qnnlint.lint(
-        model, soc=example.soc, ep_options=provider_options(example), runtime_version=release, input_ranges=ranges
+        model,
+        target,
+        soc=example.soc,
+        ep_options=provider_options(example),
+        runtime_version=release,
+        input_ranges=ranges,
     )
 
 
@@ -117,6 +122,8 @@ def _is_excused(defect: Defect, example: Examples, release: str) -> bool:
 
 def discrepancies(defect: Defect, release: str, simulator: Simulator) -> list[str]:
     """How the declaration differs from what this release does."""
+    if HTP not in defect.backends:
+        return _gpu_discrepancies(defect)
     bad, good = defect.examples.bad, defect.examples.good
     seen = observe(defect, bad, simulator)
     # A compiler that reads out of bounds fails on one run and crashes on the next.
@@ -128,6 +135,13 @@ def discrepancies(defect: Defect, release: str, simulator: Simulator) -> list[st
     return found + (
         [] if near_miss == "right" or _is_excused(defect, good, release) else [f"its good example is {near_miss}"]
     )
+
+
+def _gpu_discrepancies(defect: Defect) -> list[str]:
+    """The GPU's driver cannot start here. What can be shown is that the provider would hand it both examples."""
+    examples = {"bad": defect.examples.bad, "good": defect.examples.good}
+    outcomes = {name: oracle.ask(build(example)[0], backend="gpu").outcome for name, example in examples.items()}
+    return [f"its {name} example does not reach the driver" for name, outcome in outcomes.items() if outcome != "npu"]
 
 
 def main(ids: list[str]) -> int:

@@ -45,7 +45,14 @@ def _check(unit: Unit, profile: Profile) -> Refusal | None:
         return no_builder(unit)
     if unit.input(0) is None or not any(unit.outputs):
         return _INCOMPLETE
-    return option_refusal(unit, profile.target) or with_defects(check(unit, profile), unit, profile)
+    if refusal := option_refusal(unit, profile.target):
+        return refusal
+    checked = check(unit, profile)
+    if profile.is_gpu:
+        from qnnlint.qnn.support.gpu_reports import with_reports
+
+        checked = with_reports(checked, unit, profile)
+    return with_defects(checked, unit, profile)
 
 
 def with_defects(checked: Refusal | None, unit: Unit, profile: Profile) -> Refusal | None:
@@ -53,6 +60,8 @@ def with_defects(checked: Refusal | None, unit: Unit, profile: Profile) -> Refus
     if checked is not None and checked.effect == "cpu":
         return checked
     found = [each.as_refusal(profile) for each in profile.occurrences("check", unit, profile)]
+    if found and checked is not None and checked.effect == "unknown":
+        checked = None
     return next((each for each in found if each.effect == "cpu"), None) or checked or next(iter(found), None)
 
 

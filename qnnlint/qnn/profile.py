@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from qnnlint.target import Chip
 
 GPU_CLASS, BF16_CLASS = "gpu", "bf16"
+GPU_REPORTS = "gpu-reported"
 # The one chip that takes float32 ops without having fp16. It builds them from a smaller set of plain kernels.
 WITHOUT_FP16_SOC, WITHOUT_FP16_CLASS = 30, "SM8350"
 SM8350 = Chips(WITHOUT_FP16_CLASS, lambda chip: chip.number == WITHOUT_FP16_SOC)
@@ -76,6 +77,11 @@ class Profile:
     def onnxruntime(self) -> str:
         """The version of ONNX Runtime that goes with the release."""
         return str(self.support.contents["onnxruntime"])
+
+    @cached_property
+    def gpu_reports(self) -> SupportTable:
+        """What Microsoft saw on a GPU. The release that it used is not recorded, so this serves for all."""
+        return SupportTable(GPU_REPORTS)
 
     @cached_property
     def checks(self) -> dict[str, OpCheck]:

@@ -15,13 +15,13 @@ INFO = RuleInfo(
     why="The GPU driver has the last word on a node, and it cannot run off a device. Calling such a node fine would "
     "be a guess.",
     remedy="Run `--runtime-check` on a Snapdragon, directly or with `--remote`.",
-    proof="The provider's GPU checks in onnxruntime-qnn 2.7.0 pass these nodes, but neither its tests nor its "
-    "documentation cover them.",
+    proof="The provider's GPU checks in onnxruntime-qnn 2.7.0 pass these nodes, but neither Microsoft's results "
+    "from a device nor the provider's tests and documentation settle them.",
     causes=UNKNOWN,
     bad=(
         Example(
-            "A type that no GPU test covers",
-            "model (int32[1,8] x) => (int32[1,8] y) {\n    y = Abs(x)\n}",
+            "An op that no result from a GPU covers",
+            "model (float[1,8] x) => (float[1,8] y) {\n    y = Softplus(x)\n}",
             "--target qnn-gpu",
         ),
     ),

@@ -15,7 +15,7 @@ each_defect = pytest.mark.parametrize("defect", DEFECTS.values(), ids=DEFECTS)
 
 def reported(defect, example):
     release = (defect.since or "2.3.0") if defect.fixed_in else None
-    result = defects.lint(example, defects.build(example)[0], release)
+    result = defects.lint(example, defects.build(example)[0], release, defect.backends[0])
     assert not result.errors
     return [finding for finding in result.findings if finding.cause == defect.id]
 

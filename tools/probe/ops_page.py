@@ -4,10 +4,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from qnnlint.qnn.catalogue import CHECKS
-from qnnlint.qnn.profile import GPU_CLASS, WITHOUT_FP16_CLASS, class_of_chip
+from qnnlint.qnn.profile import GPU_CLASS, GPU_REPORTS, WITHOUT_FP16_CLASS, class_of_chip
 from qnnlint.qnn.support import table
 from qnnlint.qnn.support.gpu import gpu_doubt
+from qnnlint.qnn.support.gpu_forms import Form
+from qnnlint.qnn.support.gpu_reports import MIXED, reported_mark
 from qnnlint.qnn.support.no_builder import FAMILIES, REMEDIES
+from qnnlint.qnn.support.table import SupportTable
 from qnnlint.target import CHIPS, MEASURED_RUNTIME
 from qnnlint.target.chips import DEFAULT_CHIP
 from tools.probe.operand_forms import OPERAND_FORMS
@@ -63,8 +66,8 @@ the real answer.
   with `!`, the session fails.
 - Every shape must be static, and no tensor empty. int64 is computed in 32 bits. float64 is computed as float32 inside
   the graph, and refused as an input or output of the model.
-- The GPU backend cannot start without an Adreno driver. `yes` means float32 and float16 up to rank 4, which upstream
-  documents or tests. qnnlint reports other types and ranks as unknown.
+- The GPU backend cannot start without an Adreno driver. Its column is for float32 at rank 4; [the GPU](gpu.md) has the
+  sources, and the other types and ranks.
 
 To measure a new release, install it and run `python -m tools.probe`; `--forms OP` limits the run to some ops, and
 `--classes v73` to some chips.
@@ -94,7 +97,11 @@ def _cell(form: str, chip_class: str) -> str:
 def _gpu_cell(form: str) -> str:
     if _TABLE.mark(form, "float32", 4, GPU_CLASS) != table.ACCEPTED:
         return "unknown" if _TABLE.accepted(form, GPU_CLASS) else "no"
-    return "unknown" if gpu_doubt(form, "float32", 4) else "yes"
+    reported = reported_mark(SupportTable(GPU_REPORTS), Form(form, "float32", 4))
+    if reported != table.UNPROBED:
+        return {table.ACCEPTED: "yes", MIXED: "unknown"}.get(reported, "no")
+    doubt = gpu_doubt(form, "float32", 4)
+    return "yes" if doubt is None else "unknown" if doubt.effect == "unknown" else "no"
 
 
 def _table(heading: str, introduction: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -1,4 +1,4 @@
-"""What is known of the GPU backend beyond the provider's own checks.
+"""What is known of the GPU backend where no result from a device covers a case.
 
 The driver has the last word and cannot be asked. Upstream documents float32 and float16 ops, and uint8 weights;
 its tests add a few more cases. Everything else is unknown.
@@ -16,31 +16,42 @@ _TESTED = {
     "DequantizeLinear to float32": ("uint8",),
     "DequantizeLinear to float16": ("uint8",),
 }
-# Upstream's GPU tests of these are disabled as not working.
-_DISABLED = ("ArgMax", "ArgMin")
-_TESTED_REFLECT_RANK = 4
-_UNDOCUMENTED = ("Bernoulli", "RandomNormalLike", "RandomUniformLike", "OneHot", "TopK")
+# Qualcomm's op definitions exclude Softplus, and the GPU library names no kernel for NonZero or OneHot.
+_UNDOCUMENTED = ("Bernoulli", "NonZero", "OneHot", "RandomNormalLike", "RandomUniformLike", "Softplus")
+_DISABLED = "is disabled as not working"
 _REMEDY = "confirm it with --runtime-check on the device"
+_NO_IS_NAN = Refusal(
+    "op",
+    "the GPU library of onnxruntime-qnn 2.7.0 names no kernel for IsNaN",
+    "remove the test if no NaN can arise, or write it as Not(Equal(x, x))",
+    "source",
+    rewrites=("lower-is-nan",),
+)
 
 
 def untested(subject: str) -> Refusal:
-    reason = f"no upstream test or document covers {subject} on the GPU"
+    reason = f"no upstream test or document covers {subject} on the GPU, nor does any result from a device"
     return Refusal("gpu-untested", reason, _REMEDY, "source", "unknown")
 
 
 def known_broken(subject: str) -> Refusal:
-    reason = f"the provider's own GPU test of {subject} is disabled as not working"
+    reason = f"the provider's own GPU test of {subject} {_DISABLED}"
     return Refusal("gpu-untested", reason, _REMEDY, "source", "unknown")
 
 
+def is_known_broken(refusal: Refusal) -> bool:
+    """Such a test is about particular sizes, so a result for other sizes does not outweigh it."""
+    return refusal.reason.endswith(_DISABLED)
+
+
 def gpu_doubt(form: str, element: str, rank: int) -> Refusal | None:
-    """An `unknown` verdict, unless the case is documented or tested to work."""
+    """An `unknown` verdict, unless the case is documented or tested to work, or has no kernel."""
     op_type = form.split()[0]
     subject, dtype = form.partition("/")[0], element.partition("/")[0]
     if element.startswith("q") or op_type == "QuantizeLinear":
         return None  # quantised activations are a failure of the whole model, reported once
-    if op_type in _DISABLED or (form == "Pad in reflect mode" and rank != _TESTED_REFLECT_RANK):
-        return known_broken(subject)
+    if op_type == "IsNaN":
+        return _NO_IS_NAN
     all_float = element in _FLOATS and (op_type != "Cast" or form.endswith(_FLOATS))
     if op_type in _UNDOCUMENTED or not (all_float or element in _TESTED.get(form, ())):
         return untested(f"{subject} {'from' if op_type == 'Cast' else 'of'} {dtype}")

@@ -1,7 +1,7 @@
-"""What is known of the GPU's kernels, whose validator cannot be asked."""
+"""What is known of the GPU's layers where no result from a device covers a case."""
 
 from qnnlint.ort.verdict import Refusal
-from qnnlint.qnn.support.gpu import known_broken, untested
+from qnnlint.qnn.support.gpu import untested
 from qnnlint.qnn.support.refusals import type_name
 from qnnlint.qnn.unit import Operand, Unit
 
@@ -18,8 +18,6 @@ def gpu_verdict(unit: Unit, kernel: str, data: Operand) -> Refusal | None:
         return None  # quantised activations are a failure of the whole model, reported once
     if data.dtype not in ("float32", "float16"):
         return untested(f"{unit.op_type} of {type_name(data)}")
-    if kernel == "Conv 3-D":
-        return known_broken("3-D Conv")
     if kernel in _UNDOCUMENTED:
         return untested(f"{kernel.partition(' ')[2]} {unit.op_type}".lstrip())
     return untested(f"{unit.op_type} at rank {data.rank}") if data.rank > _USUAL_RANK else None

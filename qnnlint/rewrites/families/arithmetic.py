@@ -25,6 +25,11 @@ def wrap(b: Builder, x: Tensor, dtype: str) -> Tensor:
     return b.Add(rest, b.Where(b.Less(rest, 0), b.constant(period + lowest, x.dtype), lowest))
 
 
+@rewrite("write IsNaN as a comparison of a value with itself", "IsNaN")
+def lower_is_nan(b: Builder, node: Node) -> Tensor:
+    return b.Not(b.Equal(operand(node), operand(node)))
+
+
 @rewrite("write an integer Neg as a subtraction", "Neg")
 def lower_neg(b: Builder, node: Node) -> Tensor:
     return b.Sub(0, operand(node))

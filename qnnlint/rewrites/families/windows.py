@@ -94,6 +94,25 @@ def lower_pool(b: Builder, node: Node) -> Tensor:
     return _power(b, x, 1 / exponent)
 
 
+@rewrite("replace ceil_mode=1 by end pads that give the same windows", "MaxPool", "AveragePool")
+def round_pool_down(b: Builder, node: Node) -> list[Tensor]:
+    window = window_of(node)
+    ends = [max(axis.last_start + axis.extent - axis.size - axis.before, 0) for axis in window.axes]
+    require(window.ceil_mode and all(end < axis.kernel for end, axis in zip(ends, window.axes, strict=True)))
+    changed: dict[str, object] = {"pads": [*window.pads[: len(ends)], *ends], "ceil_mode": None, "auto_pad": None}
+    if window.counts_padding and any(end > axis.after for end, axis in zip(ends, window.axes, strict=True)):
+        require(not window.padded)  # an average counts its own padding, and never what ceil_mode adds
+        changed["count_include_pad"] = 0
+    return b.like(node, operand(node), **changed)
+
+
+@rewrite("resize with half_pixel, which equals pytorch_half_pixel unless an axis shrinks to 1", "Resize")
+def resize_by_half_pixel(b: Builder, node: Node) -> list[Tensor]:
+    require(node.attributes.get("coordinate_transformation_mode") == "pytorch_half_pixel")
+    require(all(new > 1 or old == 1 for old, new in zip(dims(operand(node)), dims(node.output()), strict=False)))
+    return b.like(node, *node.inputs, coordinate_transformation_mode="half_pixel")
+
+
 @rewrite("find MaxPool's indices with ArgMax over each window", "MaxPool")
 def lower_max_pool_indices(b: Builder, node: Node) -> list[Tensor]:
     x = operand(node)

@@ -74,6 +74,6 @@ RUN_FAILURES = {
 }
 
 UNKNOWN = {
-    "gpu-untested": "neither the provider's tests nor its documentation cover this form on the GPU",
+    "gpu-untested": "no result from a device, upstream test or document settles this form on the GPU",
     "context": "the node holds a Genie model, which is not examined",
 }

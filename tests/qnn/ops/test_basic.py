@@ -150,13 +150,6 @@ def test_documented_float_ops_are_quiet_on_the_gpu():
     assert not placed(CASES["float"].text, "qnn-gpu").refusals
 
 
-@pytest.mark.parametrize("name", ["int64", "rank", "type"])
-def test_other_cases_are_unknown_on_the_gpu(name):
-    placement = placed(CASES[name].text, "qnn-gpu")
-    assert placement.session == "unknown"
-    assert "on the GPU" in said(placement)
-
-
 @pytest.mark.parametrize("name", ["attribute", "wrap", "no builder"])
 def test_gpu_refusals_do_not_claim_to_be_measured(name):
     (refusal,) = placed(CASES[name].text, "qnn-gpu").refusals.values()

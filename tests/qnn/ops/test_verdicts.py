@@ -256,7 +256,7 @@ CASES = {
 
 GPU_CASES = {
     "conv": Case(conv(), "npu"),
-    "3-D conv": Case(op("Conv", fed(1, 2, 4, 4, 4), stored(2, 2, 1, 1, 1)), "unknown", "disabled as not working"),
+    "3-D conv": Case(op("Conv", fed(1, 2, 4, 4, 4), stored(2, 2, 1, 1, 1)), "fails", "three spatial axes"),
     "lstm": Case(lstm(), "unknown", "no upstream test"),
     "nbits of rank 2": Case(nbits(leading=(2,)), "npu"),
     "8 bits": Case(nbits(bits=8), "cpu", "bits=4"),

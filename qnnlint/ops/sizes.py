@@ -45,11 +45,12 @@ def _joined(misfits: Iterable[Misfit | None]) -> Misfit | None:
 
 def _short_axes(node: Node, x: Tensor, window: Window) -> Iterator[Misfit]:
     is_pool = node.op_type in POOLS
+    takes_partial = node.op_type == "MaxPool" or (node.op_type == "AveragePool" and len(window.axes) < 3)
     for number, axis in enumerate(() if window.same else window.axes, 2):
         least = axis.extent - axis.before - axis.after
         lack = least - axis.size
         # Integer division rounds towards zero, which leaves these pools one partial window.
-        spared = is_pool and node.op_type != "LpPool" and not window.ceil_mode and lack < axis.stride
+        spared = takes_partial and not window.ceil_mode and lack < axis.stride
         if lack > 0 and not spared:
             complaint = f"and its window of {axis.extent} needs at least {least}"
             yield _axis(x, number, complaint, cpu_takes=is_pool and lack < 2 * axis.stride)

@@ -32,6 +32,8 @@ CASES = [
     (CREATION, "window of 3", ROWS, POOL % ("Max", 1), ""),
     (CREATION, "window of 3", ROWS, POOL % ("Lp", 0), ""),
     (CREATION, "window of 3", "float[1,2,{{1|2}},8] x", POOL % ("Max", 0), ""),  # a partial window is taken
+    (CREATION, "axis 4 of its input has size 1", "float[1,2,4,4,{{1|2}}] x",
+     "y = AveragePool<kernel_shape = [2, 2, 2], strides = [2, 2, 2]>(x)", ""),
     (CREATION, "needs a multiple of 4", IMAGE % (6, 8), "y = DepthToSpace<blocksize = 2>(x)", ""),
     (CREATION, "axis 2 of its input has size 5", "float[1,2,{{5|6}},4] x", "y = SpaceToDepth<blocksize = 2>(x)", ""),
     (CREATION, "needs a multiple of 8", MATRIX, "y = Reshape(x, s)", "int64[2] s = {8, -1}"),

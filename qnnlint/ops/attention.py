@@ -43,3 +43,14 @@ def is_present(graph: Graph, tensor: Tensor | None) -> bool:
     while (node := graph.producer(tensor)) is not None and node.op_type in ("Cast", "Identity"):
         tensor = node.input(0)
     return node is not None and node.op_type == GQA and tensor in node.outputs[1:3]
+
+
+def gives_lengths(graph: Graph, mask: Tensor) -> bool:
+    """Whether a GroupQueryAttention counts a mask's ones, which must then be at least as many as its tokens."""
+    reached = {mask}
+    for node in graph.nodes if graph.nodes_of(GQA) else ():
+        if node.op_type == GQA and node.input(5) in reached:
+            return True
+        if not reached.isdisjoint(node.reads()):
+            reached.update(node.writes())
+    return False

@@ -32,7 +32,7 @@ INFO = RuleInfo(
     "GenAI gives it two.",
     remedy="Export with a cache of fixed length that is written in place. For GenAI, let Olive's `StaticLLM` pass "
     "make a prefill and a decode stage. If the application trims the cache itself, ignore `growing-cache`.",
-    proof="Such models were run for a second step with onnxruntime 1.32, and by onnxruntime-genai 0.18.0.",
+    proof="Such models were run by onnxruntime 1.32, the HTP simulator and onnxruntime-genai 0.18.0.",
     causes={
         "growing-cache": "a present is longer than the past that it must be fed to",
         "fixed-genai-decoder": "a whole decoder for GenAI has a fixed number of tokens",

@@ -12,6 +12,7 @@ import numpy as np
 
 from qnnlint.errors import QnnlintError
 from qnnlint.model.names import is_mask
+from qnnlint.ops.attention import gives_lengths
 from qnnlint.runtime_check.awkward import awkward_values, counted_from_the_end, with_a_masked_row
 from qnnlint.wording import byte_size
 
@@ -80,7 +81,7 @@ def generate_input(
     elif bounds is not None:
         values = random.integers(math.ceil(bounds[0]), max(math.ceil(bounds[0]), math.floor(bounds[1])) + 1, shape)
     elif is_mask(tensor):
-        values = _mask(shape)
+        values = np.ones(shape) if gives_lengths(graph, tensor) else _mask(shape)
     elif tensor.dtype == "bool":
         values = random.integers(0, 2, shape) if math.prod(shape) > 1 else np.ones(shape)
     elif tensor.dtype in _FLOATS:
@@ -98,7 +99,7 @@ def _made_awkward(
     """Values that the graph demands, such as a shape or the ids of an embedding, stay as they are."""
     uses = list(_uses(graph, tensor))
     if is_mask(tensor) and bounds is None:
-        return with_a_masked_row(values)
+        return values if gives_lengths(graph, tensor) else with_a_masked_row(values)
     if (size := _index_limit(uses)) is not None:
         signed = tensor.dtype.startswith("int") and bounds is None
         from_the_end = signed and all(_takes_negative_indices(use, size) for use in uses)

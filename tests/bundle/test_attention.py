@@ -67,6 +67,34 @@ def test_the_unused_tail_of_the_cache_is_no_wrong_output(on_npu):
     assert [output["cosine"] > 0.999 for output in result.runtime["outputs"]] == [True] * 3
 
 
+@pytest.mark.compiler
+def test_lengths_that_come_from_a_generated_mask_are_valid(on_npu):
+    model = parse("""
+    model (float[1,4,64] x, int64[1,4] attention_mask, float[1,1,16,16] past_key, float[1,1,16,16] past_value)
+    => (float[1,4,32] y, float[1,1,16,16] key, float[1,1,16,16] value) <int64[1] one = {1}, int32 total = {4}> {
+        ones = ReduceSum<keepdims = 0>(attention_mask, one)
+        last = Sub(ones, one)
+        used = Cast<to = 6>(last)
+        y, key, value = com.microsoft.GroupQueryAttention
+            <num_heads = 2, kv_num_heads = 1>(x, "", "", past_key, past_value, used, total)
+    }""")
+    result = qnnlint.lint(model, ep_options=on_npu, runtime_check={"runs": 0})
+    assert (result.runtime["outcome"], findings_of(result, "wrong-output")) == ("ok", [])
+
+
+def test_a_decoder_for_genai_must_not_have_its_tokens_fixed():
+    model = parse("""
+    model (int64[1,tokens] input_ids, int64[1,tokens] attention_mask, float[1,1,8,2] past_key)
+    => (float[1,tokens] logits, float[1,1,8,2] present_key) {
+        logits = Cast<to = 1>(input_ids)
+        present_key = Relu(past_key)
+    }""")
+    assert findings_of(qnnlint.lint(model, dims={"tokens": 4}), "unusable-cache") == []
+    model.producer_name = "onnxruntime-genai"
+    (finding,) = findings_of(qnnlint.lint(model, dims={"tokens": 4}), "unusable-cache")
+    assert (finding.cause, "StaticLLM" in finding.help) == ("fixed-genai-decoder", True)
+
+
 def test_fixing_a_growing_cache_is_warned_of(workdir):
     (dynamic,) = findings_of(lint_text(GROWING), "dynamic-shape")
     assert "--fix" not in dynamic.help

@@ -255,20 +255,25 @@ def unpack_mat_mul(b: Builder, node: Node) -> Tensor:
 def unpack_gather(b: Builder, node: Node) -> Tensor:
     table, scales, zeros = operand(node), operand(node, 2), node.input(3)
     bits, block = node.attributes.get("bits", 4), node.attributes.get("block_size", 128)
-    require(all(each is None or each.constant for each in (table, scales, zeros)) and bits in (2, 4, 8) and block > 0)
+    require(bits in (2, 4, 8) and block > 0)
     require(node.attributes.get("quantize_axis", 1) in (1, -1) and table.dtype in ("uint8", "int4", "uint4"))
     is_packed = table.dtype == "uint8"
     (rows, stored), (scaled_rows, blocks) = dims(table, 2), dims(scales, 2)
     width = stored * 8 // bits if is_packed else stored
     require((scaled_rows, blocks) == (rows, -(-width // block)))
 
+    # A table that is tied to the head is a Reshape of its weights, and too large to be folded.
+    maker = b.site.graph.producer(table)
+    stored_table = operand(maker) if maker is not None and maker.op_type == "Reshape" else table
+    require(all(each is None or each.constant for each in (stored_table, scales, zeros)))
+
     def codes(tensor: Tensor) -> Array:
-        return (_unpacked(tensor, rows, bits) if is_packed else weights(tensor)).astype(np.float32)
+        return (_unpacked(tensor, rows, bits) if is_packed else weights(tensor).reshape(rows, -1)).astype(np.float32)
 
     def compute() -> object:
         groups = np.arange(width) // block
         offset = (is_packed << (bits - 1)) if zeros is None else codes(zeros)[:, groups]
-        return (codes(table) - offset) * weights(scales)[:, groups]
+        return (codes(stored_table) - offset) * weights(scales)[:, groups]
 
     unpacked = b.later(scales.dtype, (rows, width), compute)
     return b.Gather(unpacked, operand(node, 1), axis=node.attributes.get("gather_axis", 0))

@@ -71,9 +71,10 @@ def cell(result: Result) -> str:
         return result.stage["provider"]
     if placement is None or placement.session == "fails":
         return "not checked" if placement is None else "fails"
+    about = "~" if placement.compiled and placement.cpu_nodes else ""
     doubt = "?" if placement.session == "unknown" else ""
     loud = tally(finding for finding in result.findings if finding.severity != "note")
-    parts = (f"{percent(placement.compute_share)}{doubt}", count(placement.partitions, "partition"), loud)
+    parts = (f"{about}{percent(placement.compute_share)}{doubt}", count(placement.partitions, "partition"), loud)
     return ", ".join(filter(None, parts))
 
 

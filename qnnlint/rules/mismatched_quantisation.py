@@ -68,7 +68,7 @@ def check(bundle: Bundle) -> Iterator[BundleDiagnostic]:
                     (*side.stage.place, "filename"),
                     f"the quantisation parameters in the binaries of stage {side.stage.name} cannot be read, so they "
                     "were not compared",
-                    "compare the bundle with its source model: --runtime-check --reference FOLDER",
+                    "add --runtime-check, which asks the runtime for them, and --reference to compare the logits",
                     side.stage.name,
                     [handover.tensor],
                     severity="note",

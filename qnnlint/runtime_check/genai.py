@@ -6,7 +6,6 @@ import copy
 import io
 from collections.abc import Callable, Sequence
 from functools import reduce
-from importlib import resources
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any, cast
 
@@ -26,6 +25,7 @@ from qnnlint.runtime_check.running import Job, Run, Runner
 from qnnlint.runtime_check.session_options import options_for
 from qnnlint.runtime_check.settings import RuntimeSettings
 from qnnlint.runtime_check.staging import companion_files, stage
+from qnnlint.runtime_check.system_library import describe_unread_binaries
 from qnnlint.wording import count, listing
 
 if TYPE_CHECKING:
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 
 _STEPS = 4
 _SHORTEST_PROMPT, _PAST_THE_WINDOW = 16, 5
-_SCRIPT = "genai_worker.py"
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 _FOR_ONE_MODEL = ("state", "latency_budget", "save_repro", "save_context", "save_dlc", "profile")
 
@@ -50,6 +49,7 @@ def observe_bundle(
     tokens = _given_tokens(bundle, settings) or _random_tokens(bundle, settings.seed)
     with connect(settings) as host:
         runner = Runner(host, settings)
+        seen.notes += describe_unread_binaries(runner, bundle)
         run = _generate(runner, bundle, tokens, progress, tokenise=not settings.inputs)
         _record(seen, run, bundle)
         if run.stop is not None:
@@ -112,7 +112,7 @@ def _random_tokens(bundle: Bundle, seed: int) -> list[int]:
 def _generate(
     runner: Runner, bundle: Bundle, tokens: Sequence[int], progress: Callable[[str], None], *, tokenise: bool = False
 ) -> Run:
-    host, folder = runner.host, bundle.config.path.parent
+    folder = bundle.config.path.parent
     names = [Path(name) for name in _TOKENIZER_FILES]
     for each in (each for each in bundle.stages if not escapes_folder(each.session.filename)):
         model = Path(each.session.filename)
@@ -120,7 +120,6 @@ def _generate(
     files = [name.as_posix() for name in dict.fromkeys(names) if (folder / name).is_file()]
     on_qnn = [each for each in bundle.stages if each.on_qnn]
     job = {
-        "script": host.put(_SCRIPT, resources.files("qnnlint.runtime_check.far_side").joinpath(_SCRIPT).read_bytes()),
         "folder": runner.stage_folder(folder, files),
         "files": files,
         "config": _config(runner, bundle, simulator=False),
@@ -131,13 +130,7 @@ def _generate(
         "tokenise": tokenise,
         "special": _special_tokens(bundle),
     }
-    run = Run(host.new_folder())
-    for event in host.run(run.folder, job, runner.settings.timeout, None):
-        run.facts.update(event)
-        if "phase" in event:
-            progress(f"GenAI: {event['phase']}")
-    run.stop = runner.stop_of(run.facts)
-    return run
+    return runner.run_script("genai_worker.py", job, lambda phase: progress(f"GenAI: {phase}"))
 
 
 def _config(runner: Runner, bundle: Bundle, *, simulator: bool) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import re
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -189,9 +190,20 @@ class Runner:
         except HostError as error:  # a model can take the whole device down
             raise HostError(f"{error} (in phase {run.facts.get('phase', LOAD)})") from error
         run.files = run.facts["files"]
-        run.stop = self.stop_of(run.facts)
+        run.stop = self._stop(run.facts)
         if run.ran and job.feeds and not job.feeds.scored:
             run.outputs = self.outputs(run, 0)
+        return run
+
+    def run_script(self, name: str, job: dict[str, Any], progress: Callable[[str], None] | None = None) -> Run:
+        """Have the worker call `work` in another module of the far side. `progress` is told each phase."""
+        script = self.host.put(name, resources.files("qnnlint.runtime_check.far_side").joinpath(name).read_bytes())
+        run = Run(self.host.new_folder())
+        for event in self.host.run(run.folder, {**job, "script": script}, self.settings.timeout, None):
+            run.facts.update(event)
+            if progress and "phase" in event:
+                progress(event["phase"])
+        run.stop = self._stop(run.facts)
         return run
 
     def outputs(self, run: Run, step: int) -> dict[str, Array]:
@@ -239,7 +251,7 @@ class Runner:
             "run_seconds": min(self.settings.run_seconds, self.settings.timeout / 2),
         }
 
-    def stop_of(self, facts: Mapping[str, Any]) -> Stop | None:
+    def _stop(self, facts: Mapping[str, Any]) -> Stop | None:
         ending, phase = facts["ending"], facts.get("phase", LOAD)
         outcome: Outcome | None = facts.get("outcome")
         message, signal = tidy(self._without_scratch(facts.get("message", ""))), None

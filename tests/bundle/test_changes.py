@@ -45,3 +45,8 @@ def test_a_text_beyond_the_fixed_cache_goes_wrong(copy_of):
     results = qnnlint.lint_bundle("llm", runtime_check={"inputs": "long.npy"}, reference="reference")
     assert loud(results[:-1]) == []
     assert sorted(loud(results)) in (["cache-length", "generation-stops"], ["cache-length", "generation-differs"])
+
+
+def test_a_short_rotary_table_inside_a_binary_shows_only_when_it_runs(copy_of):
+    CHANGES["short-rotary"].apply(Path(copy_of("npu")), True)
+    assert loud(qnnlint.lint_bundle("llm", runtime_check=True)) == ["generation-stops"]

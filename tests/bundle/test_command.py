@@ -105,6 +105,16 @@ def test_a_binary_of_an_unknown_format_is_said_to_be_unread(copy_of):
 
 
 @compiler
+def test_the_runtime_describes_a_binary_that_the_lint_cannot_read(copy_of, monkeypatch):
+    CHANGES["recalibrated-binary"].apply(Path(copy_of("cpu")), False)
+    read = qnnlint.lint_bundle("llm")[-1].findings
+    monkeypatch.setattr("qnnlint.qnn.context_binary.header._KNOWN_VERSION", 0)
+    assert {finding.cause for finding in qnnlint.lint_bundle("llm")[-1].findings} == {"quantisation-unread"}
+    asked = qnnlint.lint_bundle("llm", runtime_check=True)[-1]
+    assert (asked.findings, len(read)) == (read, 1), asked.runtime["notes"]
+
+
+@compiler
 @pytest.mark.parametrize(("family", "partitions", "zero_copy"), [("cpu", 4, False), ("npu", 2, True)])
 def test_the_summary(copy_of, family, partitions, zero_copy):
     copy_of(family)

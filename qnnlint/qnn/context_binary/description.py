@@ -1,6 +1,8 @@
 """What a compiled context was built for, and by which release."""
 
+import math
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from qnnlint.ops.quantisation import Encoding
@@ -8,6 +10,9 @@ from qnnlint.target import Chip
 
 HTP_BACKEND = 6
 GPU_BACKEND = 4
+
+_FIXED_POINT = {0x308: "int8", 0x316: "int16", 0x332: "int32", 0x408: "uint8", 0x416: "uint16", 0x432: "uint32"}
+_DEFINED, _SCALE_AND_OFFSET = 1, 0
 
 # The QAIRT SDK in each onnxruntime-qnn release that was measured, oldest first.
 SDK_OF_RELEASE = {"2.3.0": (2, 47), "2.4.0": (2, 48), "2.5.0": (2, 49), "2.6.0": (2, 50), "2.7.0": (2, 51)}
@@ -32,6 +37,14 @@ class Port(NamedTuple):
     dims: tuple[int, ...]
     nbytes: int
     encoding: Encoding | None = None  # None unless it is quantised, with one scale
+
+
+def make_port(name: str, dims: Sequence[int], code: int, definition: int, kind: int, scale: float, offset: int) -> Port:
+    """A port from QNN's own fields: its type's code, and the definition and kind of its quantisation parameters."""
+    bits = int(f"{code & 0xFF:x}")  # QNN's type codes end in the width, written as hex: 0x0232 is float32
+    quantised = code in _FIXED_POINT and (definition, kind) == (_DEFINED, _SCALE_AND_OFFSET) and 0 < scale < math.inf
+    encoding = Encoding(_FIXED_POINT[code], scale, -offset) if quantised else None  # QNN adds what ONNX subtracts
+    return Port(name, tuple(dims), math.prod(dims) * bits // 8, encoding)
 
 
 class CompiledGraph(NamedTuple):

@@ -42,9 +42,17 @@ class Contexts:
             elif context.is_main:
                 missing = Description(damage="is missing")
                 self.binaries[context] = describe_external(context.location or "", models) or missing
+        self.compiled = self._matched()
+
+    def complete(self, context: ContextNode, graphs: tuple[CompiledGraph, ...]) -> None:
+        """Add a binary's graphs, learnt in another way."""
+        self.binaries[context] = self.binaries[context]._replace(graphs=graphs)
+        self.compiled = self._matched()
+
+    def _matched(self) -> dict[Node, Compiled]:
         files = {id(each): file_of(context) for context, binary in self.binaries.items() for each in binary.graphs}
-        found = graphs_of(contexts, self.binaries)
-        self.compiled = {context.node: Compiled(each, files[id(each)]) for context, each in found if each is not None}
+        found = graphs_of(map(ContextNode, self.nodes), self.binaries)
+        return {context.node: Compiled(each, files[id(each)]) for context, each in found if each is not None}
 
     def operations(self) -> dict[Node, float]:
         """A rough count of each graph's arithmetic: every byte of weights is applied to every row of its input."""

@@ -4,19 +4,16 @@ It is a FlatBuffer whose schema is not published. The field numbers were found b
 to 2.51 compiled, and other versions of a table are not read.
 """
 
-import math
 import struct
+from contextlib import suppress
 from typing import NamedTuple
 
-from qnnlint.ops.quantisation import Encoding
-from qnnlint.qnn.context_binary.description import Build, CompiledGraph, Description, Port, sdk_version
+from qnnlint.qnn.context_binary.description import Build, CompiledGraph, Description, Port, make_port, sdk_version
 from qnnlint.target import CHIPS
 
 _KNOWN_VERSION = 3
 _MOST_TABLES = 100_000
 _MOST_DIMS = 16
-_FIXED_POINT = {0x308: "int8", 0x316: "int16", 0x332: "int32", 0x408: "uint8", 0x416: "uint16", 0x432: "uint32"}
-_DEFINED, _SCALE_AND_OFFSET = 1, 0
 _GRAPH_FIGURES = struct.Struct("<I84xQ8xQ")  # their version, the graph's own weights and the shared ones
 
 
@@ -120,18 +117,9 @@ def _weights(graph: _Table) -> tuple[int | None, int]:
 
 
 def _port(tensor: _Table) -> Port:
-    dims = tensor.numbers(7)
-    bits = int(f"{tensor.number(3) & 0xFF:x}")  # QNN's type codes end in the width, written as hex: 0x0232 is float32
-    return Port(tensor.text(9), dims, math.prod(dims) * bits // 8, _encoding(tensor))
-
-
-def _encoding(tensor: _Table) -> Encoding | None:
-    dtype = _FIXED_POINT.get(tensor.number(3))
-    if dtype is None or (tensor.number(4), tensor.number(5)) != (_DEFINED, _SCALE_AND_OFFSET):
-        return None
-    try:
-        parameters = tensor.table(15)
-        scale, offset = parameters.real(0), parameters.number(1, "<i")
-    except (struct.error, ValueError):
-        return None
-    return Encoding(dtype, scale, -offset) if 0 < scale < math.inf else None  # QNN adds what ONNX subtracts
+    scale, offset = 0.0, 0
+    with suppress(struct.error, ValueError):
+        scale, offset = tensor.table(15).real(0), tensor.table(15).number(1, "<i")
+    return make_port(
+        tensor.text(9), tensor.numbers(7), tensor.number(3), tensor.number(4), tensor.number(5), scale, offset
+    )

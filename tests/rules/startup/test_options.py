@@ -104,7 +104,8 @@ def test_the_table_holds_only_names_that_the_provider_has():
     import onnxruntime_qnn
 
     library = Path(onnxruntime_qnn.get_library_path()).read_bytes()
-    assert [key for key in OPTIONS["provider"] if key.encode() not in library] == []
+    only_on_windows = {"enable_htp_matmul_lut"}
+    assert {key for key in OPTIONS["provider"] if key.encode() not in library} - only_on_windows == set()
 
 
 @pytest.mark.compiler

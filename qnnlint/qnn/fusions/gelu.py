@@ -183,6 +183,7 @@ def _is_gelu(unit: Unit) -> bool:
         soc="{{93|60}}",
     ),
     chips=Chips("chips without float", lambda chip: not chip.has_float),
+    since="2.4.0",
 )
 def float_gelu(unit: Unit, partition: Partition) -> bool:
     """A decomposed Gelu between a DequantizeLinear and a QuantizeLinear."""

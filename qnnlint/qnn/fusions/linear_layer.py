@@ -76,6 +76,7 @@ def _is_fused(partition: Partition, before: Node, layer: Node) -> bool:
         "float[2,2] w, float[2] bias",
     ),
     rewrites=("subtract-bias",),
+    since="2.5.0",
 )
 def float_layer_quantised_result(unit: Unit, partition: Partition) -> bool:
     """The provider fuses a float Gemm with the Reshapes around it, and misses an 8-bit Q and DQ before the second."""

@@ -93,6 +93,7 @@ def reciprocal_to_float(reciprocal: Unit, partition: Partition) -> bool:
     examples=Examples("float[1,{{10|8}},16,64] x", "a = Tanh(x); y = Softplus(a)"),
     rewrites=("run-on-rows",),
     key="softplus",
+    since="2.4.0",
 )
 def softplus_tall_tensor(unit: Unit, around: Surroundings) -> Answer:
     """In float, as the only reader of another op's result, with an H of 9 to 12, or over 8 with W up to 8 and D up to

@@ -139,6 +139,7 @@ def per_channel_product(unit: Unit, _: Profile) -> bool:
         "int8[16,2] w, float[2,2] s = {0.004, 0.003, 0.002, 0.003}",
     ),
     key="shape",
+    since="2.4.0",
 )
 def batched_blocked_product(unit: Unit, profile: Profile) -> bool:
     """A blocked weight, and an input of more than one matrix."""

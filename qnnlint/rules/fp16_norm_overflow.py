@@ -1,4 +1,4 @@
-"""Squares that overflow in a norm that is spelt out."""
+"""Squares that overflow in a decomposed norm."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -31,7 +31,7 @@ INFO = RuleInfo(
     severity="warning",
     evidence="measured",
     targets=(HTP,),
-    summary="the squares in a spelt-out RMSNorm, LayerNorm or L2 norm overflow fp16",
+    summary="the squares in a decomposed RMSNorm, LayerNorm or L2 norm overflow fp16",
     what="Finds a norm that is written as a square, a mean or sum, and a root, and that nothing fuses into one op. "
     "It is a warning when the values probably reach the hundreds, and a note when their size cannot be told. "
     "An embedding table is judged by its first rows, without `--scan-weights`.",
@@ -41,7 +41,7 @@ INFO = RuleInfo(
     remedy="Use the op itself: RMSNormalization (opset 23), LayerNormalization (opset 17) or LpNormalization. They are "
     "right at any size that fp16 holds. So is one spelling, which HTP fuses: `Pow`, `ReduceMean` over the last axis, "
     "`Add(mean, epsilon)`, `Sqrt`, `Reciprocal`, `Mul(x, reciprocal)`, `Mul(result, gamma)`.",
-    proof=f"{SIMULATOR} On rows of 512 normal values the spelt-out form was 2% off at a deviation of 150, 25% at 300 "
+    proof=f"{SIMULATOR} On rows of 512 normal values the decomposed form was 2% off at a deviation of 150, 25% at 300 "
     "and 206% at 1,000; ReduceL2 was 88% off at 30. The fused forms were within 0.5% from 0.0001 to 10,000.",
     bad=(
         Example("An RMSNorm that ends in Div", _RMS_NORM % ("", "y = Div(large, root)")),
@@ -90,7 +90,7 @@ def _judge(numbers: Numbers, norm: DecomposedNorm) -> Iterator[Diagnostic]:
     if values.likely and not values.likely.hops and excess < 0.25:
         return
     probable = likely is not None and excess > 1.2 * likely.doubt
-    what = "the sum of squares in this norm" if summed > 1 else "the square in this spelt-out norm"
+    what = "the sum of squares in this norm" if summed > 1 else "the square in this decomposed norm"
     yield Diagnostic(
         f"{what} {'probably overflows fp16, as it does' if probable else 'would overflow fp16'} "
         f"for values over {figure(limit)}",

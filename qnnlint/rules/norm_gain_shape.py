@@ -22,7 +22,7 @@ INFO = RuleInfo(
     severity="error",
     evidence="measured",
     targets=(HTP,),
-    summary="HTP takes the factor after a spelt-out RMSNorm for a gamma of another shape",
+    summary="HTP takes the factor after a decomposed RMSNorm for a gamma of another shape",
     what="Finds the spelling of RMSNorm that HTP fuses, followed by a constant factor that does not have exactly one "
     "value for each element of the last axis.",
     why="The compiler fuses the last Mul into the norm without looking at the factor's shape, and reads one value for "

@@ -1,4 +1,4 @@
-"""Gelu and LayerNormalization, recognised in their spelt-out forms once the model's opset has the op."""
+"""Gelu and LayerNormalization, recognised in their decomposed forms once the model's opset has the op."""
 
 import math
 
@@ -13,7 +13,7 @@ _LAYER_NORM_OPSET = 17
 
 _NOT_FLOAT = Refusal(
     "fused-cast",
-    "the runtime fuses this Cast with the spelt-out normalisation after it, into a LayerNormalization of integers",
+    "the runtime fuses this Cast with the decomposed normalisation after it, into a LayerNormalization of integers",
     "write the normalisation as one LayerNormalization node",
     effect="fails",
 )

@@ -1,4 +1,4 @@
-"""Gelu, spelt out with Erf or Tanh. Erf has no builder of its own, so it runs only here."""
+"""Gelu, decomposed with Erf or Tanh. Erf has no builder of its own, so it runs only here."""
 
 import math
 
@@ -172,7 +172,7 @@ def _is_gelu(unit: Unit) -> bool:
 
 @defect.late_failure(
     "GeluFusion",
-    message="a Gelu spelt out between a DQ and a Q is built in float, which $chip cannot run",
+    message="a decomposed Gelu between a DQ and a Q is built in float, which $chip cannot run",
     remedy=_FUSE_FIRST,
     examples=Examples(
         "float[4,8] x",

@@ -1,4 +1,4 @@
-"""Normalisations, spelt out in float."""
+"""Normalisations that are decomposed, in float."""
 
 from qnnlint.model.values import dims_of, scalar_operand
 from qnnlint.qnn import defect

@@ -100,7 +100,7 @@ def unsigned_weights(b: Builder, node: Node) -> list[Tensor]:
     return b.same(node, operands)
 
 
-@rewrite("quantise signed activations as unsigned, on the same grid", *_DEQUANTISERS)
+@rewrite("quantise signed activations as unsigned, with the same steps", *_DEQUANTISERS)
 def unsigned_activations(b: Builder, node: Node) -> Tensor:
     quantiser, dtype = present(b.site.producer(node.input(0))), operand(node).dtype
     require(is_q(quantiser) and dtype in _UNSIGNED and "output_dtype" not in quantiser.attributes)

@@ -7,9 +7,10 @@ import pytest
 from qnnlint.model.load import load_graph
 from qnnlint.placement.predict import place
 from qnnlint.target import make_target
-from tests.helpers import parse
+from tests.helpers import lint_text, parse
 from tools import oracle
 from tools.differential.whole_graph import MEASURES
+from tools.oracle import ask
 
 
 class Case(NamedTuple):
@@ -265,3 +266,12 @@ def test_the_gpu_is_flagged_for_activations_in_a_branch_but_not_for_weights():
 def test_a_long_chain_needs_no_recursion():
     body = " ".join(f"t{n + 1} = {('Hardmax', 'Sin', 'Identity')[n % 3]}(t{n})" for n in range(3000))
     assert len(placed(f"m (float[1,8] t0) => (float[1,8] t3000) {{ {body} }}").partitions) == 1000
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize(("activation", "session"), [("tanh", "fails"), ("Tanh", "ok")])
+def test_the_cpu_rnn_minds_the_case_of_its_activation(activation, session):
+    text = f"""g (float[2,1,1] x) => (float[2,1,1,1] y) <float[1,1,1] w = {{1}}> {{
+      y = RNN<hidden_size = 1, activations = ["{activation}"]>(x, w, w)
+    }}"""
+    assert lint_text(text).placement.session == ask(parse(text)).session == session

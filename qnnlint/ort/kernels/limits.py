@@ -20,6 +20,9 @@ def _pool(node: Node) -> str:
 
 
 def _recurrent(node: Node) -> str:
+    names = node.attributes.get("activations") if node.op_type == "RNN" else ()
+    if isinstance(names, tuple) and any(isinstance(name, str) and name[:1].islower() for name in names):
+        return "the names of its activations capitalised, as in Tanh"
     return "layout=0" if node.attributes.get("layout", 0) != 0 else ""
 
 

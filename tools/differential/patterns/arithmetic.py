@@ -1,4 +1,4 @@
-"""Activations and normalisations, spelt out."""
+"""Activations and normalisations, decomposed."""
 
 from tools.differential.builder import Value
 from tools.differential.patterns.sketch import Sketch, pattern

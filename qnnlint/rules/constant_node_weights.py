@@ -86,6 +86,7 @@ RULE = Rule(
         severity="note",
         evidence="measured",
         targets=(HTP,),
+        since="0.2.0",
         summary="weights are held in Constant nodes, which ONNX Runtime's quantiser takes for activations",
         what="Finds layers whose weights are the outputs of Constant nodes, as Paddle exports them: in a float model, "
         "and behind a QuantizeLinear in a quantised one.",

@@ -24,6 +24,7 @@ INFO = RuleInfo(
     id="disabled-optimiser",
     severity="error",
     evidence="measured",
+    since="0.2.0",
     summary="nodes fall back or the session fails because an optimiser is turned off",
     what="With `graph_optimization_level=ORT_DISABLE_ALL` or `optimization.disable_specified_optimizers`, places the "
     "model with and without the option, and reports what the option alone costs.",

@@ -20,6 +20,7 @@ INFO = RuleInfo(
     id="impossible-size",
     severity="error",
     evidence="measured",
+    since="0.2.0",
     summary="an op meets a size that it cannot take",
     what="Finds an input shorter than a window, channels that a weight, a group or a block does not fit, a Reshape to "
     "another number of elements, a constant index beyond its axis, and the like. Sizes that ONNX's own inference "

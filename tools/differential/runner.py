@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
@@ -121,7 +122,12 @@ def compare(sample: Sample, measures: Mapping[str, Measure], cache: Path | None 
     try:
         placement = place(
             load_graph(sample.model),
-            make_target(soc=sample.soc, ep_options=sample.ep_options, session_options=sample.session_options),
+            make_target(
+                runtime=version("onnxruntime-qnn"),
+                soc=sample.soc,
+                ep_options=sample.ep_options,
+                session_options=sample.session_options,
+            ),
         )
     except Exception:  # a bug in the predictor is a disagreement, and the run goes on
         answers = dict.fromkeys(measures, ("an exception", verdict.outcome))

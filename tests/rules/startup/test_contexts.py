@@ -283,7 +283,9 @@ def test_the_binary_outranks_the_metadata(compiled, tmp_path):
     ],
 )
 def test_releases_and_backends(compiled, arguments, fails):
-    assert said(lint(compiled / "plain.onnx", **arguments)) == ({("mismatched-context", "error")} if fails else set())
+    found = said(lint(compiled / "plain.onnx", **arguments))
+    # The ONNX Runtime of the oldest releases does not read the compiled model's IR version either.
+    assert found - {("session-failure", "error")} == {("mismatched-context", "error")} if fails else not found
 
 
 def test_a_model_in_memory_has_no_folder_to_miss_its_binary_in(compiled):

@@ -25,6 +25,7 @@ from tools.sweep.simulator import Simulator
 _WINDOWS = ("AveragePool", "Conv", "ConvTranspose", "LpPool", "MaxPool")
 _AXIS_OF_RESULT = ("OneHot", "Unsqueeze")
 _AXES_OPERANDS = {"CumSum": 1, "Pad": 3, "Slice": 3, "Squeeze": 1, "Unsqueeze": 1}
+_ABOUT_SPELLING = "constant-node-weights"  # the quantiser, unlike the compiler, does tell the two apart
 _FIRST_WITH_NEGATIVE_AXES = 11
 
 
@@ -147,7 +148,7 @@ def defect_samples() -> Iterator[Sample]:
 
 
 def _predicted(sample: Sample) -> object:
-    result = qnnlint.lint(sample.model, soc=sample.soc, ep_options=sample.ep_options)
+    result = qnnlint.lint(sample.model, soc=sample.soc, ep_options=sample.ep_options, ignore=_ABOUT_SPELLING)
     if result.placement is None or result.placement.session == "fails":
         return "fails"
     on_cpu = sorted(node.op_type for node in result.placement.cpu_nodes)

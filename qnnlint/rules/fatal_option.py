@@ -66,7 +66,7 @@ RULE = Rule(
                 "Compiling a second time",
                 PLAIN_MODEL,
                 "--session-option ep.context_enable=1",
-                {"model_ctx.onnx": "the first compilation's result"},
+                {"model_ctx.onnx": PLAIN_MODEL},
             ),
             Example("Text for a number", PLAIN_MODEL, "--run-option qnn.rpc_control_latency=low"),
         ),

@@ -168,7 +168,9 @@ def _record(seen: Observations, run: Run, bundle: Bundle) -> None:
         return
     on_simulator = seen.device == "simulator"
     if run.stop.outcome == "unavailable":
-        seen.problems.append(f"{run.stop.message}; install it with: pip install 'qnnlint[genai]'")
+        seen.problems.append(
+            f"{run.stop.message}; install the extra qnnlint[genai] (in a checkout: pip install '.[genai]')"
+        )
     elif on_simulator and any(each.target.is_gpu for each in bundle.stages if each.on_qnn):
         _excuse(seen, "the GPU backend does not start on x86-64")
     elif on_simulator and run.stop.outcome == "crashed" and bundle.shares_weights:

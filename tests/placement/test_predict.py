@@ -275,3 +275,13 @@ def test_the_cpu_rnn_minds_the_case_of_its_activation(activation, session):
       y = RNN<hidden_size = 1, activations = ["{activation}"]>(x, w, w)
     }}"""
     assert lint_text(text).placement.session == ask(parse(text)).session == session
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize(("counted", "starts"), [(0, True), (1, False)])
+def test_a_negative_same_padding_spares_an_average_that_does_not_count_it(counted, starts):
+    text = f"""g (float[1,4,8,8] x) => (float[1,4,2,2] y) {{
+      y = AveragePool<auto_pad = "SAME_UPPER", kernel_shape = [2, 2], strides = [4, 4],
+                      count_include_pad = {counted}>(x)
+    }}"""
+    assert (lint_text(text).placement.session == "ok") == (ask(parse(text)).session == "ok") == starts

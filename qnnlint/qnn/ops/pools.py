@@ -141,13 +141,13 @@ def average_pool_overhang(unit: Unit, _: Surroundings) -> bool:
 )
 def pool_negative_padding(unit: Unit, _: Profile) -> Answer:
     """`auto_pad`, with a stride that skips two or more elements at the end of the input. A pool that counts its padding
-    crashes.
+    crashes; an AveragePool that does not is spared, unless it is 3-D.
     """
     window = Window.of(unit.node)
     spared = (
         unit.op_type == "AveragePool"
         and not window.counts_padding
-        and (len(window.axes) == 1 or set(window.kernel) == {1})
+        and (len(window.axes) < 3 or set(window.kernel) == {1})
     )
     return not spared and has_negative_padding(window) and Match(effect="crashes" if window.counts_padding else "fails")
 

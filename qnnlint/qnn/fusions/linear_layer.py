@@ -71,8 +71,8 @@ def _is_fused(partition: Partition, before: Node, layer: Node) -> bool:
     "bits; the runtime makes that of a MatMul and Add on anything but a matrix",
     remedy="quantise the layer's input and weight too, or quantise its result to 16 bits",
     examples=Examples(
-        "float[1,2,2] x",
-        "a = MatMul(x, w); b = Add(a, bias); y = QDQ<{{uint8|uint16}}, 0.1, 30>(b)",
+        "float[{{1,|}}2,2] x",
+        "a = MatMul(x, w); b = Add(a, bias); y = QDQ<uint8, 0.1, 30>(b)",
         "float[2,2] w, float[2] bias",
     ),
     rewrites=("subtract-bias",),

@@ -1,4 +1,4 @@
-"""`--fix` and its flags."""
+"""Runs `--fix`, and checks its flags."""
 
 from __future__ import annotations
 
@@ -18,16 +18,6 @@ if TYPE_CHECKING:
     from qnnlint.target import Target
 
 _NEEDED_MODULES = ("onnx_ir", "onnxscript", "onnxruntime")
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("fixing")
-    group.add_argument("--fix", action="store_true", help="write a mended MODEL.qnn.onnx, verify it, and lint that")
-    group.add_argument(
-        "--unsafe-fixes", action="store_true", help="also apply fixes that change results or inputs and outputs"
-    )
-    group.add_argument("--output-model", type=Path, metavar="FILE", help="where --fix writes the new model")
-    group.add_argument("--overwrite", action="store_true", help="replace a model or artefact that already exists")
 
 
 def check_arguments(args: argparse.Namespace, model_count: int, target_count: int) -> None:

@@ -1,4 +1,4 @@
-"""The flags of the runtime check."""
+"""Turns the flags of the runtime check into its settings."""
 
 import argparse
 import os
@@ -6,57 +6,12 @@ from dataclasses import fields
 
 from qnnlint.cli.flag_choices import pairs
 from qnnlint.errors import UsageError
-from qnnlint.runtime_check.settings import PROFILE_LEVELS, RuntimeSettings
+from qnnlint.runtime_check.settings import RuntimeSettings
 
 # Fields whose flags other commands share.
 _SHARED = ("overwrite", "input_ranges")
 _FOR_FIX = ("inputs", "state", "seed", "sample_seconds", "min_cosine")
 _FOR_REFERENCE = (*_FOR_FIX, "reference", "search_seconds")
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    usual = RuntimeSettings()
-    add = parser.add_argument_group("runtime check", "Ask the real runtime. Needs the `runtime` extra.").add_argument
-    add("--runtime-check", action="store_true", help="create the session, run it, time it and compare it with the CPU")
-    add("--timeout", type=float, metavar="SECONDS", help=f"deadline for each phase (default: {usual.timeout:g})")
-    add("--run-anyway", action="store_true", default=None, help="try a model that is known to hang")
-    add(
-        "--inputs",
-        action="append",
-        metavar="PATH",
-        help="samples: .npz, .npy, a folder of them or of ONNX test data, or NAME=PATH; other inputs are generated",
-    )
-    add("--state", action="append", metavar="OUTPUT=INPUT", help="feed an output back, over the samples in order")
-    add(
-        "--sample-seconds",
-        type=float,
-        metavar="SECONDS",
-        help=f"time for running the samples; the first always runs (default: {usual.sample_seconds:g})",
-    )
-    add("--seed", type=int, metavar="N", help=f"of the generated inputs (default: {usual.seed})")
-    add("--reference", metavar="FILE", help="the float model, to measure quantisation loss; works on the CPU alone")
-    add("--min-cosine", type=float, metavar="X", help=f"least similarity of an output (default: {usual.min_cosine})")
-    add("--runs", type=int, metavar="N", help=f"the most timed runs (default: {usual.runs})")
-    add("--run-seconds", type=float, metavar="SECONDS", help=f"the most time on them (default: {usual.run_seconds:g})")
-    add("--latency-budget", type=float, metavar="MS", help="report a median run on a device that takes longer")
-    add(
-        "--search-seconds",
-        type=float,
-        metavar="SECONDS",
-        help=f"time for finding the nodes at fault; 0 turns it off (default: {usual.search_budget:g})",
-    )
-    add(
-        "--save-repro",
-        metavar="PATH",
-        help="write the smallest failing model and its inputs to this .onnx file or folder",
-    )
-    add("--save-context", metavar="PATH", help="compile for --soc to an EPContext model, in this .onnx file or folder")
-    add("--save-dlc", metavar="FOLDER", help="write each partition as a DLC file")
-    add("--profile", type=str.lower, choices=PROFILE_LEVELS, help="profile a run and show the costliest nodes")
-    add("--save-profile", metavar="FOLDER", help="keep the profiler's files")
-    add("--remote", metavar="[USER@]HOST", help="run the check on that machine, through ssh")
-    add("--remote-python", metavar="PATH", help="the Python there that has onnxruntime-qnn (default: python3, python)")
-    add("--ssh-option", dest="ssh_options", action="append", metavar="KEY=VALUE", help="passed to `ssh -o`")
 
 
 def settings_from(args: argparse.Namespace) -> RuntimeSettings | None:

@@ -50,6 +50,7 @@ def test_the_oldest_release_comes_with_an_older_onnx_runtime():
     assert "ONNX Runtime 1.24.4 reads up to 13" in finding.message
 
 
+@pytest.mark.slow
 @pytest.mark.compiler
 @pytest.mark.network
 def test_an_older_release_has_its_declared_defects_and_builders(tmp_path):

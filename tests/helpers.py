@@ -21,6 +21,13 @@ model (float[1,8] x) => (float[1,8] y) {
     [island] b = Hardmax(a)
     [after] y = Tanh(b)
 }"""
+# Each means something to sh, cmd or PowerShell.
+AWKWARD_WORDS = [
+    *("", "a b", "x=1,3,48", "-a.b", "--dim=-a.b:c=1", "(h//32)*2=4", "it's", "@a", "#a", "~", "{a;b}", "0x10", "1kb"),
+    *("a&echo>ran", "a|b", "a^b", "<a>", 'a"&echo>ran&"', "%PATH%", "!PATH!", "--%", "$HOME", "$(echo>ran)", "`n"),
+    *("a\u201d;echo ran;\u201cb", "\u2018a\u2019", "模型 é", "a\nb", "a\u202eb", "escaped:a", "~41~", "$~41~"),
+    *("C:\\my models\\", "models\\new.onnx", "\\\\wsl$\\Debian"),
+]
 
 
 def parse(text):

@@ -1,11 +1,13 @@
 """Parses the command line."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from qnnlint.cli.flags import add_flags
 from qnnlint.errors import UsageError
+from qnnlint.shell import unescaped
 from qnnlint.wording import did_you_mean
 
 _EPILOG = """\
@@ -42,6 +44,8 @@ def make_parser() -> argparse.ArgumentParser:
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = make_parser()
+    if sys.platform == "win32":
+        argv = [unescaped(word) for word in (sys.argv[1:] if argv is None else argv)]
     args, rest = parser.parse_known_args(argv)
     flags = [
         word for word in rest[: rest.index("--") if "--" in rest else None] if word.startswith("-") and word != "-"

@@ -1,4 +1,3 @@
-import shlex
 from collections.abc import Iterator, Mapping
 
 from qnnlint.finding import Example, Fix, RuleInfo
@@ -9,7 +8,8 @@ from qnnlint.placement.placement import Placement
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.decoders import is_from_genai, route
 from qnnlint.rules.shared.dynamic import Blame, Region, blame
-from qnnlint.wording import count, did_you_mean, listing, printable
+from qnnlint.shell import command_line, flag_words, path_word
+from qnnlint.wording import count, did_you_mean, listing
 
 INFO = RuleInfo(
     id="dynamic-shape",
@@ -156,11 +156,8 @@ def _compute_on_cpu(placement: Placement) -> list[Node]:
 
 
 def _fix_command(ctx: Context, dims: Mapping[str, int]) -> str:
-    path = str(ctx.graph.info.path or "model.onnx")
-    words = ["qnnlint", f"./{path}" if path.startswith("-") else path, "--fix"]
-    for name, size in dims.items():
-        words += [f"--dim={name}={size}"] if name.startswith("-") else ["--dim", f"{name}={size}"]
-    return shlex.join(map(printable, words))
+    flags = [word for name, size in dims.items() for word in flag_words("--dim", f"{name}={size}")]
+    return command_line("qnnlint", path_word(ctx.graph.info.path or "model.onnx"), "--fix", *flags)
 
 
 def _fixed_by_flags(ctx: Context) -> Iterator[Diagnostic]:

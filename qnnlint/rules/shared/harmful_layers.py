@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import TYPE_CHECKING
 
+from qnnlint.shell import command_line, path_word
 from qnnlint.wording import count, percent
 
 if TYPE_CHECKING:
@@ -54,9 +54,9 @@ def search_advice(search: Search | None) -> str:
 def command(context: Context, path: object, *flags: object) -> str:
     """A command for another run on the same target."""
     target = context.target
-    words: list[object] = ["qnnlint", f"./{path}" if str(path).startswith("-") else path]
+    words: list[object] = ["qnnlint", path_word(path)]
     words += ["--target", target.name] if target.is_gpu else []
     words += [] if target.soc_assumed else ["--soc", target.chip.part]
     for flag, options in (("--ep-option", target.ep_options), ("--session-option", target.session_options)):
         words += [word for key, value in options.items() for word in (flag, f"{key}={value}")]
-    return shlex.join(map(str, [*words, *flags]))
+    return command_line(*words, *flags)

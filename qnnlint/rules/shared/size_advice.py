@@ -1,11 +1,11 @@
 """Which of the user's `--dim` values gives an op a size that it cannot take, and which values would fit."""
 
-import shlex
 from collections.abc import Iterator, Mapping
 
 from qnnlint.model.graph import Node
 from qnnlint.placement.placement import Placement
 from qnnlint.rules.rule import Context
+from qnnlint.shell import command_line, flag_words
 from qnnlint.wording import listing
 
 _MULTIPLES = (2, 4, 8, 16, 32, 64)  # what strides and blocks usually ask for
@@ -51,7 +51,7 @@ def _candidates(dims: Mapping[str, int]) -> Iterator[dict[str, int]]:
 
 
 def _flags(dims: Mapping[str, int]) -> list[str]:
-    return [f"--dim {shlex.quote(f'{name}={size}')}" for name, size in dims.items()]
+    return [command_line(*flag_words("--dim", f"{name}={size}")) for name, size in dims.items()]
 
 
 def _help(blamed: Mapping[str, int], fitting: Mapping[str, int] | None) -> str:

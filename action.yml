@@ -6,7 +6,7 @@ branding:
 
 inputs:
   paths:
-    description: Models or folders, one to a line
+    description: Models or folders, one to a line. No wildcards
     default: .
   target:
     description: qnn-htp, qnn-gpu or both, separated by spaces. The default is the configuration's
@@ -18,7 +18,7 @@ inputs:
     description: Further flags. Quotes keep words together; nothing is expanded
     default: ""
   upload-sarif:
-    description: Whether to upload to code scanning, which needs the permission security-events write
+    description: Whether to upload to code scanning, which needs the permission security-events write, and in a private repository a licence
     default: "true"
   category:
     description: Keeps apart the uploads of several uses in one workflow

@@ -2,13 +2,16 @@
 
 import re
 import shlex
+import shutil
+from pathlib import Path
 
 import pytest
 
 from qnnlint.cli.arguments import parse
 from tests.helpers import ROOT, run_cli
+from tools.reference import PAGES as REFERENCE
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -34,8 +37,9 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
-def test_commands_are_valid(words, monkeypatch):
-    monkeypatch.chdir(ROOT)
+def test_commands_are_valid(words, workdir):
+    shutil.copytree(ROOT / "examples", "examples")
+    Path("qnnlint-baseline.json").write_text('{"version": 1, "findings": []}')
     args = parse(words)
     if all(path.startswith("examples") for path in args.paths) and not (args.fix or args.runtime_check):
         assert run_cli(*words).code in (0, 1)
@@ -50,3 +54,9 @@ def test_the_python_example_runs(monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     exec(blocks(ROOT / "docs/usage.md", "python")[0], {})
     assert capsys.readouterr().out.startswith("ok 2\nwarning unsupported-op")
+
+
+@pytest.mark.parametrize("name", REFERENCE)
+def test_the_reference_is_current(name):
+    page = (ROOT / "docs" / "reference" / f"{name}.md").read_text(encoding="utf-8")
+    assert page == REFERENCE[name](), "run: python -m tools.generate_docs"

@@ -1,4 +1,4 @@
-"""Regenerates rules.md, the table of fixes and the JSON Schemas: `python -m tools.generate_docs`."""
+"""Regenerates rules.md, the reference pages and the JSON Schemas: `python -m tools.generate_docs`."""
 
 import json
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from qnnlint.report.rule_docs import reference
 from qnnlint.rules.registry import own_rules
-from tools.fixes_page import fixes_page
+from tools.reference import PAGES
 from tools.schemas import config_schema, report_schema
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -20,7 +20,7 @@ def rules_page() -> str:
 # Each generated file, from the root, with what makes its text.
 GENERATED: dict[str, Callable[[], str]] = {
     "rules.md": rules_page,
-    "docs/fixes.md": fixes_page,
+    **{f"docs/reference/{name}.md": page for name, page in PAGES.items()},
     "qnnlint/schemas/report.schema.json": lambda: json.dumps(report_schema(), indent=2) + "\n",
     "qnnlint/schemas/config.schema.json": lambda: json.dumps(config_schema(), indent=2) + "\n",
 }

@@ -120,7 +120,7 @@ def config_schema() -> Schema:
         "properties": {
             "$schema": {"type": "string"},
             "version": {"const": CONFIG_VERSION, "description": "The format's version; 1 when absent."},
-            "exclude": {**TEXTS, "description": "Patterns of models not to lint."},
+            "exclude": {**TEXTS, "description": "Patterns of models not to lint, even when they are named."},
             "overrides": {
                 "type": "array",
                 "items": {**choices, "required": ["paths"], "properties": {"paths": paths}},

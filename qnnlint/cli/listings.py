@@ -24,7 +24,7 @@ def show(args: argparse.Namespace) -> None:
     elif args.completion:
         console.out(_completion(args.completion))
     else:
-        rows = _rule_rows(with_causes=args.format == "json") if args.list_rules else _chip_rows()
+        rows = _rule_rows(with_causes=args.format == "json") if args.list_rules else chip_rows()
         console.out(dumps(rows) if args.format == "json" else _table(rows))
 
 
@@ -55,7 +55,7 @@ def _rule_rows(*, with_causes: bool) -> list[dict[str, object]]:
     ]
 
 
-def _chip_rows() -> list[dict[str, object]]:
+def chip_rows() -> list[dict[str, object]]:
     return [
         {
             "soc": chip.number,
@@ -71,9 +71,13 @@ def _chip_rows() -> list[dict[str, object]]:
     ]
 
 
+def as_text(row: dict[str, object]) -> list[str]:
+    return [("yes" if value else "no") if isinstance(value, bool) else str(value) for value in row.values()]
+
+
 def _table(rows: Sequence[dict[str, object]]) -> str:
     cells = [list(rows[0])]
-    cells += [[("yes" if v else "no") if isinstance(v, bool) else str(v) for v in row.values()] for row in rows]
+    cells += map(as_text, rows)
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in cells)
 

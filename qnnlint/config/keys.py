@@ -149,7 +149,8 @@ KEYS = {
     "select": Key("Run only these rules, or all.", TEXTS, lambda r, e: {"select": r.rules(e)}),
     "extend-select": Key("Run these opt-in rules as well.", TEXTS, lambda r, e: {"extend_select": r.rules(e)}),
     "ignore": Key(
-        "Rule ids and causes, or entries with a reason.",
+        "Rule ids and causes, or entries with a `reason` and any of `rule`, `cause`, `node` and `op-type`, which "
+        "must all match. A `node` may hold wildcards.",
         _one_or_more({"anyOf": [_TEXT, _IGNORE]}),
         lambda r, e: r.ignores(e),
     ),

@@ -133,11 +133,6 @@ def test_the_action_installs_its_own_checkout(workdir):
     assert runner.uploaded["runs"][0]["results"][0]["ruleId"] == "unsupported-op"
 
 
-def test_the_inputs_and_outputs_are_documented():
-    page = (ROOT / "docs/ci.md").read_text(encoding="utf-8")
-    assert [name for name in (*ACTION["inputs"], *ACTION["outputs"]) if f"`{name}`" not in page] == []
-
-
 @needs("actionlint")
 def test_the_workflows_pass_actionlint(workdir):
     """As a local action, action.yml is checked too, with the inputs and outputs that the workflows use."""

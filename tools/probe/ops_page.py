@@ -1,4 +1,4 @@
-"""Regenerates docs/ops.md from the support tables: `python -m tools.probe.ops_page`."""
+"""Regenerates docs/reference/ops.md from the support tables: `python -m tools.probe.ops_page`."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ from qnnlint.target import CHIPS, MEASURED_RUNTIME
 from qnnlint.target.chips import DEFAULT_CHIP
 from tools.probe.operand_forms import OPERAND_FORMS
 
-OPS_PAGE = Path(__file__).resolve().parents[2] / "docs" / "ops.md"
+OPS_PAGE = Path(__file__).resolve().parents[2] / "docs" / "reference" / "ops.md"
 _TABLE = table.support_table(MEASURED_RUNTIME)
 _USUAL = class_of_chip(DEFAULT_CHIP)
 _CLASSES = sorted({class_of_chip(chip) for chip in CHIPS.values()})  # SM8350 sorts first, as the least able
@@ -66,8 +66,8 @@ the real answer.
   with `!`, the session fails.
 - Every shape must be static, and no tensor empty. int64 is computed in 32 bits. float64 is computed as float32 inside
   the graph, and refused as an input or output of the model.
-- The GPU backend cannot start without an Adreno driver. Its column is for float32 at rank 4; [the GPU](gpu.md) has the
-  sources, and the other types and ranks.
+- The GPU backend cannot start without an Adreno driver. Its column is for float32 at rank 4;
+  [the manual](../npu.md#the-gpu) has the sources.
 
 To measure a new release, install it and run `python -m tools.probe`; `--forms OP` limits the run to some ops, and
 `--classes v73` to some chips.

@@ -3,6 +3,10 @@
 Runs variations of each fusion, fold and dropped op on the simulator and on the CPU provider, with the release of
 onnxruntime-qnn that is installed. Lists those on which the result and the lint disagree, and for each detail the share
 of wrong results, which shows where a defect's boundary lies.
+
+The families follow the provider's source, tests and pull requests. The compiler has no public source, so its fusions
+are searched by putting each simple op next to every other. To add a family, write a function in `families/` that builds
+the pattern, and list the values of its details in `@vary`.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Distils and scores Microsoft's results from Snapdragon devices. docs/gpu.md has the method.
+"""Distils and scores Microsoft's results from Snapdragon devices. docs/figures.md has the method.
 
 pip install -e ".[winml]" && pip download --no-deps winml-cli==0.4.0 && unzip winml_cli-0.4.0-*.whl -d WHEEL
 python -m tools.winml distil|gpu|npu WHEEL

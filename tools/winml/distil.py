@@ -1,4 +1,9 @@
-"""Distils Microsoft's GPU results into a support table: a mark for each form of an op, element type and rank."""
+"""Distils Microsoft's GPU results into a support table: a mark for each form of an op, element type and rank.
+
+It draws about 16,000 cases, spread over every op, type and rank. It leaves out the held-out cases with their twins at
+other opsets, patterns of several ops, ops that Microsoft's provider compiled on neither backend, and cases that its NPU
+turned down alike and today's HTP takes. Microsoft turns the optimiser off, while qnnlint keeps the default.
+"""
 
 import random
 from collections import Counter, defaultdict

@@ -1,4 +1,4 @@
-"""Forms that the GPU claims and then cannot build, in Microsoft's results from a device (see docs/gpu.md)."""
+"""Forms that the GPU claims and then cannot build, in Microsoft's results from a device."""
 
 import math
 

@@ -1,0 +1,1 @@
+"""Calibrates `--estimate` against the times that Qualcomm published, and scores it on other architectures."""

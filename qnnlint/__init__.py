@@ -37,6 +37,14 @@ if TYPE_CHECKING:
     from qnnlint.schemas.accuracy import AccuracyFigures, AccuracyReport, LayerError, LayerSearch, OutputAccuracy
     from qnnlint.schemas.bundle import BundleReport, CacheFigures, ContextFigures, StageReport, TokenFigures
     from qnnlint.schemas.comparison import ChangedFinding, ComparisonReport, MovedNode, PlacementFigures
+    from qnnlint.schemas.estimate import (
+        CpuPart,
+        EstimateReport,
+        LatencyFigures,
+        ModuleShare,
+        NodeShare,
+        PartitionEstimate,
+    )
     from qnnlint.schemas.fixes import (
         AppliedFix,
         FixCalibration,
@@ -82,9 +90,11 @@ __all__ = [
     "Context",
     "ContextFigures",
     "Cost",
+    "CpuPart",
     "Crossing",
     "CulpritNodes",
     "Diagnostic",
+    "EstimateReport",
     "Example",
     "Failure",
     "Finding",
@@ -99,17 +109,21 @@ __all__ = [
     "Graph",
     "InapplicableError",
     "InterfaceChange",
+    "LatencyFigures",
     "LayerError",
     "LayerSearch",
     "Misprediction",
+    "ModuleShare",
     "MovedNode",
     "Node",
+    "NodeShare",
     "NodeVerdict",
     "ObservedCpuNode",
     "ObservedPlacement",
     "Operand",
     "OutputAccuracy",
     "OutputDifference",
+    "PartitionEstimate",
     "Placement",
     "PlacementFigures",
     "PlacementSummary",
@@ -162,6 +176,7 @@ _HOMES = (
     "schemas.fixes",
     "schemas.comparison",
     "schemas.bundle",
+    "schemas.estimate",
     "rewrites.edit",
     "rewrites.rewrite",
 )

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from qnnlint.schemas.accuracy import AccuracyReport
     from qnnlint.schemas.bundle import BundleReport, StageReport
     from qnnlint.schemas.comparison import ComparisonReport
+    from qnnlint.schemas.estimate import EstimateReport
     from qnnlint.schemas.fixes import FixReport
     from qnnlint.schemas.runtime import RuntimeReport
 
@@ -198,6 +199,8 @@ class Result:
     """For a model that was linted as part of a bundle."""
     bundle: BundleReport | None = field(default=None, kw_only=True)
     """For a bundle's `genai_config.json`."""
+    estimate: EstimateReport | None = field(default=None, kw_only=True)
+    """With --estimate."""
     # The path as fingerprints, SARIF and baselines know it.
     repository_path: str = field(default="", metadata=NOT_IN_JSON)
     # The full placement, kept only for reports that draw the graph. Not public.

@@ -11,9 +11,8 @@ from qnnlint.cli import console
 from qnnlint.cli.arguments import parse
 from qnnlint.cli.termination import unwinding_on_termination
 from qnnlint.errors import QnnlintError
+from qnnlint.report.exit_code import CLEAN, INTERRUPTED, NOT_CHECKED
 from qnnlint.requirements import require_onnx
-
-CLEAN, FINDINGS, NOT_CHECKED, INTERRUPTED = 0, 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         require_onnx()
         from qnnlint.cli.lint_command import lint_paths
 
-        outcome = lint_paths(args)
+        return lint_paths(args)
     except QnnlintError as error:
         console.error(str(error))
         return NOT_CHECKED
@@ -38,7 +37,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         console.error(f"internal error: {type(error).__name__}: {error} (QNNLINT_DEBUG=1 shows more)")
         return NOT_CHECKED
-    return NOT_CHECKED if outcome.incomplete else FINDINGS if outcome.failing else CLEAN
 
 
 def run() -> NoReturn:

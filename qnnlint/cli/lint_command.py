@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from qnnlint.cli import console, fix_command
 from qnnlint.cli.baselines import Baselines
@@ -18,25 +17,21 @@ from qnnlint.config.values import whole_number
 from qnnlint.engine.analysis import internal_error
 from qnnlint.engine.repository import is_model_file
 from qnnlint.errors import QnnlintError
-from qnnlint.evidence import SEVERITY_ORDER
 from qnnlint.files.guard import guarding, is_guarding
 from qnnlint.finding import Result
 from qnnlint.report import Report
+from qnnlint.report.exit_code import exit_code
 from qnnlint.rules.registry import registry
 
 
-class Outcome(NamedTuple):
-    failing: bool  # some finding is at or above --fail-on
-    incomplete: bool  # something could not be checked
-
-
-def lint_paths(args: argparse.Namespace) -> Outcome:
+def lint_paths(args: argparse.Namespace) -> int:
+    """Returns the exit code."""
     outputs = outputs_from(args)
     with guarding() if writes_files(args, outputs) else nullcontext():
         return _lint_and_report(args, outputs)
 
 
-def _lint_and_report(args: argparse.Namespace, outputs: list[Output]) -> Outcome:
+def _lint_and_report(args: argparse.Namespace, outputs: list[Output]) -> int:
     processes = None if args.jobs is None else whole_number(args.jobs, "--jobs", least=1)
     jobs = plan(args, keep_detail=any(output.format == "html" for output in outputs))
     fix_command.check_arguments(args, len(jobs), max((len(job.targets) for job in jobs), default=1))
@@ -55,13 +50,15 @@ def _lint_and_report(args: argparse.Namespace, outputs: list[Output]) -> Outcome
     problems = dict.fromkeys(f"{result.path}: {problem.message}" for result in results for problem in result.errors)
     for problem in problems:
         console.error(problem)
-    report = Report(results, {name: rule.info for name, rule in registry().rules.items()}, args.sarif_category)
-    writes = [
-        partial(baselines.finish, linted),
-        *(partial(write_report, report, each, args.color) for each in outputs),
-    ]
-    written = [_attempt(write) for write in writes]
-    return Outcome(any(map(_fails, jobs, by_job)), bool(problems) or not all(written))
+    rules = {name: rule.info for name, rule in registry().rules.items()}
+    fail_on = [job.settings.fail_on for job, of_job in zip(jobs, by_job, strict=True) for _ in of_job]
+    unwritten = _attempt(partial(baselines.finish, linted))
+    report = Report(results, rules, args.sarif_category, fail_on, unwritten)
+    # A page states the exit code, so it comes after whatever else could change that.
+    for output in sorted(outputs, key=lambda output: output.format == "html"):
+        unwritten += _attempt(partial(write_report, report, output, args.color))
+        report = report._replace(unwritten=unwritten)
+    return exit_code(report)
 
 
 def _run(jobs: list[Job], processes: int | None, status: console.Status) -> list[list[Result]]:
@@ -92,17 +89,15 @@ def _shares_contexts(job: Job) -> bool:
     )
 
 
-def _attempt(write: Callable[[], None]) -> bool:
-    """An output that cannot be written does not cost the others."""
+def _attempt(write: Callable[[], None]) -> tuple[str, ...]:
+    """Returns the problem, if there is one: an output that cannot be written does not cost the others."""
     try:
         write()
-    except QnnlintError as error:
-        console.error(str(error))
     except Exception as error:
-        console.error(internal_error("a report", error))
-    else:
-        return True
-    return False
+        problem = str(error) if isinstance(error, QnnlintError) else internal_error("a report", error)
+        console.error(problem)
+        return (problem,)
+    return ()
 
 
 def _fix(job: Job, args: argparse.Namespace, status: console.Status) -> list[Result]:
@@ -114,8 +109,3 @@ def _fix(job: Job, args: argparse.Namespace, status: console.Status) -> list[Res
         return failed(job, str(error))
     except Exception as error:
         return failed(job, internal_error("--fix", error))
-
-
-def _fails(job: Job, results: list[Result]) -> bool:
-    least = SEVERITY_ORDER.get(job.settings.fail_on, -1)
-    return any(SEVERITY_ORDER[finding.severity] <= least for result in results for finding in result.findings)

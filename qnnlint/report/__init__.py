@@ -17,6 +17,8 @@ class Report(NamedTuple):
     results: Sequence[Result]
     rules: Mapping[str, RuleInfo]
     sarif_category: str = "qnnlint"
+    fail_on: Sequence[str] = ()  # for each result, since each model may have its own configuration
+    unwritten: Sequence[str] = ()  # why a baseline or an earlier report of this run could not be written
 
 
 def render(report: Report, format_name: str) -> str:

@@ -47,6 +47,10 @@ class Placement:
     compute: dict[Node, float] = field(default_factory=dict)  # estimated arithmetic operations
     size_faults: dict[Node, SizeFault] = field(default_factory=dict)
 
+    # The model as written, and the optimiser that removed each node which no longer executes.
+    original: Graph = field(kw_only=True)
+    removed_by: dict[Node, str] = field(kw_only=True)
+
     @property
     def session(self) -> Session:
         if any(failure.refusal.effect in FATAL_EFFECTS for failure in self.failures):

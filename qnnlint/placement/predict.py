@@ -39,6 +39,8 @@ def place(graph: Graph, target: Target) -> Placement:
         partitions=[[written[unit] for unit in partition] for partition in assignment.partitions],
         crossings=crossings(assignment.units, assignment.partitions),
         wiring=dict(zip(written.values(), written, strict=True)),
+        original=graph,
+        removed_by=editor.removed_by,
     )
     _map_to_own_nodes(assignment, placement)
     placement.helped_by_cpu = _helped_by_cpu(assignment, placement)

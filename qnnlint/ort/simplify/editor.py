@@ -34,6 +34,8 @@ class Editor:
         self.edits = 0  # grows with every change
         self.failures: list[Failure] = []  # rewrites that the runtime botches, which stops the session
         self.stale: set[Node] = set()  # nodes whose outputs may now be inferred better
+        self.optimiser = ""  # the runtime's name for the one at work
+        self.removed_by: dict[Node, str] = {}  # the last optimiser to remove a copy of each of the model's nodes
         self._outputs = list(graph.outputs)
         self._output_set = set(graph.outputs)
         self._serials: dict[Node, int] = {}  # the live nodes, in order of creation
@@ -151,6 +153,8 @@ class Editor:
         for node in nodes:
             del self._serials[node], self._by_type[node.op_type][node]
             self._sources.pop(node, None)
+            for origin in node.origins:
+                self.removed_by[origin] = self.optimiser
             for tensor in node.inputs + node.captures:
                 if tensor is not None and (readers := self._readers.get(tensor)) is not None:
                     readers.pop(node, None)
@@ -245,6 +249,7 @@ class Editor:
     def open(self, node: Node, subgraph: Graph) -> Editor:
         """An editor for one of a node's subgraphs, brought up to date with the changes out here."""
         inner = Editor(subgraph)
+        inner.optimiser, inner.removed_by = self.optimiser, self.removed_by
         for tensors in self._recaptured.get(node, ()):
             for old, new in tensors.items():
                 inner.swap(old, new)

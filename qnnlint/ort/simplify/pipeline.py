@@ -95,15 +95,16 @@ class _Optimiser:
         """Repeat the passes, and stop as soon as each has seen the graph as it stands. Transposes move only once."""
         passes = self._passes(editor)
         quiet = 0
-        once = [] if "TransposeOptimizer" in self._disabled else [push_transposes]
-        for step in [*passes, *once, *passes * (_MOST_ROUNDS - 1)]:
-            before = editor.edits
+        once = [] if "TransposeOptimizer" in self._disabled else [("TransposeOptimizer", push_transposes)]
+        for name, step in [*passes, *once, *passes * (_MOST_ROUNDS - 1)]:
+            before, editor.optimiser = editor.edits, name
             step(editor)
             quiet = quiet + 1 if editor.edits == before else 0
             if quiet > len(passes):
                 break
+        editor.optimiser = ""
 
-    def _passes(self, editor: Editor) -> list[_Pass]:
+    def _passes(self, editor: Editor) -> list[tuple[str, _Pass]]:
         quantised = bool(editor.nodes_of("QuantizeLinear", "DequantizeLinear"))
         grouping: dict[str, _Pass] = {
             "QDQPropagationTransformer": qdq.propagate,
@@ -125,10 +126,11 @@ class _Optimiser:
             "LayerNormFusionL1": fuse_layer_norm,
             **(grouping if quantised and self._keeps_qdq else {}),
         }
-        return [step for name, step in passes.items() if name not in self._disabled]
+        return [(name, step) for name, step in passes.items() if name not in self._disabled]
 
     def _apply_rules(self, editor: Editor) -> None:
         for node in [node for node in editor.unordered() if node.op_type in _RULES]:
             for name, rule in _RULES[node.op_type].items():
                 if not node.domain and node in editor and name not in self._disabled:
+                    editor.optimiser = name
                     rule(editor, node)

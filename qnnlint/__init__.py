@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from qnnlint.version import __version__
 
 if TYPE_CHECKING:
+    from qnnlint.analysis.memory import Memory
     from qnnlint.engine.api import lint, lint_bundle
     from qnnlint.errors import QnnlintError, UsageError
     from qnnlint.finding import (
@@ -112,6 +113,7 @@ __all__ = [
     "LatencyFigures",
     "LayerError",
     "LayerSearch",
+    "Memory",
     "Misprediction",
     "ModuleShare",
     "MovedNode",
@@ -169,6 +171,7 @@ _HOMES = (
     "engine.api",
     "target.chips",
     "placement.placement",
+    "analysis.memory",
     "ort.verdict",
     "qnn.unit",
     "schemas.runtime",

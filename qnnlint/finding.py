@@ -14,6 +14,7 @@ from qnnlint.evidence import Evidence, Severity
 from qnnlint.target import GPU, HTP, Target
 
 if TYPE_CHECKING:
+    from qnnlint.analysis.memory import Memory
     from qnnlint.placement.placement import Placement, Session
     from qnnlint.schemas.accuracy import AccuracyReport
     from qnnlint.schemas.bundle import BundleReport, StageReport
@@ -201,6 +202,8 @@ class Result:
     """For a bundle's `genai_config.json`."""
     estimate: EstimateReport | None = field(default=None, kw_only=True)
     """With --estimate."""
+    memory: Memory | None = field(default=None, kw_only=True)
+    """Null where `placement` is."""
     # The path as fingerprints, SARIF and baselines know it.
     repository_path: str = field(default="", metadata=NOT_IN_JSON)
     # The full placement, kept only for reports that draw the graph. Not public.

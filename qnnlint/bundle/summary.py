@@ -11,7 +11,7 @@ from qnnlint.bundle.config import DECODER
 from qnnlint.bundle.stage import DECODE, PHASE_KEYS, PREFILL, Stage
 from qnnlint.model.dtypes import DTYPE_BITS
 from qnnlint.model.graph import Tensor
-from qnnlint.qnn.context_binary.description import CompiledGraph
+from qnnlint.qnn.context_binary.description import CompiledGraph, weight_bytes_of
 from qnnlint.qnn.context_binary.graphs import EMBEDDED, file_of
 from qnnlint.schemas.bundle import BundleReport, CacheFigures, ContextFigures, StageReport, TokenFigures
 from qnnlint.target import MEMHANDLE_OPTION
@@ -57,14 +57,6 @@ def _constants(stage: Stage) -> list[Tensor]:
     return [tensor for tensor in dict.fromkeys(read) if tensor.stored]
 
 
-def _weights(graphs: tuple[CompiledGraph, ...] | list[CompiledGraph]) -> int | None:
-    """Graphs that share weights each report the whole of the common part."""
-    own = [graph.weight_bytes for graph in graphs]
-    if not own or None in own:
-        return None
-    return sum(filter(None, own)) + max(graph.shared_weight_bytes for graph in graphs)
-
-
 def _contexts(bundle: Bundle) -> list[ContextFigures]:
     found: dict[object, ContextFigures] = {}
     for stage in bundle.stages:
@@ -74,7 +66,7 @@ def _contexts(bundle: Bundle) -> list[ContextFigures]:
                 "file": file,
                 "stages": [],
                 "graphs": len(binary.graphs),
-                "weight_bytes": None if binary.damage else _weights(binary.graphs),
+                "weight_bytes": None if binary.damage else weight_bytes_of(binary.graphs),
             }
             stages = found.setdefault(context if file == EMBEDDED else stage.path.parent / file, new)["stages"]
             stages += [stage.name] * (stage.name not in stages)
@@ -164,4 +156,4 @@ def _weights_read(stage: Stage) -> int:
     for compiled in stage.contexts.compiled.values() if stage.contexts else ():
         by_binary.setdefault(compiled.binary, []).append(compiled.graph)
     stored = sum(tensor.nbytes or 0 for tensor in _constants(stage) if not is_table(tensor))
-    return stored + sum(_weights(graphs) or 0 for graphs in by_binary.values())
+    return stored + sum(weight_bytes_of(graphs) or 0 for graphs in by_binary.values())

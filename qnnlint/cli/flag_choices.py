@@ -28,6 +28,7 @@ def choices_from(args: argparse.Namespace, known_rules: Collection[str]) -> Choi
         scan_weights=args.scan_weights,
         baseline=args.baseline,
         max_partitions=values.whole_number(args.max_partitions, "--max-partitions") if args.max_partitions else None,
+        max_memory=values.byte_count(args.max_memory) if args.max_memory else None,
         min_compute_share=values.share(args.min_compute_share) if args.min_compute_share else None,
     )
 

@@ -97,6 +97,7 @@ def _gate(parser: argparse.ArgumentParser) -> None:
     add("--write-baseline", type=Path, metavar="FILE", help="accept the present findings into this baseline")
     add("--compare", metavar="OLD", help="say what changed since this older model")
     add("--max-partitions", metavar="N", help="fail on more partitions than this")
+    add("--max-memory", metavar="SIZE", help="fail if weights, activations, inputs and outputs exceed this (200MB)")
     add("--min-compute-share", metavar="SHARE", help="fail on less compute on the target than this, such as 95%%")
     add("--jobs", metavar="N", help="lint in this many processes (default: one per core, for many models)")
 

@@ -36,6 +36,7 @@ class Choices:
     baseline: Path | None = None
     max_partitions: int | None = None
     min_compute_share: float | None = None
+    max_memory: int | None = None
 
     def then(self, later: Choices) -> Choices:
         merged: dict[str, Any] = {}
@@ -97,6 +98,7 @@ class Choices:
             input_ranges=self.input_ranges,
             scan_weights=bool(self.scan_weights),
             max_partitions=self.max_partitions,
+            max_memory=self.max_memory,
             min_compute_share=self.min_compute_share,
             runtime=runs if on_target else None,
             cpu_only=None if on_target else runs,

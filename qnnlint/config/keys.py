@@ -173,6 +173,11 @@ KEYS = {
         _WHOLE_NUMBER,
         lambda _, e: {"max_partitions": values.whole_number(e.text(), "max-partitions")},
     ),
+    "max-memory": Key(
+        "Fail if weights, live activations, inputs and outputs take more than this, such as 200MB.",
+        {"type": ["string", "integer"]},
+        lambda _, e: {"max_memory": values.byte_count(e.text())},
+    ),
     "min-compute-share": Key(
         "Fail on less compute on the target than this.",
         _SHARE,

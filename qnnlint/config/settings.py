@@ -56,6 +56,7 @@ class Settings:
     runtime: RuntimeSettings | None = None
     cpu_only: RuntimeSettings | None = None  # --inputs, --reference and the like, when there is no runtime check
     keep_detail: bool = False  # for reports that draw the graph
+    max_memory: int | None = field(default=None, kw_only=True)  # in bytes
     root: Path | None = None  # of the project, which reports give paths from; None: found from the model
 
     @property

@@ -114,6 +114,14 @@ def share(text: str) -> float:
     return value
 
 
+def byte_count(text: str) -> int:
+    """`200MB`, `1.5 GiB` or a number of bytes. Units are powers of 1024, as in the reports."""
+    match = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]*)?|\.[0-9]+) *(?:([kmgt])(?:i?b)?|b|)", text.strip().lower())
+    if match is None:
+        raise UsageError(f"a size is a number of bytes, or a number with a unit such as 200MB or 1.5GB, not '{text}'")
+    return round(float(match[1]) * (1 << 10 * " kmgt".index(match[2] or " ")))
+
+
 def value_range(text: str) -> tuple[float, float]:
     """`LOW:HIGH`, or `LOW,HIGH`."""
     try:

@@ -54,6 +54,7 @@ def lint(
     state: Mapping[str, str] | None = None,
     reference: _Path | None = None,
     min_cosine: float | None = None,
+    max_memory: int | str | None = None,
 ) -> Result:
     """Lint one model for one target. The arguments mean what the flags of the same names do.
 
@@ -90,6 +91,7 @@ def lint(
         extend_select=read("extend_select", extend_select, arguments.rules) or (),
         skip=read("ignore", ignore, arguments.rules_or_causes) or (),
         input_ranges=read("input_ranges", input_ranges, arguments.ranges) or {},
+        max_memory=read("max_memory", max_memory, arguments.byte_count),
         scan_weights=read("scan_weights", scan_weights, arguments.switch),
         baseline=read("baseline", baseline, arguments.path),
     )

@@ -137,6 +137,10 @@ def _range(_name: str, bounds: Any) -> tuple[float, float]:
     return values.value_range(":".join(map(str, bounds)) if _is_collection(bounds) else _text(bounds))
 
 
+def byte_count(value: object) -> int:
+    return values.byte_count(_text(value))
+
+
 def switch(value: object) -> bool:
     return values.boolean(_text(value))
 

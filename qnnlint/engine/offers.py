@@ -11,7 +11,7 @@ from qnnlint.rules.rule import Context, Diagnostic
 
 
 def placed_model(ctx: Context) -> PlacedModel:
-    return PlacedModel(ctx.graph, ctx.target, ctx.placement)
+    return PlacedModel(ctx.graph, ctx.target, ctx.placement, ctx.settings.max_memory)
 
 
 def fault_of(rule_id: str, said: Diagnostic) -> Fault:

@@ -17,6 +17,7 @@ from qnnlint.errors import QnnlintError
 from qnnlint.finding import NodeVerdict, PlacementSummary, Problem, Result, TensorCrossing
 from qnnlint.model.model_file import ModelFile, open_model
 from qnnlint.placement.placement import Placement
+from qnnlint.rules.shared.memory import memory
 from qnnlint.target import Target
 
 IN_MEMORY = "<model>"
@@ -63,6 +64,7 @@ def complete(blank: Result, analysis: Analysis) -> tuple[Result, FindingMaker]:
         blank,
         errors=tuple(map(Problem, analysis.problems)),
         placement=_summary(context.placement),
+        memory=context.shared(memory),
         findings=maker.make([(rule, kept) for rule, _, kept in remaining if kept is not None]),
         runtime=context.runtime.to_json() if context.runtime is not None else None,
         accuracy=context.accuracy.to_json() if context.accuracy is not None else None,

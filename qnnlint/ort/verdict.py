@@ -23,11 +23,13 @@ BACKEND_DOWN = "backend-down"  # an option stops the backend from starting
 OPTION = "option"
 CONTEXT = "context"  # an EPContext node or its binary
 CONTEXT_EXISTS = "context-exists"  # the compiled model that the session is to write
+CONTEXT_TOO_LARGE = "context-too-large"
 EXTERNAL_DATA = "external-data"
 GPU_QDQ = "gpu-qdq"
 IMPOSSIBLE_SIZE = "impossible-size"
 LONE_QDQ = "lone-qdq"  # a Q or DQ that would be a partition by itself
 OBSERVED = "observed"  # seen by the runtime check, and not predicted
+_BLAMELESS = (AFFINITY, BACKEND_DOWN, CONTEXT_TOO_LARGE, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD, LONE_QDQ)
 
 
 class Refusal(NamedTuple):
@@ -44,7 +46,7 @@ class Refusal(NamedTuple):
     @property
     def blames_node(self) -> bool:
         """Whether other nodes in its place might be taken. They would not if an option or a neighbour is at fault."""
-        return self.cause not in (AFFINITY, BACKEND_DOWN, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD, LONE_QDQ)
+        return self.cause not in _BLAMELESS
 
 
 class Failure(NamedTuple):

@@ -78,6 +78,24 @@ def cell(result: Result) -> str:
     return ", ".join(filter(None, parts))
 
 
+def memory(result: Result) -> str:
+    """`weights 49.0 MB; peak activations 4.6 MB of 8.0 MB VTCM; inputs 588.0 KB, outputs 3.9 KB`."""
+    needed = result.memory
+    if needed is None:
+        return ""
+    weights = ["unknown" if needed.weight_bytes is None else byte_size(needed.weight_bytes)]
+    if needed.cpu_weight_bytes >= 1024:  # the Q and DQ at a model's edge have a few bytes
+        weights = weights * (needed.weight_bytes != 0) + [f"{byte_size(needed.cpu_weight_bytes)} on the CPU"]
+    parts = [f"weights {', and '.join(weights)}"]
+    if peak := needed.peak_activation_bytes:
+        vtcm = needed.vtcm_bytes
+        against = "" if vtcm is None else f"{', over the' if peak > vtcm else ' of'} {byte_size(vtcm)} VTCM"
+        parts.append(f"peak activations {byte_size(peak)}{against}")
+    edges = (("inputs", needed.input_bytes), ("outputs", needed.output_bytes))
+    parts.append(", ".join(f"{name} {'dynamic' if size is None else byte_size(size)}" for name, size in edges))
+    return "; ".join(parts)
+
+
 def chip_table(results: Sequence[Result]) -> list[list[str]]:
     """Models against targets and chips, the heading first. Empty unless some model has several results."""
     by_model: dict[str, dict[str, str]] = {}

@@ -33,7 +33,7 @@ def _lines(results: Sequence[Result]) -> Iterator[Line]:
             by_model.setdefault(result.path, []).append(result)
     after_verdict = False
     for same_model in by_model.values():
-        body = list(_model_body(same_model))
+        body = list(_model_body(same_model, with_memory=len(by_model) == 1))
         if body and after_verdict:
             yield []
         yield from body
@@ -50,8 +50,8 @@ def _lines(results: Sequence[Result]) -> Iterator[Line]:
         yield [(f"{count(len(paths), 'model')}: {', '.join([found, *unread])}", "bold")]
 
 
-def _model_body(results: list[Result]) -> Iterator[Line]:
-    """A finding that several chips share is shown once."""
+def _model_body(results: list[Result], *, with_memory: bool) -> Iterator[Line]:
+    """A finding that several chips share is shown once. In a list of models, a sound one takes only its verdict."""
     shared: dict[object, tuple[Finding, list[str]]] = {}
     for result in results:
         for finding in result.findings:
@@ -61,7 +61,8 @@ def _model_body(results: list[Result]) -> Iterator[Line]:
         yield from _finding(results[0].path, finding, ", ".join(labels) if len(results) > 1 else "")
         yield []
     for result in results:
-        rows = phrases.extra_rows(result)
+        rows = [("memory", phrases.memory(result))] * (with_memory and result.memory is not None)
+        rows += phrases.extra_rows(result)
         if rows:
             yield from _rows([("on", phrases.target_label(result.target))] * (len(results) > 1) + rows)
             yield []

@@ -15,6 +15,7 @@ from qnnlint.rewrites.edit import Change, Edit, Request, change_of
 from qnnlint.rewrites.fault import Fault, PlacedModel
 from qnnlint.rewrites.legalise import legalise_with
 from qnnlint.rewrites.rewrite import Rewrite, first_edit, nodes_to_replace
+from qnnlint.rewrites.room import that_fit
 from qnnlint.rewrites.site import Site
 from qnnlint.rewrites.whole_model import MODEL_REWRITES, ModelRewrite
 
@@ -42,6 +43,10 @@ BY_ID: dict[str, Rewrite | ModelRewrite | Search] = {
 
 def changes_for(fault: Fault, model: PlacedModel, request: Request) -> Iterator[Change]:
     """What would mend a fault: a rewrite of the whole model, else those of its nodes, else the first search named."""
+    return that_fit(_changes(fault, model, request), model)
+
+
+def _changes(fault: Fault, model: PlacedModel, request: Request) -> Iterator[Change]:
     if unknown := [each for each in fault.rewrites if isinstance(each, str) and each not in BY_ID]:
         raise LookupError(f"no rewrite is called '{unknown[0]}'")
     named = [BY_ID[each] if isinstance(each, str) else each for each in fault.rewrites]

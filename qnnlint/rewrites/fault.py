@@ -22,6 +22,7 @@ class PlacedModel:
     graph: Graph
     target: Target
     placement: Placement
+    max_memory: int | None = None  # the user's budget, in bytes
     _shared: dict[Any, Any] = field(default_factory=dict)
 
     def shared(self, analysis: Callable[[PlacedModel], T]) -> T:

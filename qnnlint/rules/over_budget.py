@@ -1,8 +1,10 @@
 from collections.abc import Iterator
 
+from qnnlint.analysis.memory import Memory
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.wording import count
+from qnnlint.rules.shared.memory import memory
+from qnnlint.wording import byte_size, count
 
 _ISLAND = """
 model (float[1,8] x) => (float[1,8] y) {
@@ -10,27 +12,34 @@ model (float[1,8] x) => (float[1,8] y) {
     island = Hardmax(before)
     y = Tanh(island)
 }"""
+_IMAGE = "model (float[1,3,224,224] x) => (float[1,3,224,224] y) { y = Relu(x) }"
 
 INFO = RuleInfo(
     id="over-budget",
     severity="error",
     evidence="measured",
-    summary="placement is worse than the configured budget",
-    what="Compares the placement with `max-partitions` and `min-compute-share`. It is silent unless one is set.",
+    summary="placement or memory is worse than the configured budget",
+    what="Compares the placement with `max-partitions` and `min-compute-share`, and the total of weights, live "
+    "activations, inputs and outputs with `max-memory`. It is silent unless one is set.",
     why="A team that accepts some fallbacks still wants to hear when they grow. A broken budget is an error, and no "
     "baseline hides it, so that it gates CI whatever else has been accepted.",
     remedy="Mend the costliest fallback, which is listed first, or change the budget.",
     proof="Partitions are predicted as onnxruntime-qnn 2.7.0 forms them. The compute share is an estimate from "
-    "operation counts, not a timing.",
+    "operation counts, not a timing. Memory leaves out the runtime's own.",
     causes={
         "max-partitions": "there are more partitions than allowed",
+        "max-memory": "the model needs more memory than allowed",
         "min-compute-share": "less of the compute is on the target than required",
     },
     bad=(
         Example("Two partitions", _ISLAND, files={"qnnlint.yaml": "max-partitions: 1\n"}),
         Example("Too little on the NPU", _ISLAND, "--min-compute-share 99%"),
+        Example("Too much memory", _IMAGE, "--max-memory 1MB"),
     ),
-    good=(Example("Within the budget", _ISLAND, "--max-partitions 2"),),
+    good=(
+        Example("Within the budget", _ISLAND, "--max-partitions 2"),
+        Example("Enough memory", _IMAGE, "--max-memory 2MB"),
+    ),
 )
 
 
@@ -52,6 +61,26 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
             key="min-compute-share",
             cause="min-compute-share",
         )
+    if ctx.settings.max_memory is not None and ctx.shared(memory).total_bytes > ctx.settings.max_memory:
+        yield _too_much_memory(ctx.shared(memory), ctx.settings.max_memory)
+
+
+def _too_much_memory(needed: Memory, budget: int) -> Diagnostic:
+    parts = {
+        ("weights", "quantise the weights to fewer bits"): (needed.weight_bytes or 0) + needed.cpu_weight_bytes,
+        ("live activations", "use smaller inputs, or quantise the activations"): needed.peak_activation_bytes or 0,
+        ("inputs and outputs", "make the inputs and outputs smaller, or quantised"): (needed.input_bytes or 0)
+        + (needed.output_bytes or 0),
+    }
+    (part, remedy), size = max(parts.items(), key=lambda item: item[1])
+    return Diagnostic(
+        f"the model needs {byte_size(needed.total_bytes)} of memory, {byte_size(needed.total_bytes - budget)} "
+        f"over the budget of {byte_size(budget)}",
+        f"{remedy}, or raise max-memory",
+        details=[f"{part} take {byte_size(size)} of it"],
+        key="max-memory",
+        cause="max-memory",
+    )
 
 
 RULE = Rule(INFO, check)

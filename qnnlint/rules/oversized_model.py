@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.placement.startup.files import PROTOBUF_LIMIT
 from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.memory import memory
 from qnnlint.rules.shared.startup_flaws import flaws_about
 from qnnlint.wording import byte_size
 
@@ -24,9 +25,7 @@ def check(context: Context) -> Iterator[Diagnostic]:
     target = context.target
     if not (target.session_flag("ep.context_enable") and target.session_flag("ep.context_embed_mode")):
         return
-    nodes = (node for partition in context.placement.partitions for unit in partition for node in unit.nodes)
-    weights = {tensor for node in nodes for tensor in node.reads() if tensor.stored}
-    size = sum((tensor.nbytes or 0) // (2 if tensor.dtype == "float32" and target.is_htp else 1) for tensor in weights)
+    size = context.shared(memory).weight_bytes or 0
     if size > PROTOBUF_LIMIT:
         yield Diagnostic(
             f"ep.context_embed_mode=1 puts about {byte_size(size)} of weights into a file that cannot exceed 2 GB",
@@ -52,7 +51,7 @@ RULE = Rule(
         remedy="Save the weights as external data, and compile with `ep.context_embed_mode=0`.",
         proof=(
             "onnxruntime 1.32 was observed to refuse a file just over 2 GB. The size of a compiled model is estimated "
-            "from its weights, with float32 counted as float16; no context of that size was compiled."
+            "from its weights, as the target stores them; no context of that size was compiled."
         ),
         causes={
             "oversized-file": "the model file has 2 GB or more",

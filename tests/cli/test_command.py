@@ -137,7 +137,7 @@ def test_closed_pipe_is_quiet_and_keeps_the_status(workdir, colour):
 def test_narrow_output_encoding(workdir):
     environment = {**os.environ, "PYTHONIOENCODING": "ascii"}
     run = subprocess.run([*QNNLINT, save(GOOD, "模型.onnx")], capture_output=True, env=environment, check=True)
-    assert run.stdout.startswith(rb"\u6a21\u578b.onnx on qnn-htp")
+    assert run.stdout.splitlines()[-1].startswith(rb"\u6a21\u578b.onnx on qnn-htp")
 
 
 @posix_only

@@ -77,3 +77,11 @@ def sdk_version(text: str) -> tuple[int, ...]:
     """`(2, 51)` from `v2.51.0.260929181845`."""
     match = re.match(r"v?([0-9]{1,4})\.([0-9]{1,4})", text)
     return (int(match[1]), int(match[2])) if match else ()
+
+
+def weight_bytes_of(graphs: Sequence[CompiledGraph]) -> int | None:
+    """The weights of one binary's graphs. Those that share weights each report the whole of the common part."""
+    own = [graph.weight_bytes for graph in graphs]
+    if not own or None in own:
+        return None
+    return sum(filter(None, own)) + max(graph.shared_weight_bytes for graph in graphs)

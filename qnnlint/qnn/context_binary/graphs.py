@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from qnnlint.model.graph import Graph, Node, Tensor
-from qnnlint.qnn.context_binary.description import CompiledGraph, Description, Port
+from qnnlint.qnn.context_binary.description import CompiledGraph, Description, Port, weight_bytes_of
 from qnnlint.qnn.context_binary.node import ContextNode, describe_external
 
 EMBEDDED = "an embedded binary"
@@ -62,6 +62,12 @@ class Contexts:
             if weights := (graph.weight_bytes or 0) + graph.shared_weight_bytes:
                 counts[node] = 2.0 * weights * max(rows, 1)
         return counts
+
+    def weight_bytes(self) -> int | None:
+        """The weights in all the binaries. None unless each of them says."""
+        by_file = {context.location or context: binary for context, binary in self.binaries.items()}
+        sizes = [None if binary.damage else weight_bytes_of(binary.graphs) for binary in by_file.values()]
+        return None if not sizes or None in sizes else sum(filter(None, sizes))
 
     def port(self, node: Node, tensor: Tensor) -> Port | None:
         """The compiled graph's input or output for one of its node's tensors, by name or else by position."""

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from qnnlint.model.dtypes import DTYPE_BITS
 from qnnlint.ort.verdict import Failure, Refusal
 from qnnlint.qnn.partition import Partition
-from qnnlint.qnn.profile import Profile
-from qnnlint.target.target import leading_integer
+from qnnlint.target.target import Target, leading_integer
 from qnnlint.wording import byte_size
 
 _MB = 1 << 20
@@ -15,14 +14,15 @@ _MOST_USED_MB = 8  # the compiler uses no more, even on a chip that has it
 _TILE_WIDTH, _TILE_HEIGHT = 2, 8
 
 
-def _budget(profile: Profile) -> int:
-    asked = leading_integer(profile.target.option("vtcm_mb") or "") or 0
-    return min(asked if asked > 0 else profile.chip.vtcm_mb, _MOST_USED_MB) * _MB
+def usable_vtcm(target: Target) -> int:
+    """In bytes: the chip's own, or what `vtcm_mb` asks for."""
+    asked = leading_integer(target.option("vtcm_mb") or "") or 0
+    return min(asked if asked > 0 else target.chip.vtcm_mb, _MOST_USED_MB) * _MB
 
 
 def long_rows(partition: Partition) -> Iterator[Failure]:
     """Only inputs are bound so. A row of any length may be computed inside the partition, or leave it."""
-    budget = _budget(partition.profile)
+    budget = usable_vtcm(partition.profile.target)
     for tensor, node in partition.inputs.items():
         shape = tensor.static_shape
         if not shape or (tensor.nbytes or 0) <= budget:

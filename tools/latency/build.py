@@ -96,6 +96,7 @@ def build(architecture: Architecture, folder: Path) -> None:
         return
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
+    torch.backends.mha.set_fastpath_enabled(False)  # it cannot be exported
     net, feeds = _network(architecture)
     _make_plausible(net.eval(), feeds)
     partial = folder / "partial.onnx"

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from qnnlint.finding import Result
     from qnnlint.target import Target
 
-_NEEDED_MODULES = ("onnx_ir", "onnxscript", "onnxruntime")
+_NEEDED_MODULES = ("onnx_ir", "onnxscript")
 
 
 def check_arguments(args: argparse.Namespace, model_count: int, target_count: int) -> None:
@@ -32,7 +32,8 @@ def check_arguments(args: argparse.Namespace, model_count: int, target_count: in
         raise UsageError(f"--output-model names one file, but there are {model_count:,} models")
     if args.output_model is not None and args.output_model.name in ("", "-", ".."):
         raise UsageError(f"--output-model needs the name of a file, not '{args.output_model}'")
-    if missing := [name for name in _NEEDED_MODULES if find_spec(name) is None]:
+    needed = (*_NEEDED_MODULES, *(() if args.runtime_python else ("onnxruntime",)))
+    if missing := [name for name in needed if find_spec(name) is None]:
         remedy = "install the extra qnnlint[fix] (in a checkout: pip install '.[fix]')"
         raise UsageError(f"--fix needs {listing(missing)}: {remedy}")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from qnnlint.config.settings import FAIL_ON
 from qnnlint.report import FORMATS
-from qnnlint.runtime_check.settings import PROFILE_LEVELS, RuntimeSettings
+from qnnlint.runtime_check.settings import PROFILE_LEVELS, PROVIDERS, RuntimeSettings
 from qnnlint.version import __version__
 
 _USUAL = RuntimeSettings()
@@ -118,6 +118,18 @@ def _runtime(parser: argparse.ArgumentParser) -> None:
     add("--run-anyway", action="store_true", default=None, help="try a model that is known to hang")
     add("--save-context", metavar="PATH", help="compile for --soc to an EPContext model, in this .onnx file or folder")
     add("--save-dlc", metavar="FOLDER", help="write each partition as a DLC file")
+    add(
+        "--runtime-python",
+        metavar="PATH",
+        help="run models in this interpreter or environment, such as the application's; it needs no qnnlint",
+    )
+    add(
+        "--provider",
+        type=str.lower,
+        choices=PROVIDERS,
+        help="take QNN from onnxruntime-qnn 2.x, from 1.x or from Windows ML (default: the first that is installed)",
+    )
+    add("--provider-library", metavar="FILE", help="register this QNN provider library; with --remote, a path there")
     add("--remote", metavar="[USER@]HOST", help="run the check on that machine, through ssh")
     add("--remote-python", metavar="PATH", help="the Python there that has onnxruntime-qnn (default: python3, python)")
     add("--ssh-option", dest="ssh_options", action="append", metavar="KEY=VALUE", help="passed to `ssh -o` *")

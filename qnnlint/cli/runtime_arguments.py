@@ -10,7 +10,7 @@ from qnnlint.runtime_check.settings import RuntimeSettings
 
 # Fields whose flags other commands share.
 _SHARED = ("overwrite", "input_ranges")
-_FOR_FIX = ("inputs", "state", "seed", "sample_seconds", "min_cosine")
+_FOR_FIX = ("inputs", "state", "seed", "sample_seconds", "min_cosine", "runtime_python")
 _FOR_REFERENCE = (*_FOR_FIX, "reference", "search_seconds")
 
 

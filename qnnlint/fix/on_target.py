@@ -47,7 +47,8 @@ def check_on_target(
     """Against `--reference` if there is one, and otherwise against the original."""
     graph, target, data = fixed.context.graph, fixed.context.target, settings.data
     report: TargetCheck = {"device": None, "samples": 0, "outputs": [], "fault": "", "loss": "", "unchecked": ""}
-    if not settings.runtime and (runs.stand_in or target.is_gpu or not find_spec("onnxruntime_qnn")):
+    has_provider = data.runtime_python or find_spec("onnxruntime_qnn")
+    if not settings.runtime and (runs.stand_in or target.is_gpu or not has_provider):
         report["unchecked"] = "that needs the device" if target.is_gpu else "install the extra qnnlint[runtime]"
     elif fixed.context.placement.session == "fails":
         report["unchecked"] = "the session fails"

@@ -54,9 +54,8 @@ class Runs(contextlib.ExitStack):
     def runner(self, *, on_target: bool = False) -> Runner:
         if on_target not in self._runners:
             data = self._settings.data
-            chosen = (
-                data if on_target else RuntimeSettings(min_cosine=data.min_cosine, search_seconds=data.search_seconds)
-            )
+            here = {name: getattr(data, name) for name in ("min_cosine", "search_seconds", "runtime_python")}
+            chosen = data if on_target else RuntimeSettings(**here)
             self._runners[on_target] = Runner(self.enter_context(connect(chosen)), chosen)
         return self._runners[on_target]
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from qnnlint.schemas.runtime import (
+    MemhandleRuns,
     ObservedPlacement,
     RunProfile,
     RuntimeReport,
@@ -22,6 +23,8 @@ def runtime_lines(runtime: RuntimeReport) -> list[Row]:
     if timings := runtime["timings"]:
         caveat = " (the simulator's times say nothing of a device)" if runtime["device"] == "simulator" else ""
         rows.append((runtime["device"] or "target", _timings(timings) + caveat))
+    if memhandle := runtime.get("memhandle"):
+        rows.append(("memhandle", _memhandle(memhandle, runtime["timings"])))
     if timings := runtime["cpu_timings"]:
         rows.append(("cpu", _timings(timings)))
     if profile := runtime["profile"]:
@@ -68,6 +71,18 @@ def _timings(timings: RunTimings) -> str:
     if timings["peak_memory_bytes"]:
         parts.append(f"peak memory {byte_size(timings['peak_memory_bytes'])}")
     return ", ".join(parts)
+
+
+def _memhandle(memhandle: MemhandleRuns, ordinary: RunTimings | None) -> str:
+    if not memhandle["bound"]:
+        return f"no shared memory was bound, so no time here is that of zero-copy IO: {memhandle['reason']}"
+    text, timings = f"{count(len(memhandle['bound']), 'tensor')} in shared memory", memhandle["timings"]
+    if timings is None:
+        return f"{text}, not timed: {memhandle['reason']}"
+    text += f": {_timings(timings)}"
+    if ordinary and ordinary["p50_ms"] is not None:
+        text += f" (p50 {_duration(ordinary['p50_ms'])} in ordinary memory)"
+    return text
 
 
 def _profile(profile: RunProfile) -> Iterator[Row]:

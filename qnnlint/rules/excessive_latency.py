@@ -15,20 +15,24 @@ activation (float[1,8] x) => (float[1,8] y) {
 
 def check(context: Context) -> Iterator[Diagnostic]:
     seen = context.runtime
-    if seen is None or seen.timings is None or seen.timings.p50_ms is None or seen.latency_budget_ms is None:
+    if seen is None or seen.latency_budget_ms is None:
         return
-    median, budget = seen.timings.p50_ms, seen.latency_budget_ms
+    zero_copy = seen.memhandle and seen.memhandle.timings
+    timings = zero_copy or seen.timings
+    if timings is None or timings.p50_ms is None:
+        return
+    median, budget = timings.p50_ms, seen.latency_budget_ms
     if median <= budget:
         return
     if seen.device == "simulator":
         where, remedy = "the simulator", "the simulator's times say nothing of a device; measure on one with --remote"
     else:
-        where = f"the {context.target.device}"
+        where = f"the {context.target.device}" + " with its tensors in shared memory" * bool(zero_copy)
         remedy = "mend any fallbacks, try --ep-option htp_performance_mode=burst, and see --profile detailed"
     yield Diagnostic(
         f"the median run takes {median:,.3f} ms on {where}, over the budget of {budget:g} ms",
         remedy,
-        details=[f"{count(seen.timings.runs, 'timed run')}, p90 {seen.timings.p90_ms:,.3f} ms"],
+        details=[f"{count(timings.runs, 'timed run')}, p90 {timings.p90_ms:,.3f} ms"],
     )
 
 

@@ -18,8 +18,10 @@ from qnnlint.runtime_check.far_side.worker import CREATE, FIRST_RUN, LOAD, SAMPL
 from qnnlint.runtime_check.host import HostError, connect
 from qnnlint.runtime_check.inputs import NUMPY_TYPES
 from qnnlint.runtime_check.layers.search import Repro
+from qnnlint.runtime_check.memhandle import memhandle_of
 from qnnlint.runtime_check.native_log import named_nodes
 from qnnlint.runtime_check.node_map import NodeMap
+from qnnlint.runtime_check.numbers import Judge
 from qnnlint.runtime_check.observations import Culprit, Divergence, Observations, OutputCheck, Stop
 from qnnlint.runtime_check.reconcile import differences, is_refuted, reconcile
 from qnnlint.runtime_check.reference import Reference, ReferenceFile, open_reference
@@ -28,6 +30,7 @@ from qnnlint.runtime_check.samples import CannotGenerateError, SampleSet, gather
 from qnnlint.runtime_check.session_options import compile_only_option, redirected
 from qnnlint.runtime_check.staging import stage
 from qnnlint.runtime_check.trials import Trials, feeds_for
+from qnnlint.target import MEMHANDLE_OPTION
 from qnnlint.wording import listing
 
 if TYPE_CHECKING:
@@ -118,6 +121,7 @@ class _Check:
         if given is not None:
             feeds = runner.stage_feeds(given.steps)._replace(state=given.state, seconds=self._settings.sample_seconds)
         job = Job(staged, self._target, feeds, trace=True, runs=self._settings.runs)
+        job = job._replace(bind_shared=self._target.is_htp and self._target.flag(MEMHANDLE_OPTION))
         run = self._on_target(runner, job)
         if run.stop is not None and run.stop[:2] == ("crashed", CREATE):
             # The provider's dumps crash on some models that it can otherwise take, such as those with sequences.
@@ -128,10 +132,16 @@ class _Check:
             del given.samples[-1], feeds.steps[-1]  # the model is not meant for awkward values
             run = self._on_target(runner, job)
         seen.stop, seen.versions = run.stop, run.facts.get("versions", {})
+        seen.provider = run.facts.get("provider")
         if run.stop is not None and run.stop.outcome == "unavailable":
             seen.problems.append(f"runtime check unavailable: {run.stop.message}{self._installation_hint(run)}")
             return
         self._record(run)
+        if job.bind_shared:
+            seen.memhandle = memhandle_of(runner, run, self._target, Judge(self._graph, self._settings.min_cosine))
+            if seen.memhandle.reason and run.stop is None and run.facts.keys() & {"bound", "bound_failure"}:
+                seen.problems.append(f"runtime check: shared memory was not timed: {seen.memhandle.reason}")
+            job = job._replace(bind_shared=False)
         if run.stop is None and run.ran:
             self._compare(runner, job, Results(runner, run))
         elif run.stop is not None and run.stop.phase != LOAD:
@@ -144,6 +154,8 @@ class _Check:
             return ""
         if self._settings.remote:
             return f" on {self._settings.remote}; install onnxruntime-qnn there, or choose another --remote-python"
+        if self._settings.runtime_python or run.facts["missing"] == "windowsml":
+            return "; install it there, or choose another --runtime-python"
         return "; install the extra qnnlint[runtime] (in a checkout: pip install '.[runtime]')"
 
     def _record(self, run: Run) -> None:
@@ -157,10 +169,14 @@ class _Check:
             seen.predicted_partitions = None if predicted.unknown_nodes else len(predicted.partitions)
             if not seen.placement.partitions:
                 seen.notes.append(f"no node ran on the {target.device}, so all the figures are the CPU's")
+        elif run.created and seen.device and run.facts.get("placement_needs_a_run"):
+            seen.notes.append("the placement is the predicted one: before 1.24, ONNX Runtime shows it only in a run")
         elif run.created and seen.device:
             seen.problems.append("runtime check: the placement cannot be read, as a node's name is not UTF-8")
         seen.refuted = [failure for failure in predicted.failures if is_refuted(failure, seen)]
-        if (release := seen.versions.get("onnxruntime-qnn", target.runtime)) != target.runtime:
+        if (release := seen.versions.get("onnxruntime-qnn")) is None:
+            seen.notes.append(f"the provider does not give its release, and the prediction is for {target.runtime}")
+        elif release != target.runtime:
             seen.notes.append(f"the check ran with onnxruntime-qnn {release}, and the target has {target.runtime}")
         if seen.device == "npu" and not target.soc_assumed and not target.option("soc_model"):
             seen.notes.append(f"the check ran on the machine's own chip, which may not be {target.chip.part}")
@@ -172,7 +188,8 @@ class _Check:
 
     def _on_cpu(self, runner: Runner, job: Job, *, timed: bool) -> Run:
         """A timed session is optimised as an application's would be; the other runs the graph as written."""
-        plain = job._replace(target=None, trace=False, optimise=timed, runs=job.runs if timed else 0)
+        plain = job._replace(target=None, trace=False, optimise=timed, bind_shared=False)
+        plain = plain._replace(runs=job.runs if timed else 0)
         return runner.run(plain, lambda doing: self._progress(f"CPU provider: {doing}"))
 
     def _compare(self, runner: Runner, job: Job, actual: Results) -> None:

@@ -163,14 +163,13 @@ def _session_options(runner: Runner, each: Stage, *, simulator: bool) -> dict[st
 
 def _record(seen: Observations, run: Run, bundle: Bundle) -> None:
     seen.stop, seen.device, seen.versions = run.stop, run.facts.get("device"), run.facts.get("versions", {})
-    seen.timings = run.timings()
+    seen.provider, seen.timings = run.facts.get("provider"), run.timings()
     if run.stop is None:
         return
     on_simulator = seen.device == "simulator"
     if run.stop.outcome == "unavailable":
-        seen.problems.append(
-            f"{run.stop.message}; install the extra qnnlint[genai] (in a checkout: pip install '.[genai]')"
-        )
+        remedy = "; install the extra qnnlint[genai] (in a checkout: pip install '.[genai]')"
+        seen.problems.append(run.stop.message + remedy * ("is not installed" in run.stop.message))
     elif on_simulator and any(each.target.is_gpu for each in bundle.stages if each.on_qnn):
         _excuse(seen, "the GPU backend does not start on x86-64")
     elif on_simulator and run.stop.outcome == "crashed" and bundle.shares_weights:

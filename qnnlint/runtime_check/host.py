@@ -13,11 +13,13 @@ import sys
 import tempfile
 import threading
 import time
+import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from importlib import resources
 from typing import IO, Any, TypeVar
 
 from qnnlint.errors import QnnlintError
+from qnnlint.runtime_check import far_side
 from qnnlint.runtime_check.far_side.supervisor import CHUNK_BYTES, GREETING, WORKER, frame
 from qnnlint.runtime_check.settings import RuntimeSettings
 
@@ -34,13 +36,21 @@ class HostError(QnnlintError):
     """The supervisor cannot be reached, has gone, or does not answer."""
 
 
-def _script(name: str) -> bytes:
-    return resources.files("qnnlint.runtime_check.far_side").joinpath(name).read_bytes()
+def _worker_archive() -> bytes:
+    """The far side's modules, as a zip application that needs no qnnlint where it runs."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("__main__.py", "from far_side.worker import main\nmain()\n")
+        for module in resources.files(far_side).iterdir():
+            if module.name.endswith(".py"):
+                archive.writestr(f"far_side/{module.name}", module.read_bytes())
+    return content.getvalue()
 
 
 class Host:
     def __init__(self, command: Sequence[str], remote: str | None, patience: float) -> None:
         self.remote = remote
+        self._program = command[0]
         self._patience = patience
         self._numbers = itertools.count(1)
         self._folder = ""
@@ -70,7 +80,7 @@ class Host:
         self._write(supervisor)
         self._within(self._patience, self._skip_to_greeting)
         self._folder = self._receive(self._patience)["folder"]
-        self.put(WORKER, _script(WORKER))
+        self.put(WORKER, _worker_archive())
 
     def new_folder(self) -> str:
         """A name in the scratch folder that nothing uses yet."""
@@ -168,6 +178,8 @@ class Host:
         lines = self._complaints.read().decode(errors="replace").strip().splitlines()
         self._refuse_if_full(" ".join(lines))
         said = "; ".join(line.strip() for line in lines[-2:]) or f"exit code {self.exit_code}"
+        if not self.remote and not self._folder:
+            return f"cannot start the check with {self._program}: {said}"
         verb = "lost" if self._folder else "cannot start the check on"
         return f"{verb} {self.remote}: {said}" if self.remote else f"the child process ended: {said}"
 
@@ -204,7 +216,7 @@ def _commands(settings: RuntimeSettings, supervisor_bytes: int) -> list[list[str
     """Each way to start the supervisor, in the order to try them. It reads its own source from its input."""
     bootstrap = f"import sys;exec(sys.stdin.buffer.read({supervisor_bytes}))"
     if settings.remote is None:
-        return [[sys.executable, "-I", "-S", "-c", bootstrap]]
+        return [[str(settings.runtime_python or sys.executable), "-I", "-S", "-c", bootstrap]]
     options = [*settings.ssh_options, "ServerAliveInterval=15"]  # of two values for a key, ssh takes the first
     if not (os.isatty(0) and os.isatty(2)):
         options.append("BatchMode=yes")
@@ -217,7 +229,7 @@ def _commands(settings: RuntimeSettings, supervisor_bytes: int) -> list[list[str
 @contextlib.contextmanager
 def connect(settings: RuntimeSettings) -> Iterator[Host]:
     """Start a supervisor, here or through ssh. Leaving the block ends its processes and removes its files."""
-    supervisor = _script("supervisor.py")
+    supervisor = resources.files(far_side).joinpath("supervisor.py").read_bytes()
     patience = min(max(settings.timeout, _LEAST_PATIENCE), _MOST_PATIENCE) if settings.remote else _LOCAL_PATIENCE
     commands = _commands(settings, len(supervisor))
     for command in commands:

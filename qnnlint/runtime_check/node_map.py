@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from qnnlint.model.graph import Graph, Node
@@ -26,11 +27,25 @@ class NodeMap:
         self._producers = {tensor.name: node for node in graph.walk() for tensor in node.writes()}
         self._executing = {*predicted.qnn_nodes, *predicted.cpu_nodes}
         assigned = [(on_qnn, *node) for on_qnn, nodes in facts.get("assignment", ()) for node in nodes]
+        if facts.get("placement_needs_a_run"):
+            assigned = list(self._with_unnamed_nodes(assigned))
         self._types = {name: op_type for _, name, op_type in assigned}
         self._nameless = {(on_qnn, op_type) for on_qnn, name, op_type in assigned if not name}
         self._shown: dict[str, tuple[str, list[str], list[str]]] = facts.get("shown", {})
         self._tensors = {name for _, inputs, outputs in self._shown.values() for name in (*inputs, *outputs)}
         self._readers = {tensor: name for name, (_, inputs, _) in reversed(self._shown.items()) for tensor in inputs}
+
+    def _with_unnamed_nodes(self, on_cpu: list[tuple[bool, str, str]]) -> Iterator[tuple[bool, str, str]]:
+        """A profile lists only the CPU's nodes, and numbers the unnamed ones. The rest are the provider's."""
+        numbered = Counter(op for _, name, op in on_cpu if name not in self._nodes and re.fullmatch(rf"{op}_\d+", name))
+        yield from on_cpu
+        for op_type, found in numbered.items():
+            yield False, "", op_type
+            if found < len(self._unnamed(op_type)):
+                yield True, "", op_type
+
+    def _unnamed(self, op_type: str) -> list[Node]:
+        return [node for node in self._executing if node.op_type == op_type and node.proto and not node.proto.name]
 
     def op_type(self, name: str) -> str:
         return self._shown[name][0] if name in self._shown else self._types.get(name, "")
@@ -86,7 +101,7 @@ class NodeMap:
         Only its type is on record. Where that type is on both sides, the prediction decides.
         """
         pieces = [name for name in self._shown if name.startswith(f"unnamed_{op_type}_")]
-        nodes = [node for name in pieces for node in self.origins(name)]
+        nodes = [node for name in pieces for node in self.origins(name)] if self._shown else self._unnamed(op_type)
         if (not on_qnn, op_type) in self._nameless:
             return [node for node in nodes if (node in self._predicted.qnn_nodes) == on_qnn]
         return nodes
@@ -112,6 +127,8 @@ class NodeMap:
                     cpu.setdefault(node, _reason(reasons.get("", "")))
         if not self._shown:
             # Without the dumps there are no reasons, and a fused node cannot be traced, which refutes nothing.
+            if self._facts.get("placement_needs_a_run") and partitions:
+                qnn |= {node: min(at, partitions - 1) for node, at in predicted.qnn_nodes.items() if node not in cpu}
             cpu |= {node: why.reason for node, why in predicted.cpu_nodes.items() if node in cpu or node not in qnn}
         for node in qnn.keys() & cpu.keys():
             # The runtime copies Q and DQ nodes freely, so one that is on both sides contradicts no prediction.

@@ -39,6 +39,14 @@ class Timings(NamedTuple):
     peak_memory_bytes: int | None = None
 
 
+class Memhandle(NamedTuple):
+    """The first sample run again, with its inputs and outputs in the provider's shared memory."""
+
+    bound: tuple[str, ...] = ()
+    timings: Timings | None = None
+    reason: str | None = None  # why there are no timings
+
+
 class Comparison(NamedTuple):
     """One output against what it should be. The figures cover the elements that are finite on both sides."""
 
@@ -123,6 +131,7 @@ class Observations:
     stop: Stop | None = None
     device: Device | None = None
     host: str | None = None  # with --remote
+    provider: str | None = None  # where the QNN provider came from
     versions: dict[str, str] = field(default_factory=dict)
     blameless: bool = False  # the stop says nothing of the model: the inputs are at fault
     placement: SeenPlacement | None = None
@@ -131,6 +140,7 @@ class Observations:
     refuted: list[Failure] = field(default_factory=list)  # predicted, and did not happen
     timings: Timings | None = None
     cpu_timings: Timings | None = None
+    memhandle: Memhandle | None = None
     latency_budget_ms: float | None = None
     inputs: dict[str, str] = field(default_factory=dict)  # where each one's values came from
     outputs: list[OutputCheck] = field(default_factory=list)
@@ -156,6 +166,7 @@ class Observations:
             "phase": stop.phase,
             "device": self.device,
             "host": self.host,
+            "provider": self.provider,
             "versions": dict(self.versions),
             "timeout_s": self.timeout,
             "message": stop.message or None,
@@ -164,6 +175,7 @@ class Observations:
             "placement": self._placement_json(),
             "timings": _plain(self.timings),
             "cpu_timings": _plain(self.cpu_timings),
+            "memhandle": _plain(self.memhandle),
             "latency_budget_ms": self.latency_budget_ms,
             "inputs": dict(self.inputs),
             "outputs": [_output_json(output) for output in self.outputs],

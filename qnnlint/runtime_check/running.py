@@ -7,7 +7,6 @@ import re
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -70,6 +69,7 @@ class Job(NamedTuple):
     patience: float = 1.0  # multiplies the deadline
     simplify: bool = False  # write the model as the runtime's basic optimisations leave it
     earlier: tuple[Job, ...] = ()  # sessions to create first, in the same process
+    bind_shared: bool = False  # at the end, run and time the first step again with its tensors in shared memory
 
 
 @dataclass
@@ -94,20 +94,23 @@ class Run:
         return f"{self.folder}/work/{name}"
 
     def timings(self) -> Timings | None:
-        if not self.created:
-            return None
-        warm_up, runs = self.facts.get("warm_up_seconds", []), self.facts.get("run_seconds", [])
-        return Timings(
-            create_ms=_milliseconds(self.facts["create_seconds"]),
-            first_run_ms=_milliseconds(self.facts["first_run_seconds"]) if self.ran else None,
-            warm_up_runs=len(warm_up),
-            warm_up_ms=_milliseconds(sum(warm_up)) if warm_up else None,
-            runs=len(runs),
-            p50_ms=_milliseconds(statistics.median(runs)) if runs else None,
-            p90_ms=_milliseconds(float(np.percentile(runs, 90))) if runs else None,
-            mean_ms=_milliseconds(statistics.fmean(runs)) if runs else None,
-            peak_memory_bytes=self.facts.get("peak_memory") or None,
-        )
+        return timings_of(self.facts) if self.created else None
+
+
+def timings_of(facts: Mapping[str, Any]) -> Timings:
+    """The figures for the seconds that a worker has told."""
+    warm_up, runs = facts.get("warm_up_seconds", []), facts.get("run_seconds", [])
+    return Timings(
+        create_ms=_milliseconds(facts["create_seconds"]) if "create_seconds" in facts else None,
+        first_run_ms=_milliseconds(facts["first_run_seconds"]) if "first_run_seconds" in facts else None,
+        warm_up_runs=len(warm_up),
+        warm_up_ms=_milliseconds(sum(warm_up)) if warm_up else None,
+        runs=len(runs),
+        p50_ms=_milliseconds(statistics.median(runs)) if runs else None,
+        p90_ms=_milliseconds(float(np.percentile(runs, 90))) if runs else None,
+        mean_ms=_milliseconds(statistics.fmean(runs)) if runs else None,
+        peak_memory_bytes=facts.get("peak_memory") or None,
+    )
 
 
 class Results(Sequence[dict[str, "Array"]]):
@@ -197,9 +200,9 @@ class Runner:
 
     def run_script(self, name: str, job: dict[str, Any], progress: Callable[[str], None] | None = None) -> Run:
         """Have the worker call `work` in another module of the far side. `progress` is told each phase."""
-        script = self.host.put(name, resources.files("qnnlint.runtime_check.far_side").joinpath(name).read_bytes())
+        job = {**job, "script": Path(name).stem, "provider": self._provider()}
         run = Run(self.host.new_folder())
-        for event in self.host.run(run.folder, {**job, "script": script}, self.settings.timeout, None):
+        for event in self.host.run(run.folder, job, self.settings.timeout, None):
             run.facts.update(event)
             if progress and "phase" in event:
                 progress(event["phase"])
@@ -207,8 +210,15 @@ class Runner:
         return run
 
     def outputs(self, run: Run, step: int) -> dict[str, Array]:
-        with np.load(io.BytesIO(self.host.read(run.file(outputs_file(step))))) as stored:
-            return {name: stored[f"arr_{position}"] for position, name in enumerate(run.results[step])}
+        return self.saved_arrays(run, outputs_file(step), run.results[step])
+
+    def saved_arrays(self, run: Run, file: str, names: Sequence[str]) -> dict[str, Array]:
+        with np.load(io.BytesIO(self.host.read(run.file(file)))) as stored:
+            return {name: stored[f"arr_{position}"] for position, name in enumerate(names)}
+
+    def _provider(self) -> dict[str, str | None]:
+        library = self.settings.provider_library
+        return {"kind": self.settings.provider, "library": None if library is None else str(library)}
 
     def _options(self, job: Job, *, simulator: bool) -> dict[str, Any]:
         if job.target is None:
@@ -238,6 +248,7 @@ class Runner:
             "model": job.model.path,
             "data_folder": job.model.data_folder,
             "backend": target and ("gpu" if target.is_gpu else "htp"),
+            "provider": self._provider(),
             "options": self._options(job, simulator=False),
             "simulator_options": self._options(job, simulator=True),
             "run_options": dict(target.run_options) if target else {},
@@ -248,6 +259,7 @@ class Runner:
             "dump": job.dump,
             "feeds": job.feeds and job.feeds._asdict(),
             "runs": job.runs,
+            "bind_shared": job.bind_shared,
             "run_seconds": min(self.settings.run_seconds, self.settings.timeout / 2),
         }
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
 import re
+import shutil
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Real
@@ -13,6 +15,7 @@ from pathlib import Path
 from qnnlint.errors import UsageError
 
 PROFILE_LEVELS = ("basic", "detailed", "optrace")
+PROVIDERS = ("plugin", "built-in", "windows-ml")
 SEARCH_SECONDS = 180.0
 _LONGEST_SECONDS = 1_000_000  # every system's timers take this
 # Neither can be taken for an option, or mean anything to a shell.
@@ -54,6 +57,9 @@ class RuntimeSettings:
     ssh_options: tuple[str, ...] = ()  # each as given to `ssh -o`
     state: Mapping[str, str] = field(default_factory=dict)  # outputs, each with the input that it feeds next
     sample_seconds: float = 60.0  # the most time spent on samples after the first
+    runtime_python: str | Path | None = None  # another interpreter on this machine, or its environment's folder
+    provider: str | None = None  # one of PROVIDERS; by default the first that the interpreter has
+    provider_library: str | Path | None = None  # on the machine that runs the check
 
     def __post_init__(self) -> None:
         if isinstance(self.inputs, str | Path):
@@ -73,6 +79,7 @@ class RuntimeSettings:
         if self.latency_budget is not None:
             _require(0 < self.latency_budget < math.inf, "--latency-budget must be above 0")
             _require(self.runs > 0, "--latency-budget needs at least one timed run, and --runs is 0")
+        self._find_runtime()
         if self.remote is None:
             _require(self.remote_python is None, "--remote-python needs --remote")
             _require(not self.ssh_options, "--ssh-option needs --remote")
@@ -83,6 +90,18 @@ class RuntimeSettings:
                 f"--remote-python takes a plain path, without arguments or shell syntax, not {self.remote_python!r}",
             )
 
+    def _find_runtime(self) -> None:
+        """Local paths become absolute, since the worker has another working directory."""
+        _require(self.provider in (None, *PROVIDERS), f"--provider must be one of {', '.join(PROVIDERS)}")
+        _require(None in (self.provider, self.provider_library), "give --provider or --provider-library, not both")
+        if self.runtime_python is not None:
+            _require(self.remote is None, "--runtime-python is for this machine; with --remote, give --remote-python")
+            object.__setattr__(self, "runtime_python", _interpreter(os.fspath(self.runtime_python)))
+        if self.provider_library is not None and self.remote is None:
+            library = _absolute(self.provider_library)
+            _require(os.path.isfile(library), f"--provider-library: {self.provider_library} is not a file")  # noqa: PTH113
+            object.__setattr__(self, "provider_library", library)
+
     @property
     def search_budget(self) -> float:
         return SEARCH_SECONDS if self.search_seconds is None else self.search_seconds
@@ -91,6 +110,21 @@ class RuntimeSettings:
     def searches_hangs(self) -> bool:
         """Each trial that hangs costs a whole deadline, so this search waits to be asked for."""
         return self.search_seconds is not None or self.save_repro is not None
+
+
+def _absolute(path: str | Path) -> Path:
+    """Links are kept, since a virtual environment's Python is a link to one that lacks its packages."""
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+
+
+def _interpreter(given: str) -> Path:
+    """A program on PATH, a path to one, or the folder of a virtual or conda environment."""
+    path = _absolute(given)
+    candidates = (path / "bin/python", path / "Scripts/python.exe", path / "python.exe", given, path)
+    for candidate in candidates if given and "\0" not in given else ():
+        if found := shutil.which(str(candidate)):
+            return _absolute(found)
+    raise UsageError(f"--runtime-python: {given!r} is neither a program nor the folder of a Python environment")
 
 
 def _check_type(name: str, annotation: str, value: object) -> None:

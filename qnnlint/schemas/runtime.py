@@ -51,6 +51,16 @@ class RunTimings(TypedDict):
     peak_memory_bytes: int | None
 
 
+class MemhandleRuns(TypedDict):
+    """The timed runs again, with the inputs and outputs bound to buffers from the provider's shared allocator."""
+
+    bound: list[str]
+    """The inputs and outputs that lay in shared memory; none where there is no such allocator."""
+    timings: RunTimings | None
+    reason: str | None
+    """Why there are no timings."""
+
+
 class OutputDifference(TypedDict):
     """One output against what it should be. The figures cover the elements that are finite on both sides."""
 
@@ -144,6 +154,8 @@ class RuntimeReport(TypedDict):
     device: Device | None
     host: str | None
     """With --remote."""
+    provider: str | None
+    """Where the QNN provider came from: `plugin`, `built-in`, `windows-ml` or `library`."""
     versions: dict[str, str]
     """The release of each package that ran."""
     timeout_s: float
@@ -155,6 +167,8 @@ class RuntimeReport(TypedDict):
     placement: ObservedPlacement | None
     timings: RunTimings | None
     cpu_timings: RunTimings | None
+    memhandle: MemhandleRuns | None
+    """With --memhandle. `timings` are always those of ordinary buffers."""
     latency_budget_ms: float | None
     inputs: dict[str, str]
     """Where the values of each input came from."""

@@ -14,6 +14,7 @@ from qnnlint import RuntimeSettings
 from tests.helpers import parse
 
 FAKE_RUNTIME = Path(__file__).parent / "fake_runtime"
+STAND_INS = Path(__file__).parent / "stand_ins"
 HANGS = "hangs (float[1,8] x) => (float[1,8] y) { [relu] a = Relu(x) [tanh] b = Tanh(a) [neg] y = Neg(b) }"
 CONV = """
 net (float[1,3,8,8] x) => (float[1,16,6,6] y) {

@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import platform
 import shutil
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from .provider import NAME, find_provider, is_x86
 
 PREFILL, DECODE = "prefill", "decode"
 LOGITS = "logits.npy"
@@ -26,12 +26,13 @@ def work(job: dict[str, Any], tell: Callable[..., None]) -> None:
     import onnxruntime_genai as genai
 
     versions = {"onnxruntime-genai": genai.__version__}
-    simulated = sys.platform == "linux" and platform.machine() == "x86_64"
+    simulated = is_x86()
     if job["device"]:
-        import onnxruntime_qnn
-
-        versions["onnxruntime-qnn"] = onnxruntime_qnn.__version__
-        genai.register_execution_provider_library("QNNExecutionProvider", onnxruntime_qnn.get_library_path())
+        provider = find_provider(job["provider"])
+        versions |= provider.versions
+        if provider.library is not None:
+            genai.register_execution_provider_library(NAME, str(provider.library))
+        tell(provider=provider.kind)
         tell(device="simulator" if simulated else job["device"])
     tell(versions=versions)
     _lay_out(job["simulator_config" if simulated else "config"], job["folder"], job["files"])

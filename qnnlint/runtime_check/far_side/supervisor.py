@@ -26,7 +26,7 @@ from typing import Any, BinaryIO
 
 GREETING = b"\0qnnlint-supervisor-1\0"  # whatever a login script prints comes before it
 CHUNK_BYTES = 1 << 18
-WORKER = "worker.py"
+WORKER = "worker.pyz"
 _POLL_SECONDS = 0.02
 _IDLE_SECONDS = 900  # a lost network closes no pipe
 _LOG_BYTES = 1 << 18
@@ -223,6 +223,8 @@ def _remove_folder(folder: Path) -> None:
 
 
 def main() -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036 (this is not the interpreter that qnnlint is installed in)
+        sys.exit(f"it needs Python 3.11 or later, not {sys.version.split()[0]}")
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     folder = Path(tempfile.mkdtemp(prefix="qnnlint-")).resolve()

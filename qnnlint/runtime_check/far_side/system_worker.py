@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import mmap
-import sys
 from collections.abc import Callable
 from ctypes import POINTER, Structure, byref, c_char_p, c_float, c_int32, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
-_LIBRARY = "QnnSystem.dll" if sys.platform == "win32" else "libQnnSystem.so"
+from .provider import find_provider, library_name
+
 _VERSION = 3  # of the structures below; a tensor's first fields are the same in its versions 1 and 2
 
 
@@ -66,9 +66,7 @@ class _Binary(Structure):
 
 
 def work(job: dict[str, Any], tell: Callable[..., None]) -> None:
-    import onnxruntime_qnn
-
-    library = ctypes.CDLL(str(Path(onnxruntime_qnn.get_library_path()).with_name(_LIBRARY)))
+    library = ctypes.CDLL(str(find_provider(job["provider"]).beside(library_name("QnnSystem"))))
     interfaces, count = POINTER(POINTER(_Interface))(), c_uint32()
     library.QnnSystemInterface_getProviders(byref(interfaces), byref(count))
     interface = interfaces[0].contents

@@ -10,18 +10,21 @@ import ctypes
 import json
 import os
 import platform
-import runpy
 import sys
 import time
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from .provider import NAME, UnavailableError, find_provider, is_x86, library_name
+from .shared_memory import NotBoundError, SharedBinding
+
 LOAD, CREATE, FIRST_RUN, SAMPLES, TIMED_RUNS = "load", "create", "first-run", "samples", "timed-runs"
-SIMPLIFIED = "simplified.onnx"
+SIMPLIFIED, BOUND_OUTPUTS = "simplified.onnx", "outputs-bound.npz"
 _MOST_OUTPUT_BYTES = 4 << 30
 _RUINED = 1e4  # the most that a squared relative error counts for
-_PROVIDER = "QNNExecutionProvider"
+_CPU = "CPUExecutionProvider"
 _DUMP_OPTIONS = {
     "enable_framework_op_trace": "1",
     "framework_op_trace_dir": "../trace",
@@ -33,16 +36,13 @@ _WARNINGS = 2  # ONNX Runtime's log severity
 _PR_SET_PDEATHSIG, _SIGKILL = 1, 9
 
 
-class UnavailableError(Exception):
-    """The runtime or its backend cannot be had on this machine."""
-
-
 class Worker:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._job = json.loads((folder / "job.json").read_text())
         self._events = (folder / "events").open("a")
         self._devices: list[Any] = []
+        self._built_in = False
         self._simulated = False
 
     def tell(self, **facts: Any) -> None:
@@ -65,7 +65,7 @@ class Worker:
     def _run_script(self) -> None:
         """A job of another kind comes with its own `work` function."""
         try:
-            runpy.run_path(self._job["script"])["work"](self._job, self.tell)
+            import_module(f".{self._job['script']}", __package__).work(self._job, self.tell)
         except ModuleNotFoundError as error:
             raise UnavailableError(f"{error.name} is not installed for {sys.executable}") from error
 
@@ -76,11 +76,15 @@ class Worker:
             ort.set_default_logger_severity(_WARNINGS)
             versions = {"onnxruntime": ort.__version__}
             if self._job["backend"]:
-                import onnxruntime_qnn
-
-                versions["onnxruntime-qnn"] = onnxruntime_qnn.__version__
-                ort.register_execution_provider_library(_PROVIDER, onnxruntime_qnn.get_library_path())
+                provider = find_provider(self._job["provider"])
+                versions |= provider.versions
+                self.tell(provider=provider.kind)
+                self._built_in = provider.library is None
+                if not self._built_in:
+                    ort.register_execution_provider_library(NAME, str(provider.library))
                 self._choose_device(ort)
+        except UnavailableError:
+            raise
         except ModuleNotFoundError as error:
             self.tell(missing=error.name)
             raise UnavailableError(f"{error.name} is not installed for {sys.executable}") from error
@@ -90,13 +94,15 @@ class Worker:
 
     def _choose_device(self, ort: Any) -> None:
         kind = "gpu" if self._job["backend"] == "gpu" else "npu"
-        offered = [device for device in ort.get_ep_devices() if device.ep_name == _PROVIDER]
-        wanted = getattr(ort.OrtHardwareDeviceType, kind.upper())
-        real = [one for one in offered if one.device.type == wanted and one.device.metadata.get("is_virtual") != "1"]
-        if not offered:
-            raise UnavailableError(f"the QNN provider finds no {kind.upper()} on this {platform.machine()} machine")
-        self._devices = (real or offered)[:1]
-        self._simulated = not real and kind == "npu" and platform.machine().lower() in ("x86_64", "amd64")
+        real = []
+        if not self._built_in:  # a built-in provider is chosen by its name, and its backend by an option
+            offered = [device for device in ort.get_ep_devices() if device.ep_name == NAME]
+            if not offered:
+                raise UnavailableError(f"the QNN provider finds no {kind.upper()} on this {platform.machine()} machine")
+            of_kind = [one for one in offered if one.device.type == getattr(ort.OrtHardwareDeviceType, kind.upper())]
+            real = [one for one in of_kind if one.device.metadata.get("is_virtual") != "1"]
+            self._devices = (real or offered)[:1]
+        self._simulated = not real and kind == "npu" and is_x86()
         self.tell(device="simulator" if self._simulated else kind)
 
     def _arrays(self) -> list[Any]:
@@ -105,7 +111,8 @@ class Worker:
         with np.load(self._job["feeds"]["path"]) as stored:
             return [stored[f"arr_{position}"] for position in range(len(stored.files))]
 
-    def _session_options(self) -> Any:
+    def _session_options(self) -> tuple[Any, list[Any] | None]:
+        """With them comes the list of providers, unless the options name a device."""
         import onnxruntime as ort
 
         job = self._job
@@ -126,19 +133,22 @@ class Worker:
             entries["session.record_ep_graph_assignment_info"] = "1"
             provider |= _DUMP_OPTIONS if job["dump"] else {}
             (self._folder / "trace").mkdir()
+            if not _records_placement():
+                options.enable_profiling, options.profile_file_prefix = True, "../trace/profile"
+                self.tell(placement_needs_a_run=True)
         for key, value in entries.items():
             options.add_session_config_entry(key, value)
         if self._devices:
             options.add_provider_for_devices(self._devices, provider)
-        return options
+            return options, None
+        return options, [(NAME, _with_backend_path(provider)), _CPU] if self._built_in else [_CPU]
 
     def _create(self) -> Any:
         import onnxruntime as ort
 
         # The runtime looks for external data in another folder only when it is given the model as bytes.
         model = Path(self._job["model"]).read_bytes() if self._job["data_folder"] else self._job["model"]
-        providers = None if self._devices else ["CPUExecutionProvider"]
-        options = self._session_options()
+        options, providers = self._session_options()
         started = time.perf_counter()
         try:
             # Without enable_fallback=0 the Python wrapper answers a failure by trying again on the CPU.
@@ -147,11 +157,15 @@ class Worker:
         finally:
             self._require_backend()
             self._tell_trace()
+        if self._built_in:  # early releases ignore enable_fallback, and only print the error
+            session.disable_fallback()
+            if NAME not in session.get_providers():
+                raise RuntimeError("the runtime could not create the session with QNN, and fell back to the CPU")
         self.tell(create_seconds=seconds, peak_memory=_peak_memory())
-        if self._job["trace"]:
+        if self._job["trace"] and _records_placement():
             with contextlib.suppress(UnicodeDecodeError):  # the runtime takes names that Python cannot read
                 parts = session.get_provider_graph_assignment_info()
-                taker = None if _saved_in_ort_format(options) else _PROVIDER
+                taker = None if _saved_in_ort_format(options) else NAME
                 self.tell(assignment=[[part.ep_name == taker, _named_nodes(part)] for part in parts])
         return session
 
@@ -194,14 +208,37 @@ class Worker:
             return time.perf_counter() - started, dict(zip(names, results, strict=True))
 
         names = [output.name for output in session.get_outputs()]
-        first, feeds = self._run_steps(run, arrays)
+        first, feeds, results = self._run_steps(run, arrays)
+        if self._job["trace"] and not _records_placement():
+            self.tell(assignment=_profiled_placement(Path(session.end_profiling())))
         if self._job["runs"]:
-            self._time(lambda: run(feeds)[0], first)
+            self.tell(phase=TIMED_RUNS)
+            self.tell(**self._time(lambda: run(feeds)[0], first))
+        if self._job["bind_shared"]:
+            self.tell(phase=TIMED_RUNS)
+            try:
+                self._run_bound(session, options, SharedBinding(session, feeds, results))
+            except NotBoundError as error:
+                self.tell(not_bound=str(error))
+            except Exception as error:  # the ordinary runs still stand
+                self.tell(bound_failure=str(error))
+
+    def _run_bound(self, session: Any, options: Any, shared: SharedBinding) -> None:
+        def timed() -> float:
+            started = time.perf_counter()
+            session.run_with_iobinding(shared.binding, options)
+            return time.perf_counter() - started
+
+        self.tell(bound=[*shared.inputs, *shared.outputs])
+        first = timed()  # it registers the buffers with the backend
+        outputs = _save_outputs({name: value.numpy() for name, value in shared.outputs.items()}, BOUND_OUTPUTS)
+        times = self._time(timed, first) if self._job["runs"] else {}
+        self.tell(bound_outputs=outputs, bound_times={"first_run_seconds": first, **times})
 
     def _run_steps(
         self, run: Callable[[dict[str, Any]], tuple[float, dict[str, Any]]], arrays: list[Any]
-    ) -> tuple[float, dict[str, Any]]:
-        """Run each set of inputs, while the next is likely to end in time. Returns the first's time and inputs."""
+    ) -> tuple[float, dict[str, Any], dict[str, Any]]:
+        """Run each set of inputs while the next is likely to end in time. Returns the first's time and tensors."""
         series, started = self._job["feeds"], time.perf_counter()
         state: dict[str, Any] = {}
         anchor: dict[str, Any] = {}
@@ -221,15 +258,14 @@ class Worker:
                 scored, results = series["scored"].items(), _tensors(results)
                 self.tell(result=sum(squared_error(anchor[name], results[name], size) for name, size in scored))
             if not number:
-                first = seconds, feeds
+                first = seconds, feeds, results
                 self.tell(first_run_seconds=seconds, peak_memory=_peak_memory())
             late = series["seconds"] is not None and time.perf_counter() - started + seconds > series["seconds"]
             if late or written > _MOST_OUTPUT_BYTES:
                 break
         return first
 
-    def _time(self, timed: Callable[[], float], first: float) -> None:
-        self.tell(phase=TIMED_RUNS)
+    def _time(self, timed: Callable[[], float], first: float) -> dict[str, Any]:
         budget = self._job["run_seconds"]
         warm_up: list[float] = []
         while len(warm_up) < _WARM_UP_RUNS and sum(warm_up) + (warm_up or [first])[-1] <= budget / 4:
@@ -238,7 +274,33 @@ class Worker:
         runs = [timed()]
         while len(runs) < self._job["runs"] and time.perf_counter() + runs[-1] <= deadline:
             runs.append(timed())
-        self.tell(warm_up_seconds=warm_up, run_seconds=runs, peak_memory=_peak_memory())
+        return {"warm_up_seconds": warm_up, "run_seconds": runs, "peak_memory": _peak_memory()}
+
+
+def _with_backend_path(provider: dict[str, str]) -> dict[str, str]:
+    """Every built-in release takes the backend's library, and only the later ones take `backend_type`."""
+    options = dict(provider)
+    if kind := options.pop("backend_type", None):
+        options.setdefault("backend_path", library_name(f"Qnn{kind.title()}"))
+    return options
+
+
+def _records_placement() -> bool:
+    """Whether a session can say which provider took each node, as it can since ONNX Runtime 1.24."""
+    import onnxruntime as ort
+
+    return hasattr(ort.InferenceSession, "get_provider_graph_assignment_info")
+
+
+def _profiled_placement(profile: Path) -> list[Any]:
+    """The nodes that ran on the CPU, and the provider's partitions, whose members a profile does not name."""
+    kernels = {
+        event["name"].removesuffix("_kernel_time"): event["args"]
+        for event in json.loads(profile.read_text("utf-8", errors="replace"), strict=False)
+        if event["name"].endswith("_kernel_time")
+    }
+    on_cpu = [(name, kernel["op_name"]) for name, kernel in kernels.items() if kernel["provider"] != NAME]
+    return [[True, []]] * (len(kernels) - len(on_cpu)) + [[False, on_cpu]]
 
 
 def _saved_in_ort_format(options: Any) -> bool:
@@ -315,7 +377,8 @@ def _leave_no_trace() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
 
 
-def main(folder: Path) -> None:
+def main() -> None:
+    folder = Path(sys.argv[1])
     _leave_no_trace()
     os.chdir(folder / "work")
     worker = Worker(folder)
@@ -327,7 +390,3 @@ def main(folder: Path) -> None:
     except Exception as error:
         worker.tell(outcome="failed", message=str(error) or type(error).__name__)
     os._exit(0)  # skips the runtime's slow teardown
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from qnnlint.rewrites.builder import Builder
     from qnnlint.rewrites.edit import InapplicableError
     from qnnlint.rewrites.rewrite import Rewrite, rewrite
-    from qnnlint.rules.rule import Context, Diagnostic, Rule
+    from qnnlint.rules.rule import CommonCause, Context, Diagnostic, Rule, Wording
     from qnnlint.runtime_check.settings import RuntimeSettings
     from qnnlint.schemas.accuracy import AccuracyFigures, AccuracyReport, LayerError, LayerSearch, OutputAccuracy
     from qnnlint.schemas.bundle import BundleReport, CacheFigures, ContextFigures, StageReport, TokenFigures
@@ -88,6 +88,7 @@ __all__ = [
     "ChangedFinding",
     "CheckedOutput",
     "Chip",
+    "CommonCause",
     "ComparisonReport",
     "Context",
     "ContextFigures",
@@ -157,6 +158,7 @@ __all__ = [
     "TokenFigures",
     "Unit",
     "UsageError",
+    "Wording",
     "__version__",
     "lint",
     "lint_bundle",

@@ -51,6 +51,10 @@ class Entry(NamedTuple):
         return self.path, self.target, self.soc
 
 
+def _parts(findings: Iterable[Finding]) -> list[Finding]:
+    return [part for finding in findings for part in finding.parts or (finding,)]
+
+
 def _model_of(result: Result, path: str) -> _Model:
     return path, result.target.name, result.target.soc
 
@@ -69,17 +73,20 @@ class Accepted:
 
     @classmethod
     def of(cls, findings: Iterable[Finding]) -> Accepted:
-        return cls(map(Entry.of, findings))
+        return cls(map(Entry.of, _parts(findings)))
 
     def _at_each_place(self, finding: Finding) -> list[list[Entry]]:
         return [self._at.get((finding.rule, finding.key, place), []) for place in finding.places or ("",)]
 
     def touches(self, finding: Finding) -> list[Entry]:
         """The entries that share a place with the finding."""
-        return list({id(entry): entry for entries in self._at_each_place(finding) for entry in entries}.values())
+        near = (entry for part in _parts([finding]) for entries in self._at_each_place(part) for entry in entries)
+        return list({id(entry): entry for entry in near}.values())
 
     def covers(self, finding: Finding) -> bool:
         """Whether it is known, and has neither spread nor grown worse."""
+        if finding.parts:
+            return all(map(self.covers, finding.parts))
         entries = self.touches(finding)
         return (
             all(self._at_each_place(finding))
@@ -130,7 +137,7 @@ class Baseline:
             return
         model, checked = _model_of(result, path), set(rules_run)
         kept = [entry for entry in self._by_model.get(model, []) if entry.rule not in checked]
-        found = [Entry.of(finding, model) for finding in result.findings if finding.rule not in _NEVER_BASELINED]
+        found = [Entry.of(part, model) for part in _parts(result.findings) if part.rule not in _NEVER_BASELINED]
         self._by_model[model] = kept + found
 
     def entries(self) -> list[Entry]:

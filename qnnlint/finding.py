@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from qnnlint.schemas.runtime import RuntimeReport
 
 NOT_IN_JSON = {"json": False}
+MANY_PARTITIONS = 4  # from here on, the cuts matter more than the share of compute
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,8 @@ class Finding:
     # What baselines match on. Not public.
     key: str = field(default="", repr=False, compare=False, metadata=NOT_IN_JSON)
     places: tuple[str, ...] = field(default=(), repr=False, compare=False, metadata=NOT_IN_JSON)
+    # Of a finding that stands for several with one cause. A baseline accepts each by itself.
+    parts: tuple[Finding, ...] = field(default=(), repr=False, compare=False, kw_only=True, metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True)
@@ -157,6 +160,8 @@ class PlacementSummary:
     crossings: tuple[TensorCrossing, ...] = ()
     compiled: bool = False
     """Whether it has EPContext nodes. Their part of `compute_share` is a rough estimate, from their weights."""
+    first_run_fails: bool = field(default=False, kw_only=True)
+    """Whether a run would fail although the session is created."""
 
 
 @dataclass(frozen=True)

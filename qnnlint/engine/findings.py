@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from qnnlint.engine.identity import Places, common_module, fingerprint, in_any_layer
 from qnnlint.engine.repository import project_root
 from qnnlint.engine.source_lines import SourceFinder
 from qnnlint.evidence import SEVERITY_ORDER
-from qnnlint.finding import Cost, Finding, RuleInfo, Source
+from qnnlint.finding import Cost, Finding, Fix, RuleInfo, Source
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.rules.rule import Context, Diagnostic
 
@@ -23,6 +24,26 @@ _OPERATIONS_PER_BYTE = 16
 
 def _unique(items: Iterable[T]) -> list[T]:
     return list(dict.fromkeys(items))
+
+
+def _causes(said: Sequence[Diagnostic]) -> list[Node]:
+    leaders = [diagnostic.nodes[0] for diagnostic in said if diagnostic.nodes]
+    return _unique([*leaders, *(node for diagnostic in said for node in diagnostic.nodes)])
+
+
+def _nodes(said: Sequence[Diagnostic]) -> list[Node]:
+    return _unique([*_causes(said), *(node for diagnostic in said for node in diagnostic.affected)])
+
+
+def _fix(said: Sequence[Diagnostic]) -> Fix | None:
+    """The commonest, or the commonest unsafe one, since mending them all then takes `--unsafe-fixes`."""
+    fixes = Counter(diagnostic.fix for diagnostic in said if diagnostic.fix is not None)
+    return max(fixes, key=lambda fix: (fix.safety == "unsafe", fixes[fix]), default=None)
+
+
+class _Part(NamedTuple):
+    finding: Finding
+    said: list[Diagnostic]
 
 
 class FindingMaker:
@@ -39,8 +60,38 @@ class FindingMaker:
             source = self._source(diagnostic)
             alike = (rule.id, diagnostic.key, diagnostic.message, diagnostic.help, diagnostic.severity, source)
             groups.setdefault((alike, self._spot(diagnostic)), (rule, source, []))[2].append(diagnostic)
-        findings = [self._finding(*group) for group in groups.values()]
-        return tuple(sorted(findings, key=self._order))
+        by_cause: dict[Hashable, list[_Part]] = {}
+        for own_key, (rule, source, group) in groups.items():
+            common = group[0].common_cause
+            where = None if common is None or common.everywhere else (source, self._spot(group[0]))
+            part = _Part(self._finding(rule, source, group), group)
+            by_cause.setdefault(own_key if common is None else (common.key, where), []).append(part)
+        return tuple(sorted(map(self._as_one, by_cause.values()), key=self._order))
+
+    def _as_one(self, parts: list[_Part]) -> Finding:
+        """The first of the most severe parts lends its rule, cause and fingerprint."""
+        parts.sort(key=lambda part: SEVERITY_ORDER[part.finding.severity])
+        first, common = parts[0].finding, parts[0].said[0].common_cause
+        said = [diagnostic for part in parts for diagnostic in part.said]
+        words = common and common.words(said)
+        if words:
+            first = replace(first, message=words.message, help=words.help, details=tuple(words.details))
+        if len(parts) == 1:
+            return first
+        nodes = _nodes(said)
+        in_one_module = len({part.finding.module for part in parts}) == 1
+        return replace(
+            first,
+            nodes=tuple(node.name for node in nodes),
+            tensors=tuple(_unique(name for part in parts for name in part.finding.tensors)),
+            module=first.module if in_one_module else None,
+            occurrences=first.occurrences if in_one_module else 1,
+            source=first.source if len({part.finding.source for part in parts}) == 1 else None,
+            fix=_fix(said),
+            cost=self._cost(nodes) if said[0].is_fallback else None,
+            places=tuple(place for part in parts for place in part.finding.places),
+            parts=tuple(part.finding for part in parts),
+        )
 
     def cpu_places(self) -> dict[str, Node]:
         return {self._places.of(node): node for node in self._context.placement.cpu_nodes}
@@ -68,13 +119,10 @@ class FindingMaker:
 
     def _finding(self, rule: RuleInfo, source: Source | None, group: list[Diagnostic]) -> Finding:
         first = group[0]
-        leaders = [diagnostic.nodes[0] for diagnostic in group if diagnostic.nodes]
-        causes = _unique([*leaders, *(node for diagnostic in group for node in diagnostic.nodes)])
-        nodes = _unique([*causes, *(node for diagnostic in group for node in diagnostic.affected)])
+        causes, nodes = _causes(group), _nodes(group)
         peers = [] if first.whole_model or not causes else [n for n in causes if n.op_type == causes[0].op_type]
         places = [self._places.of(node) for node in peers]
         module, occurrences = common_module([self._places.provenance.module(node) for node in peers])
-        fixes = [diagnostic.fix for diagnostic in group if diagnostic.fix is not None]
         return Finding(
             rule=rule.id,
             cause=first.cause or rule.id,
@@ -87,7 +135,7 @@ class FindingMaker:
             fingerprint=self._fingerprint(rule.id, first.key, places[0] if places else ""),
             module=module,
             source=source,
-            fix=max(fixes, key=lambda fix: fix.safety == "unsafe", default=None),
+            fix=_fix(group),
             details=tuple(_unique(detail for diagnostic in group for detail in diagnostic.details)),
             occurrences=occurrences,
             line=self._context.graph.info.lines.get(nodes[0]) if nodes else None,

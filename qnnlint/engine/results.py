@@ -87,6 +87,7 @@ def _summary(placement: Placement) -> PlacementSummary:
             for crossing in placement.crossings
         ),
         compiled=bool(placement.startup.contexts),
+        first_run_fails=any(failure.refusal.effect == "run-fails" for failure in placement.failures),
     )
 
 

@@ -205,6 +205,7 @@ def _placement(summary: PlacementSummary | None) -> dict[str, Any] | None:
         return None
     return {
         "session": summary.session,
+        "first_run_fails": summary.first_run_fails,
         "partitions": summary.partitions,
         "qnn_nodes": summary.qnn_nodes,
         "cpu_nodes": len(summary.cpu_nodes),

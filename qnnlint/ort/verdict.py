@@ -28,6 +28,7 @@ EXTERNAL_DATA = "external-data"
 GPU_QDQ = "gpu-qdq"
 IMPOSSIBLE_SIZE = "impossible-size"
 LONE_QDQ = "lone-qdq"  # a Q or DQ that would be a partition by itself
+NO_FLOAT = "no-float"  # the chip runs only quantised ops
 OBSERVED = "observed"  # seen by the runtime check, and not predicted
 _BLAMELESS = (AFFINITY, BACKEND_DOWN, CONTEXT_TOO_LARGE, DYNAMIC_SHAPE, GPU_QDQ, IO_OFFLOAD, LONE_QDQ)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from qnnlint.model.graph import Tensor
 from qnnlint.ops.quantisation import Quantisation
 from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE, NHWC_DOMAIN
-from qnnlint.ort.verdict import Refusal
+from qnnlint.ort.verdict import NO_FLOAT, Refusal
 from qnnlint.qnn.judge import judge
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.unit import Operand, Unit
@@ -16,7 +16,7 @@ from qnnlint.qnn.unit import Operand, Unit
 _NARROW = frozenset({"uint8", "int8", "uint16", "int16"})
 _ALWAYS_QUANTISED = ("QLinearConv", "QLinearMatMul")
 _CAST_FROM_QUANTISED = ("float32", "float16", "int32")
-_FOUND_BY_VALIDATION = ("dtype", "rank", "no-float")  # any other refusal comes before the tensors are described
+_FOUND_BY_VALIDATION = ("dtype", "rank", NO_FLOAT)  # any other refusal comes before the tensors are described
 
 _EXPECTS_QUANTISED = Refusal(
     "raw-integers",

@@ -110,5 +110,7 @@ def _error(error: FixDifference) -> str:
 def _placement(placement: FixedPlacement) -> str:
     if placement["session"] == "fails":
         return "the session fails"
+    if placement["first_run_fails"]:
+        return "the first run fails"
     figures = (count(placement["cpu_nodes"], "node") + " on the CPU", count(placement["partitions"], "partition"))
     return f"{percent(placement['compute_share'])} of compute on the target, {', '.join(figures)}"

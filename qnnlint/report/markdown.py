@@ -16,7 +16,14 @@ def render(report: Report) -> str:
         *([result.path, phrases.target_label(result.target), phrases.verdict(result)] for result in results),
     ]
     lines, size = [], 0
-    for line in ("## qnnlint", "", *_table(overview), *(line for result in results for line in _section(result))):
+    unchecked = ["", f"{for_markdown(words.capitalize())}."] if (words := phrases.not_run(results)) else []
+    for line in (
+        "## qnnlint",
+        "",
+        *_table(overview),
+        *unchecked,
+        *(line for result in results for line in _section(result)),
+    ):
         size += len(line.encode()) + 1
         if size > _MOST_BYTES:
             lines += ["", "The report is cut short here; `--format json` holds all of it."]

@@ -7,14 +7,15 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from qnnlint.evidence import SEVERITY_ORDER
-from qnnlint.finding import Finding, Result
+from qnnlint.finding import MANY_PARTITIONS, Finding, Result
 from qnnlint.target import Target
 from qnnlint.wording import byte_size, count, listing, percent
 
 if TYPE_CHECKING:
     from qnnlint.schemas.comparison import ComparisonReport
 
-_SESSION_WORDS = {"ok": "compiles", "fails": "fails", "unknown": "not known to compile"}
+_SESSION_WORDS = {"ok": "compiles", "unknown": "not known to compile"}
+_RUN_WORDS = {"failed": "fails", "crashed": "crashes", "timeout": "times out"}
 
 
 def target_label(target: Target) -> str:
@@ -39,15 +40,44 @@ def outcome(result: Result) -> str:
         return "not checked"
     if result.stage is not None and (provider := result.stage["provider"]) != "qnn":
         return f"left {'on the CPU' if provider == 'cpu' else f'to {provider}'} by the config"
-    if placement.session == "fails":
-        return "session creation fails"
+    if stop := failure(result):
+        return stop
     partitions = f" in {count(placement.partitions, 'partition')}" if placement.partitions else ""
     share = f"{percent(placement.compute_share)} of compute on the {result.target.device}{partitions}"
     if placement.compiled and placement.cpu_nodes and placement.session == "ok":
         return f"compiled{partitions}, with {count(len(placement.cpu_nodes), 'node')} on the CPU"
     ran = result.runtime is not None and result.runtime["outcome"] == "ok"
     unverified = placement.session == "ok" and result.target.is_gpu and not ran
-    return f"{'should compile (unverified)' if unverified else _SESSION_WORDS[placement.session]}, {share}"
+    heading = "should compile (unverified)" if unverified else _SESSION_WORDS[placement.session]
+    if placement.partitions >= MANY_PARTITIONS and placement.cpu_nodes:
+        cut = f"{count(len(placement.cpu_nodes), 'CPU node')} cut it into {placement.partitions:,} partitions"
+        return f"{heading}, but {cut} ({percent(placement.compute_share)} of compute on the {result.target.device})"
+    return f"{heading}, {share}"
+
+
+def failure(result: Result) -> str:
+    """Why the model gives no results at all, as predicted or as the runtime check saw. Empty if it does."""
+    placement, runtime = result.placement, result.runtime
+    if placement is not None and placement.session == "fails":
+        return "session creation fails"
+    # A run that the inputs spoil is an error of the check, and no fault of the model.
+    if runtime is not None and runtime["outcome"] in _RUN_WORDS and not result.errors:
+        return f"{'the first run' if runtime['phase'] == 'first-run' else 'a run'} {_RUN_WORDS[runtime['outcome']]}"
+    return "the first run fails" if placement is not None and placement.first_run_fails else ""
+
+
+def not_run(results: Sequence[Result]) -> str:
+    """What a clean result leaves unchecked. Empty if something is to be mended first, or the target has run."""
+    is_clean = all(
+        not result.errors and not failure(result) and all(finding.severity == "note" for finding in result.findings)
+        for result in results
+    )
+    verified = [result.fixes["verified"] for result in results if result.fixes]
+    ran = any(result.runtime for result in results) or any(each and each["target"] for each in verified)
+    if ran or not is_clean or not results:
+        return ""
+    on_cpu = any(verified) or any(result.accuracy for result in results)
+    return f"numbers not run{' on the target' * on_cpu} (add --runtime-check)"
 
 
 def verdict(result: Result) -> str:
@@ -71,6 +101,8 @@ def cell(result: Result) -> str:
         return result.stage["provider"]
     if placement is None or placement.session == "fails":
         return "not checked" if placement is None else "fails"
+    if stop := failure(result):
+        return stop
     about = "~" if placement.compiled and placement.cpu_nodes else ""
     doubt = "?" if placement.session == "unknown" else ""
     loud = tally(finding for finding in result.findings if finding.severity != "note")

@@ -31,6 +31,9 @@ def _lines(results: Sequence[Result]) -> Iterator[Line]:
     for result in results:
         if result.placement is not None or result.bundle is not None:  # otherwise its error has gone to standard error
             by_model.setdefault(result.path, []).append(result)
+    paths = {result.path for result in results}
+    unchecked = phrases.not_run(results)
+    closing: Line = [(f"; {unchecked}", "dim")] if unchecked else []
     after_verdict = False
     for same_model in by_model.values():
         body = list(_model_body(same_model, with_memory=len(by_model) == 1))
@@ -39,15 +42,15 @@ def _lines(results: Sequence[Result]) -> Iterator[Line]:
         yield from body
         after_verdict = len(same_model) == 1
         if after_verdict:
-            yield _verdict(same_model[0])
+            yield _verdict(same_model[0]) + closing * (len(results) == 1)
     if table:
         yield from _table(table)
-    paths = {result.path for result in results}
+        yield from [[(unchecked, "dim")]] * (bool(unchecked) and len(paths) == 1)
     if len(paths) > 1:
         unread = [f"{len(paths) - len(by_model):,} not checked"] * (len(paths) > len(by_model))
         found = phrases.tally(finding for result in results for finding in result.findings) or "no findings"
         yield []
-        yield [(f"{count(len(paths), 'model')}: {', '.join([found, *unread])}", "bold")]
+        yield [(f"{count(len(paths), 'model')}: {', '.join([found, *unread])}", "bold"), *closing]
 
 
 def _model_body(results: list[Result], *, with_memory: bool) -> Iterator[Line]:
@@ -103,6 +106,7 @@ def _rows(rows: list[tuple[str, str]]) -> Iterator[Line]:
 
 def _verdict(result: Result) -> Line:
     worst = min((finding.severity for finding in result.findings), key=SEVERITY_ORDER.__getitem__, default="note")
+    worst = "error" if phrases.failure(result) else worst
     style = "bold green" if worst == "note" and not result.errors else SEVERITY_STYLES[worst]
     return [
         (result.path, "bold"),
@@ -121,4 +125,6 @@ def _table(rows: list[list[str]]) -> Iterator[Line]:
 
 
 def _cell_style(text: str) -> str:
-    return "red" if "fails" in text or "error" in text else "yellow" if "warning" in text or "not" in text else "green"
+    if any(word in text for word in ("fails", "crashes", "times out", "error")):
+        return "red"
+    return "yellow" if "warning" in text or "not" in text else "green"

@@ -1,11 +1,11 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from qnnlint.finding import Example, Fix, RuleInfo
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.model.inference.standard import SHAPE_OPERANDS
 from qnnlint.ops.attention import cache_pairs
 from qnnlint.placement.placement import Placement
-from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.rule import CommonCause, Context, Diagnostic, Rule, Wording
 from qnnlint.rules.shared.decoders import is_from_genai, route
 from qnnlint.rules.shared.dynamic import Blame, Region, blame
 from qnnlint.shell import command_line, flag_words, path_word
@@ -177,14 +177,24 @@ def _fixed_by_flags(ctx: Context) -> Iterator[Diagnostic]:
         )
 
 
-def _data_dependent(ctx: Context, region: Region, on_cpu: set[str]) -> Diagnostic:
-    why, advice = _why_dynamic(region.start)
-    dragged = set(region.dragged)
+def _dragged_by(ctx: Context, start: Node, on_cpu: set[str], dragged: set[Node]) -> Wording:
+    why, advice = _why_dynamic(start)
     left = len(on_cpu) - sum(node.name in on_cpu for node in dragged)
     remains = f"{count(left, 'other node')} would remain on the CPU" if left else "nothing else falls back"
-    return Diagnostic(
-        f"{region.start.qualified_type} {why}, which keeps {count(len(dragged), 'node')} off the {ctx.target.device}",
+    return Wording(
+        f"{start.qualified_type} {why}, which keeps {count(len(dragged), 'node')} off the {ctx.target.device}",
         f"{advice}; once it is fixed, {remains}",
+    )
+
+
+def _data_dependent(ctx: Context, region: Region, on_cpu: set[str]) -> Diagnostic:
+    def in_every_layer(said: Sequence[Diagnostic]) -> Wording:
+        return _dragged_by(ctx, region.start, on_cpu, {node for each in said for node in each.affected})
+
+    words = _dragged_by(ctx, region.start, on_cpu, set(region.dragged))
+    return Diagnostic(
+        words.message,
+        words.help,
         nodes=region.cause,
         affected=region.dragged,
         tensors=[tensor for tensor in region.start.writes() if tensor.static_shape is None],
@@ -193,6 +203,7 @@ def _data_dependent(ctx: Context, region: Region, on_cpu: set[str]) -> Diagnosti
         stands_alone=True,
         rewrites=("make-shapes-static",),
         cause="data-dependent-shape",
+        common_cause=CommonCause((region.start.op_type, _why_dynamic(region.start)), in_every_layer),
     )
 
 

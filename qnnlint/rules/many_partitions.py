@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from qnnlint.finding import Example, RuleInfo
+from qnnlint.finding import MANY_PARTITIONS, Example, RuleInfo
+from qnnlint.ort.verdict import DYNAMIC_SHAPE, NO_FLOAT
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.wording import byte_size, count, listing
 
-_MANY = 4
+# These keep good ops on the CPU, and another finding says what to do about them.
+_WHOLESALE = (DYNAMIC_SHAPE, NO_FLOAT)
 
 _CHAIN = """
 chain (float[1,8] x) => (float[1,8] y) {
@@ -25,8 +27,9 @@ chain (float[1,8] x) => (float[1,8] y) {
 def check(context: Context) -> Iterator[Diagnostic]:
     placement = context.placement
     # A compiled model may hold many contexts by design, with nothing between them.
-    op_types = Counter(node.op_type for node in placement.cpu_nodes if not node.is_qdq)
-    if len(placement.partitions) < _MANY or not op_types:
+    on_cpu = {node: refusal for node, refusal in placement.cpu_nodes.items() if not node.is_qdq}
+    op_types = Counter(node.op_type for node, refusal in on_cpu.items() if refusal.cause not in _WHOLESALE)
+    if len(placement.partitions) < MANY_PARTITIONS or 2 * op_types.total() <= len(on_cpu):
         return
     copied = sum(crossing.tensor.nbytes or 0 for crossing in placement.crossings)
     commonest = listing((f"{op_type} ({number:,})" for op_type, number in op_types.most_common()), most=3)
@@ -45,7 +48,7 @@ RULE = Rule(
         summary="a graph that is cut into many partitions",
         what=(
             "Says so when fallbacks cut the model into four or more partitions, and names the op types that run "
-            "between them."
+            "between them. It is silent when most of those are kept there by a dynamic shape or a chip without float."
         ),
         why=(
             "Each partition is compiled and launched on its own, and its tensors are copied to and from the CPU on "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -41,6 +41,23 @@ class Context:
         return self._shared[analysis]  # type: ignore[no-any-return]
 
 
+class Wording(NamedTuple):
+    """What a finding says."""
+
+    message: str
+    help: str
+    details: Sequence[str] = ()
+
+
+class CommonCause(NamedTuple):
+    """Makes one finding of diagnostics that differ in their text, and even in their rule."""
+
+    key: Hashable
+    # What to say of them all, the most severe first. None keeps the words of the first.
+    words: Callable[[Sequence[Diagnostic]], Wording | None]
+    everywhere: bool = False  # the cause lies in no one place, so source lines do not split the finding
+
+
 @dataclass(eq=False)
 class Diagnostic:
     """One thing that a rule has to say. The engine adds the fingerprint, module and source line.
@@ -66,6 +83,7 @@ class Diagnostic:
     rewrites: Sequence[str | Rewrite] = ()  # those that mend it, the best first: built-in ones by id, or the rule's own
     refused: bool = False  # the target does not take its nodes as they are; `--fix` mends these first
     fails: bool = False  # it stops the session or its first run, so a fix is worth a fallback
+    common_cause: CommonCause | None = None
 
     @property
     def is_fixable(self) -> bool:

@@ -74,12 +74,13 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
     ]
     if culprits_first:
         message = f"{culprits_first[0].qualified_type} keeps the whole model on the CPU"
-        yield mendable(message, TANGLED, culprits_first, "move it out of the model")
+        yield mendable(ctx, message, TANGLED, culprits_first, "move it out of the model")
     for unit, nodes in blamed.refused:
         if nodes and blamed.fixed.refusals[unit].cause == PRECOMPILED:
             yield _left_out(blamed.fixed.refusals[unit], nodes)
         elif nodes and blamed.fixed.refusals[unit] is not TANGLED:
             yield mendable(
+                ctx,
                 f"{nodes[0].qualified_type} falls back to the CPU",
                 blamed.fixed.refusals[unit],
                 nodes,
@@ -88,7 +89,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
     for node, refusal in ctx.placement.helped_by_cpu.items():
         if refusal.cause not in REPORTED_ELSEWHERE:
             message = f"{node.qualified_type} needs a step on the CPU"
-            yield mendable(message, refusal, [node], "change the type or rank at that node")
+            yield mendable(ctx, message, refusal, [node], "change the type or rank at that node")
 
 
 def _left_out(refusal: Refusal, nodes: list[Node]) -> Diagnostic:

@@ -121,6 +121,7 @@ class FixedPlacement(PlacementFigures):
     """The placement before or after the fixes."""
 
     qnn_nodes: int
+    first_run_fails: bool
 
 
 class FixReport(TypedDict):

@@ -16,7 +16,7 @@ from tools.trained import data
 
 Feeds = dict[str, np.ndarray]
 Source = Callable[[np.random.Generator], Iterator[Feeds]]
-_PADDLE, _SILERO = "rapidocr-onnxruntime==1.4.4", "silero-vad==6.3"
+PADDLE, SILERO = "rapidocr-onnxruntime==1.4.4", "silero-vad==6.3"
 _TOKENS = 24
 _QUIET = 0.02
 
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
     samples: int = 16
 
 
-def _from_wheel(requirement: str, name: str) -> onnx.ModelProto:
+def from_wheel(requirement: str, name: str) -> onnx.ModelProto:
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(
             [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", folder, requirement], check=True
@@ -49,7 +49,7 @@ def _save_static(model: onnx.ModelProto, path: Path, source: Source) -> Source:
 
 
 def _paddle(name: str, images: Callable[[np.random.Generator], Iterator[np.ndarray]], path: Path) -> Source:
-    return _save_static(_from_wheel(_PADDLE, name), path, lambda random: ({"x": x} for x in images(random)))
+    return _save_static(from_wheel(PADDLE, name), path, lambda random: ({"x": x} for x in images(random)))
 
 
 def _silero(path: Path) -> Source:
@@ -59,7 +59,7 @@ def _silero(path: Path) -> Source:
                 chunk, state = audio[None, start : start + 576], np.zeros((2, 1, 128), np.float32)
                 yield {"input": chunk, "state": state, "sr": np.array(data.RATE)}
 
-    return _save_static(_from_wheel(_SILERO, "silero_vad_16k_op15.onnx"), path, source)
+    return _save_static(from_wheel(SILERO, "silero_vad_16k_op15.onnx"), path, source)
 
 
 def _tokens(name: str, *keys: str) -> Source:

@@ -54,5 +54,6 @@ def _explained(refusal: Refusal, unit: Unit, pool: Pool) -> Refusal:
     if refusal.effect == "cpu" and unit in pool.near_misses:
         return pool.near_misses[unit]
     if unit.declined and pool.profile.is_htp and not pool.profile.chip.has_float:
-        return refusal._replace(reason=f"{refusal.reason}; it is not run quantised because {unit.declined}")
+        why = f"; it is not run quantised because {unit.declined}"
+        return refusal if why in refusal.reason else refusal._replace(reason=refusal.reason + why)
     return refusal

@@ -6,7 +6,7 @@ from qnnlint.model.graph import Node
 from qnnlint.model.values import dims_of, int_attribute
 from qnnlint.ops.quantisation import BLOCKED
 from qnnlint.ops.window import Window
-from qnnlint.ort.verdict import Effect, Refusal
+from qnnlint.ort.verdict import NO_FLOAT, Effect, Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
@@ -47,7 +47,7 @@ def split(unit: Unit, profile: Profile) -> Refusal | None:
 
 def run_as(form: str, unit: Unit, profile: Profile) -> Refusal | None:
     refusal = measured(unit, profile, form)
-    if refusal is None or refusal.cause == "no-float":
+    if refusal is None or refusal.cause == NO_FLOAT:
         return refusal
     return refusal._replace(reason=f"this {unit.op_type} has the limits of a {form}, and {refusal.reason}")
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from qnnlint.ops.quantisation import BLOCKED, PER_CHANNEL, PER_TENSOR
-from qnnlint.ort.verdict import Effect, Refusal
+from qnnlint.ort.verdict import NO_FLOAT, Effect, Refusal
 from qnnlint.qnn.profile import BF16_CLASS, WITHOUT_FP16_CLASS, Profile, class_of_chip
 from qnnlint.qnn.support import table
 from qnnlint.qnn.support.measured import no_float
@@ -55,7 +55,7 @@ def wrong_input(unit: Unit, profile: Profile, form: str, kind: OperandKind) -> R
         if quantised and not kind.granularity:
             return no_float(profile)
         reason = f"HTP computes {subject} only in floating point, which {profile.chip.part} lacks"
-        return Refusal("no-float", reason, "keep it out of the model, or target a chip with floating point")
+        return Refusal(NO_FLOAT, reason, "keep it out of the model, or target a chip with floating point")
     if here == BF16_CLASS and profile.support.takes(form, kind.element, class_of_chip(profile.chip)):
         reason = f"HTP has no bfloat16 {subject}, and htp_bf16_enable=1 asks for one"
         return Refusal("bf16", reason, "drop the provider option htp_bf16_enable")
@@ -138,6 +138,6 @@ def wrong_operand(
             return Refusal("chip", reason, remedy, effect=effect)
     if kind.granularity == BLOCKED and not profile.chip.has_float and element.endswith("16"):
         reason = f"{situation}, which needs floating point, and {profile.chip.part} has none"
-        return Refusal("no-float", reason, f"quantise the {role} per channel", effect=effect)
+        return Refusal(NO_FLOAT, reason, f"quantise the {role} per channel", effect=effect)
     verdict = ", which validates and then fails to compile" if effect != "cpu" else ""
     return Refusal("quantisation", f"{situation}{verdict}; accepted: {accepted}", remedy, effect=effect)

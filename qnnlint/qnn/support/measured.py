@@ -1,6 +1,6 @@
 """The table's verdict on an op's element type and rank, put into words."""
 
-from qnnlint.ort.verdict import Effect, Refusal
+from qnnlint.ort.verdict import NO_FLOAT, Effect, Refusal
 from qnnlint.qnn.profile import BF16_CLASS, WITHOUT_FP16_CLASS, Profile, class_of_chip
 from qnnlint.qnn.support import table
 from qnnlint.qnn.support.gpu import gpu_doubt
@@ -84,7 +84,7 @@ def _per_channel(unit: Unit) -> Refusal | None:
 
 def no_float(profile: Profile) -> Refusal:
     return Refusal(
-        "no-float",
+        NO_FLOAT,
         f"{profile.chip.part} has no float support on its NPU, and runs only quantised ops",
         "quantise the model with quantize_static and get_qnn_qdq_config from onnxruntime.quantization",
     )

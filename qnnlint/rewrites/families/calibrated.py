@@ -38,9 +38,13 @@ MOST_BIAS_CODE = 2**30
 _LEAST_FACTOR = 2.0**-23  # of input scale * weight scale / output scale; HTP is right down to half of it
 
 
-def _quantise(b: Builder, node: Node, *, dtype: str, second: str) -> list[Tensor]:
-    """`second` is the type of the second operand, which in a layer is the weight."""
+def _quantise(b: Builder, node: Node, *, dtype: str, second: str, again: bool | None = None) -> list[Tensor]:
+    """`second` is the type of the second operand, which in a layer is the weight.
+
+    `again` limits it to the ops that are quantised already, or to the others, so that the fix's words fit.
+    """
     require(not node.is_qdq and node.op_type not in _BETTER_LOWERED)
+    require(again is None or again == _is_quantised(b, node))
     require(node.inputs and any(x.dtype == "float32" for x in node.reads() + node.writes()))
     is_layer = node.op_type in (*WEIGHTED_SUMS, *_WITH_BIAS)
     require(second == dtype or is_layer)
@@ -64,6 +68,11 @@ def _quantise(b: Builder, node: Node, *, dtype: str, second: str) -> list[Tensor
     sink = own or b.site.quantiser(node.output())
     output_scale = sink.input(1) if sink is not None else None
     return made
+
+
+def _is_quantised(b: Builder, node: Node) -> bool:
+    floats = [x for x in node.inputs[:2] if x is not None and x.dtype == "float32"]
+    return bool(floats) and all(map(b.site.dequantiser, floats)) and b.site.quantiser(node.output()) is not None
 
 
 def _dequantiser(b: Builder, x: Tensor | None) -> Node:
@@ -235,10 +244,12 @@ def coarsen_weight_scales(b: Builder, node: Node) -> list[Tensor]:
     return b.same(node, (node.input(0), stored, *_bias(b, bias, data_scale, wider)))
 
 
-_TO_16_BITS = FixKind("quantise", "quantise float ops to 16 bits, with 8-bit weights", safe=False)
+_TO_16_BITS = FixKind("quantise", "quantise the ops that are in float: 16-bit activations, 8-bit weights", safe=False)
+_AGAIN = FixKind("quantise", "quantise these ops again, with types that the chip takes", safe=False)
 _TO_8_BITS = FixKind("quantise", "quantise to 8 bits the float ops that the chip refuses at 16", safe=False)
 FINELY = tuple(
-    Rewrite(_TO_16_BITS, (), partial(_quantise, dtype="uint16", second=second))
+    Rewrite(kind, (), partial(_quantise, dtype="uint16", second=second, again=kind is _AGAIN))
+    for kind in (_TO_16_BITS, _AGAIN)
     for second in ("int8", "uint16", "uint8")
 )
 COARSELY = Rewrite(_TO_8_BITS, (), partial(_quantise, dtype="uint8", second="uint8"))

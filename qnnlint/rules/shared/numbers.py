@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from qnnlint.analysis.saturation import Saturation
 from qnnlint.ops.ranges.propagate import Ranges
+from qnnlint.ort.verdict import NO_FLOAT
 from qnnlint.qnn.profile import profile_of
 from qnnlint.qnn.surroundings import Surroundings
 
@@ -21,12 +22,14 @@ class Numbers(Surroundings):
 
     def __init__(self, ctx: Context) -> None:
         placement, settings = ctx.placement, ctx.settings
+        # A float op that fails the session on a chip without float computes nothing, rightly or wrongly.
+        never_built = {unit for unit, refusal in placement.refusals.items() if refusal.cause == NO_FLOAT}
         super().__init__(
             profile_of(ctx.target),
             ctx.graph,
             placement.graph,
             Ranges(ctx.graph, settings.input_ranges, scan_weights=settings.scan_weights),
-            placement.partitions,
+            [[unit for unit in partition if unit not in never_built] for partition in placement.partitions],
             placement.qnn_nodes,
             [crossing.tensor for crossing in placement.crossings if crossing.to_cpu],
         )

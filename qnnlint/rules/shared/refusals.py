@@ -19,6 +19,7 @@ from qnnlint.ort.verdict import (
     Refusal,
 )
 from qnnlint.rules.rule import Context, Diagnostic
+from qnnlint.rules.shared.common_causes import common_cause
 from qnnlint.rules.shared.size_advice import size_advice
 
 # Causes that have a rule of their own, or that the user asked for.
@@ -39,10 +40,11 @@ def diagnostic(message: str, refusal: Refusal, nodes: Sequence[Node], fallback_h
     )
 
 
-def mendable(message: str, refusal: Refusal, nodes: Sequence[Node], fallback_help: str) -> Diagnostic:
+def mendable(ctx: Context, message: str, refusal: Refusal, nodes: Sequence[Node], fallback_help: str) -> Diagnostic:
     """A diagnostic that `--fix` answers with the refusal's own rewrites, or else by searching for a replacement."""
     said = diagnostic(message, refusal, nodes, fallback_help)
     said.refused, said.rewrites = True, [*refusal.rewrites]
+    said.common_cause = common_cause(ctx, refusal, nodes)
     if refusal.effect != "run-fails":
         said.rewrites.append("remove-unused-nodes")
     if refusal.blames_node:
@@ -54,8 +56,8 @@ def failures(ctx: Context, outcomes: dict[Effect, str]) -> Iterator[Diagnostic]:
     """A diagnostic for each failure whose effect is among `outcomes`, which says it in words."""
     for refusal, nodes in ctx.placement.failures:
         if refusal.effect in outcomes and refusal.cause not in (*REPORTED_ELSEWHERE, OBSERVED):
-            where = f" at {nodes[0].qualified_type}" if nodes else ""
+            message = outcomes[refusal.effect] + (f" at {nodes[0].qualified_type}" if nodes else "")
             if refusal.cause == "invalid-node" and (fault := ctx.placement.size_faults.get(nodes[0])):
                 refusal = refusal._replace(reason=fault.misfit.reason, remedy=ctx.shared(size_advice)[nodes[0]])
-            said = mendable(outcomes[refusal.effect] + where, refusal, nodes, "replace the node with an accepted form")
+            said = mendable(ctx, message, refusal, nodes, "replace the node with an accepted form")
             yield replace(said, fails=True)

@@ -1,0 +1,112 @@
+"""One cause is one finding, and the verdict says what it means."""
+
+import json
+
+import pytest
+
+from qnnlint.report import phrases
+from qnnlint.rules import run_failure
+from tests.helpers import GOOD, findings_of, lint_text, run_cli, save
+
+FLOAT_NET = """
+model (float[1,1,4,4] x) => (float[1,1,4,4] y) <float[1,1,1,1] w = {0.5}> {
+    [conv] a = Conv(x, w)
+    [sigmoid] b = Sigmoid(a)
+    [softsign] c = Softsign(b)
+    [add] y = Add(c, x)
+}"""
+PARTLY_QUANTISED = """
+model (uint16[1,8] x) => (uint16[1,8] y) <float s = {0.001}, uint16 z = {0}> {
+    a = DequantizeLinear(x, s, z)
+    [relu] b = Relu(a)
+    [tanh] c = Tanh(b)
+    y = QuantizeLinear(c, s, z)
+}"""
+RANK_6 = """
+model (float[2,3,2,3,2,3] x) => (float[2,3,2,3,2,3] y) {
+    [relu] a = Relu(x)
+    [add] b = Add(a, x)
+    [mul] y = Mul(b, b)
+}"""
+
+
+def loud(result):
+    return [finding for finding in result.findings if finding.severity != "note"]
+
+
+def test_a_float_model_on_a_chip_without_float_is_one_finding():
+    (finding,) = loud(lint_text(FLOAT_NET, soc="QCS6490"))
+    assert (finding.rule, finding.cause, finding.severity) == ("session-failure", "no-float", "error")
+    assert finding.nodes[0] == "conv"
+    assert set(finding.nodes) == {"conv", "sigmoid", "softsign", "add"}
+    assert any("no builder for Softsign" in detail for detail in finding.details)
+    assert "quantise the ops that are in float" in finding.fix.description
+
+
+def test_its_parts_can_still_be_ignored_one_by_one():
+    (finding,) = loud(lint_text(FLOAT_NET, soc="QCS6490", ignore=["no-float"]))
+    assert (finding.cause, finding.nodes) == ("no-builder", ("softsign",))
+
+
+def test_a_baseline_accepts_each_op_type_by_itself(workdir):
+    arguments = (save(FLOAT_NET), "--soc=QCS6490")
+    run_cli(*arguments, "--write-baseline=base.json")
+    assert len(json.loads((workdir / "base.json").read_text())["findings"]) == 4
+    assert run_cli(*arguments, "--baseline=base.json").code == 0
+    save(FLOAT_NET.replace("Conv(x, w)", "Sigmoid(x)").replace("Sigmoid(a)", "Identity(a)"))
+    assert run_cli(*arguments, "--baseline=base.json").code == 0
+    save(FLOAT_NET.replace("Add(c, x)", "Mul(c, x)"))
+    assert run_cli(*arguments, "--baseline=base.json").code == 1
+
+
+def test_a_quantised_model_is_not_told_to_be_quantised():
+    (finding,) = [each for each in loud(lint_text(PARTLY_QUANTISED, soc="QCS6490")) if each.cause == "no-float"]
+    assert finding.help.startswith("quantise these ops too")
+
+
+def test_ops_that_one_rank_keeps_on_the_cpu_are_one_finding():
+    (finding,) = loud(lint_text(RANK_6))
+    assert finding.message.startswith("Relu, Add and Mul fall back to the CPU")
+    assert finding.nodes == ("relu", "add", "mul")
+
+
+def test_ops_that_need_a_remedy_each_stay_apart():
+    model = "model (float[1,8] x) => (float[1,8] y) { a = Acos(x)  y = Softsign(a) }"
+    assert len(loud(lint_text(model))) == 2
+
+
+def chain(first, middle, size):
+    nodes = "".join(f"a{n} = {first}(b{n})  b{n + 1} = {middle}(a{n})  " for n in range(4))
+    return f"model (float[1,8] b0, float[{size},8] x) => (float[1,8] b4, float[{size},8] y) {{ {nodes} y = Relu(x) }}"
+
+
+def test_many_partitions_lead_the_verdict():
+    result = lint_text(chain("Tanh", "Hardmax", 1))
+    assert phrases.outcome(result).startswith("compiles, but 4 CPU nodes cut it into 4 partitions")
+    assert findings_of(result, "many-partitions")[0].help.endswith("Hardmax (4)")
+
+
+def test_good_ops_are_not_blamed_for_the_partitions():
+    result = lint_text(chain("Tanh", "Hardmax", "batch"))
+    assert findings_of(result, "many-partitions")[0].help.endswith("first: Hardmax (4)")
+
+
+def test_a_model_whose_first_run_fails_is_not_said_to_compile():
+    result = lint_text(run_failure.RULE.info.bad[0].model, ignore=["run-failure"])
+    assert (result.placement.session, result.placement.first_run_fails) == ("ok", True)
+    assert phrases.outcome(result) == phrases.cell(result) == "the first run fails"
+
+
+@pytest.mark.parametrize("arguments", [[], ["--soc=60", "--soc=57"], ["other.onnx"], ["--format=markdown"]])
+def test_a_clean_lint_says_once_that_no_numbers_were_run(workdir, arguments):
+    save(GOOD, "other.onnx")
+    assert run_cli(save(GOOD), *arguments).out.lower().replace("\\", "").count("not run (add --runtime-check)") == 1
+
+
+def test_a_lint_with_something_to_mend_does_not(workdir):
+    assert "not run" not in run_cli(save(RANK_6)).out
+
+
+@pytest.mark.compiler
+def test_nor_does_a_runtime_check(workdir):
+    assert "not run" not in run_cli(save(GOOD), "--runtime-check", "--runs=0").out

@@ -76,6 +76,10 @@ def _without_float(lacking: Refusal, is_quantised: bool, said: Sequence[Diagnost
         for each in own
         if (why := each.message.partition(lacking.reason + "; ")[2].partition(" (found")[0])
     )
-    details += dict.fromkeys(f"quantising is not enough: {each.message}" for each in said if each not in own)
+    details += dict.fromkeys(
+        f"quantising is not enough for {each.nodes[0].op_type}: {each.message.partition(': ')[2]}"
+        for each in said
+        if lacking.reason not in each.message
+    )
     remedy = "quantise these ops too: give each a DequantizeLinear for every input and a QuantizeLinear after it"
     return Wording(f"{outcome}: {lacking.reason}", remedy if is_quantised else lacking.remedy, details[:_MOST_DETAILS])

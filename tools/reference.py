@@ -12,7 +12,7 @@ from qnnlint.rewrites.catalogue import NODE_REWRITES, SEARCHES
 from qnnlint.rewrites.edit import FixKind
 from qnnlint.rewrites.fallbacks import NARROW_INTERFACE
 from qnnlint.rewrites.families.calibrated import FINELY
-from qnnlint.rewrites.whole_model import MODEL_REWRITES
+from qnnlint.rewrites.whole_model import CONSTANT_INPUTS, CUT_MODEL, MODEL_REWRITES
 from qnnlint.wording import listing
 from tools.schemas import Schema, config_schema, report_schema
 
@@ -120,7 +120,8 @@ def _ops(op_types: tuple[str, ...]) -> str:
 
 
 def fixes_page() -> str:
-    rows = [_fix(kind, "the model") for kind in (*(each.kind for each in MODEL_REWRITES), NARROW_INTERFACE)]
+    kinds = (*(each.kind for each in MODEL_REWRITES), CONSTANT_INPUTS, CUT_MODEL, NARROW_INTERFACE)
+    rows = [_fix(kind, "the model") for kind in kinds]
     of_nodes = {**NODE_REWRITES, FINELY[0].kind.id: FINELY[0]}
     rows += [_fix(each.kind, _ops(each.op_types)) for _, each in sorted(of_nodes.items())]
     return _page(

@@ -1,6 +1,7 @@
 """Parses the command line."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -44,9 +45,10 @@ def make_parser() -> argparse.ArgumentParser:
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = make_parser()
+    words = list(sys.argv[1:] if argv is None else argv)
     if sys.platform == "win32":
-        argv = [unescaped(word) for word in (sys.argv[1:] if argv is None else argv)]
-    args, rest = parser.parse_known_args(argv)
+        words = [unescaped(word) for word in words]
+    args, rest = parser.parse_known_args(_with_negative_ranges_joined(words))
     flags = [
         word for word in rest[: rest.index("--") if "--" in rest else None] if word.startswith("-") and word != "-"
     ]
@@ -59,3 +61,14 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     elif not args.paths:
         parser.error("give a model or a folder to lint")
     return args
+
+
+def _with_negative_ranges_joined(words: list[str]) -> list[str]:
+    """argparse would take the `-1:1` of `--input-range -1:1` for a flag."""
+    joined: list[str] = []
+    for word in words:
+        if joined[-1:] == ["--input-range"] and re.match(r"-([0-9.]|inf)", word):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined

@@ -1,11 +1,14 @@
 """The flags, as the last layer of choices."""
 
 import argparse
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import TypeVar
 
 from qnnlint.config import values
 from qnnlint.config.choices import Choices
 from qnnlint.errors import UsageError
+
+T = TypeVar("T")
 
 
 def choices_from(args: argparse.Namespace, known_rules: Collection[str]) -> Choices:
@@ -19,7 +22,10 @@ def choices_from(args: argparse.Namespace, known_rules: Collection[str]) -> Choi
         session_options=dict(pairs(args.session_option, "--session-option", "KEY=VALUE")),
         run_options=dict(pairs(args.run_option, "--run-option", "KEY=VALUE")),
         memhandle=args.memhandle,
-        dims=dict(map(_dim, args.dim or ())),
+        dims=_by_name(args.dim, "--dim", "NAME=N", values.dim_size),
+        shapes=_by_name(args.shape, "--shape", "INPUT=1,3,48,320", values.shape),
+        consts=_by_name(args.const, "--const", "INPUT=VALUE", values.constant),
+        cut_at=args.cut_at and tuple(args.cut_at),
         select=None if args.select is None else _selection(args.select, known_rules),
         extend_select=values.rule_ids(args.extend_select or (), known_rules),
         skip=values.rules_or_causes(args.ignore or (), known_rules),
@@ -48,11 +54,15 @@ def _selection(texts: list[str], known_rules: Collection[str]) -> tuple[str, ...
     return rules
 
 
-def _dim(text: str) -> tuple[str, int]:
-    name, _, size = text.rpartition("=")
-    if not name:
-        raise UsageError(f"--dim takes NAME=N, not '{text}'")
-    return name, values.dim_size(name, size)
+def _by_name(texts: list[str] | None, flag: str, form: str, parse: Callable[[str, str], T]) -> dict[str, T]:
+    """A name from a model may itself hold an equals sign."""
+    parsed = {}
+    for text in texts or ():
+        name, _, value = text.rpartition("=")
+        if not name:
+            raise UsageError(f"{flag} takes {form}, not '{text}'")
+        parsed[name] = parse(name, value)
+    return parsed
 
 
 def _listed(texts: list[str] | None) -> tuple[str, ...] | None:

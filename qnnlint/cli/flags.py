@@ -30,6 +30,9 @@ def _target(parser: argparse.ArgumentParser) -> None:
 def _npu(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("get a model onto the NPU").add_argument
     add("--dim", action="append", metavar="NAME=N", help="lint as if this dimension were fixed *")
+    add("--shape", action="append", metavar="INPUT=SIZES", help="lint as if this input had this shape: x=1,3,48,320 *")
+    add("--const", action="append", metavar="INPUT=VALUE", help="lint as if this input were a constant: sr=16000 *")
+    add("--cut-at", action="append", metavar="TENSOR", help="lint as if the model ended at this tensor *")
     add("--fix", action="store_true", help="write a mended MODEL.qnn.onnx, verify it, and lint that")
     add("--unsafe-fixes", action="store_true", help="also apply fixes that change results or inputs and outputs")
     add("--output-model", type=Path, metavar="FILE", help="where --fix writes the new model")

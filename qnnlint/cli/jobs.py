@@ -84,6 +84,8 @@ def _for_bundle(job: Job, layers: Layers, args: argparse.Namespace) -> Job:
     if args.fix or args.compare is not None:
         flag = "--fix" if args.fix else "--compare"
         raise UsageError(f"{flag} takes one model, and {job.path} is a bundle; building bundles is Olive's job")
+    if args.shape or args.const or args.cut_at:
+        raise UsageError(f"--shape, --const and --cut-at change one model, and {job.path} is a bundle")
     return job._replace(bundle=layers)
 
 

@@ -26,6 +26,9 @@ class Choices:
     run_options: dict[str, str] = field(default_factory=dict)
     memhandle: bool | None = None
     dims: dict[str, int] = field(default_factory=dict)
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    consts: dict[str, str] = field(default_factory=dict)
+    cut_at: tuple[str, ...] | None = None
     select: tuple[str, ...] | None = None
     extend_select: tuple[str, ...] = field(default=(), metadata={"adds": True})
     skip: tuple[str, ...] = field(default=(), metadata={"adds": True})
@@ -68,6 +71,9 @@ class Choices:
                 session_options=chosen.session_options,
                 run_options=chosen.run_options,
                 dims=self.dims,
+                shapes=self.shapes,
+                consts=self.consts,
+                cut_at=self.cut_at or (),
             )
             for name in self.targets or (None,)
             for soc in self.socs or (None,)

@@ -22,6 +22,9 @@ _SYNONYMS = {
     "soc-model": "soc",
     "chip": "soc",
     "dim": "dims",
+    "shape": "shapes",
+    "const": "consts",
+    "constants": "consts",
     "ep-option": "ep-options",
     "session-option": "session-options",
     "run-option": "run-options",
@@ -67,8 +70,12 @@ def _pairs(entry: Entry, parse: Callable[[str, Entry], T]) -> dict[str, T]:
     return parsed
 
 
+def _joined(entry: Entry) -> str:
+    return ",".join(item.text() for item in entry.items())
+
+
 def _options(entry: Entry) -> dict[str, str]:
-    return _pairs(entry, lambda _, value: ",".join(item.text() for item in value.items()))
+    return _pairs(entry, lambda _, value: _joined(value))
 
 
 def _range(entry: Entry) -> tuple[float, float]:
@@ -146,6 +153,17 @@ KEYS = {
         _mapping_to(_WHOLE_NUMBER),
         lambda _, e: {"dims": _pairs(e, lambda name, size: values.dim_size(name, size.text()))},
     ),
+    "shapes": Key(
+        "Lint as if these inputs had these shapes, such as x: [1, 3, 48, 320].",
+        _mapping_to({"anyOf": [_TEXT, _one_or_more(_WHOLE_NUMBER)]}),
+        lambda _, e: {"shapes": _pairs(e, lambda name, sizes: values.shape(name, _joined(sizes)))},
+    ),
+    "consts": Key(
+        "Lint as if these inputs were constants, such as sr: 16000.",
+        _OPTIONS,
+        lambda _, e: {"consts": _pairs(e, lambda name, value: values.constant(name, _joined(value)))},
+    ),
+    "cut-at": Key("Lint as if the model ended at these tensors.", TEXTS, lambda _, e: {"cut_at": each(e, str)}),
     "select": Key("Run only these rules, or all.", TEXTS, lambda r, e: {"select": r.rules(e)}),
     "extend-select": Key("Run these opt-in rules as well.", TEXTS, lambda r, e: {"extend_select": r.rules(e)}),
     "ignore": Key(

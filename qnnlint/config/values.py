@@ -95,7 +95,37 @@ def whole_number(text: str, what: str, least: int = 0) -> int:
 
 
 def dim_size(name: str, text: str) -> int:
+    _refuse_placeholders([text], f"dimension '{name}'", "a whole number")
     return whole_number(text, f"dimension '{name}'")
+
+
+def shape(name: str, text: str) -> tuple[int, ...]:
+    """`1,3,48,320`, also with brackets round it or `x` between the sizes. Nothing is a scalar's shape."""
+    sizes = _items(re.sub(r"(?<=[0-9])\s*[x\u00d7]\s*(?=[0-9])", ",", text))
+    _refuse_placeholders(sizes, f"the shape of '{name}'", "a whole number")
+    return tuple(whole_number(size, f"each size of '{name}'") for size in sizes)
+
+
+def constant(name: str, text: str) -> str:
+    """One number or several, or `true` or `false`, spelt so that equal values are equal text."""
+    words = [{"true": "1", "false": "0"}.get(word.lower(), word) for word in _items(text)]
+    _refuse_placeholders(words, f"the constant '{name}'", "a number")
+    try:
+        numbers = [int(word) if re.fullmatch(r"[-+]?[0-9]{1,20}", word) else float(word) for word in words or [""]]
+    except ValueError:
+        raise UsageError(f"the constant '{name}' must be a number, or several with commas, not '{text}'") from None
+    return ",".join(repr(number).removesuffix(".0") for number in numbers)
+
+
+def _items(text: str) -> list[str]:
+    inner = text.strip().strip("[]()").strip().removesuffix(",")
+    return re.split(r"\s*,\s*|\s+", inner) if inner else []
+
+
+def _refuse_placeholders(words: Iterable[str], what: str, wanted: str) -> None:
+    """A suggested command has a word in capitals where only the user knows the value."""
+    if left := [word for word in words if re.fullmatch(r"(?!NAN$|INF$)[A-Z][A-Z0-9_]*", word)]:
+        raise UsageError(f"{what} needs a value: put {wanted} in place of {listing(dict.fromkeys(left))}")
 
 
 def boolean(text: str) -> bool:

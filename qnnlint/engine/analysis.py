@@ -13,6 +13,7 @@ from qnnlint.config.settings import Settings
 from qnnlint.engine.ignoring import what_remains
 from qnnlint.errors import QnnlintError
 from qnnlint.finding import RuleInfo
+from qnnlint.model.adapt import adapt
 from qnnlint.model.load import load_graph
 from qnnlint.model.model_file import ModelFile, open_model
 from qnnlint.placement.placement import Placement
@@ -43,8 +44,8 @@ def internal_error(where: str, error: Exception) -> str:
 
 
 def run_rules(source: ModelSource, target: Target, settings: Settings, progress: Progress = no_progress) -> Analysis:
-    """Raises `ModelError` if the model cannot be read."""
-    file = source if isinstance(source, ModelFile) else open_model(source)
+    """Raises `ModelError` if the model cannot be read, and `UsageError` if the target's shapes do not fit it."""
+    file, target = adapt(source if isinstance(source, ModelFile) else open_model(source), target)
     graph = load_graph(file, target.dims)
 
     def placement_with(dims: dict[str, int]) -> Placement:

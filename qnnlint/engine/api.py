@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+from numpy.typing import ArrayLike
 
 from qnnlint.baseline import Baseline
 from qnnlint.config.choices import Choices
@@ -41,6 +42,9 @@ def lint(
     session_options: Mapping[str, object] | None = None,
     run_options: Mapping[str, object] | None = None,
     dims: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    consts: Mapping[str, ArrayLike] | None = None,
+    cut_at: str | Iterable[str] | None = None,
     select: str | Iterable[str] | None = None,
     extend_select: str | Iterable[str] | None = (),
     ignore: str | Iterable[str] | None = (),
@@ -87,6 +91,9 @@ def lint(
         session_options=read("session_options", session_options, arguments.options) or {},
         run_options=read("run_options", run_options, arguments.options) or {},
         dims=read("dims", dims, arguments.dims) or {},
+        shapes=read("shapes", shapes, arguments.shapes) or {},
+        consts=read("consts", consts, arguments.consts) or {},
+        cut_at=read("cut_at", cut_at, arguments.names),
         select=read("select", select, arguments.rules),
         extend_select=read("extend_select", extend_select, arguments.rules) or (),
         skip=read("ignore", ignore, arguments.rules_or_causes) or (),

@@ -112,6 +112,22 @@ def dims(value: object) -> dict[str, int]:
     return _pairs(value, lambda name, size: values.dim_size(name, str(size)))
 
 
+def shapes(value: object) -> dict[str, tuple[int, ...]]:
+    return _pairs(value, lambda name, sizes: values.shape(name, _flattened(sizes)))
+
+
+def consts(value: object) -> dict[str, str]:
+    return _pairs(value, lambda name, numbers: values.constant(name, _flattened(numbers)))
+
+
+def _flattened(value: Any) -> str:
+    return ",".join(map(_flattened, value)) if _is_collection(value) else _text(value)
+
+
+def names(value: Any) -> tuple[str, ...]:
+    return tuple(map(_text, value if _is_collection(value) else [value]))
+
+
 def rules(value: object) -> tuple[str, ...]:
     return values.rule_ids(_ids(value), registry().names)
 

@@ -109,7 +109,7 @@ def _target(session: GenaiSession, choices: Choices) -> Target:
     own = Choices(
         ep_options=options.ep_options, session_options=options.session_options, run_options=options.run_options
     )
-    return replace(own.then(choices), options_from=None).make_targets(None)[0]
+    return replace(own.then(choices), options_from=None, shapes={}, consts={}, cut_at=None).make_targets(None)[0]
 
 
 def _lint_stage(stage: Stage, settings: Settings) -> Result:

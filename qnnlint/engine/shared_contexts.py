@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from qnnlint.errors import QnnlintError
 from qnnlint.finding import Problem, Result
+from qnnlint.model.adapt import adapt
 from qnnlint.model.load import load_graph
+from qnnlint.model.model_file import open_model
 from qnnlint.runtime_check.artefacts import Artefacts
 from qnnlint.runtime_check.host import connect
 from qnnlint.runtime_check.observations import Artefact
@@ -26,8 +27,9 @@ def save_shared_contexts(results: Sequence[Result], settings: RuntimeSettings) -
         with connect(settings) as host:
             runner, models = Runner(host, settings), []
             for each in results:
-                graph = load_graph(each.path, each.target.dims)
-                job = Job(stage(runner, Path(each.path), graph, each.target.dims), each.target)
+                file, target = adapt(open_model(each.path), each.target)
+                graph = load_graph(file, target.dims)
+                job = Job(stage(runner, file.whole(), graph, target.dims), each.target)
                 models.append(Artefacts(runner, graph, each.target, job, saved))
             models[-1].save_context(settings.save_context or "", sharing_with=models[:-1])
     except QnnlintError as error:

@@ -78,13 +78,14 @@ class Fixer:
         self.verifier = Verifier(ctx.graph, ctx.placement.total_compute, self.samples, runs)
         self._steadied = cache(partial(steadied, drafts))
         self._strictly = False
+        self._requested: Change | None = None
         self._references = [original, first]
         self._complaints = checker_complaints(first)
         self._built: dict[tuple[int, ...], Path] = {}
 
-    def fix(self, *, unsafe: bool) -> None:
+    def fix(self, *, unsafe: bool, requested: Change | None = None) -> None:
         """A round may add partitions or findings that a later one removes. If some remain, no round may add any."""
-        start, complaints = self.current, self._complaints
+        start, complaints, self._requested = self.current, self._complaints, requested
         self._rounds(unsafe)
         if self.current.worse_than(start):
             self.current, self._complaints, self.applied, self.rolled_back = start, complaints, [], []
@@ -94,7 +95,7 @@ class Fixer:
     def _rounds(self, unsafe: bool) -> None:
         request = Request(unsafe)
         for _ in range(_MOST_ROUNDS):
-            changes = plan(self.current, request)
+            changes = self._next(request)
             if not changes:
                 return
             if any(node.caller for change in changes if change.edits for node in self.current.context.graph.nodes):
@@ -106,6 +107,13 @@ class Fixer:
                 return
             else:
                 request = request._replace(barred=request.barred.union(*map(_bars, changes)))
+
+    def _next(self, request: Request) -> list[Change]:
+        """What the user asked for comes first, once the runtime can read the model."""
+        changes, asked = plan(self.current, request), self._requested
+        if asked is None or _bars(asked) <= request.barred or any(each.change is asked for each in self.applied):
+            return changes
+        return changes if changes and changes[0].kind == whole_model.LOWER_VERSIONS else [asked]
 
     def _round(self, changes: list[Change]) -> bool:
         self._built = {}
@@ -218,6 +226,7 @@ class Fixer:
         draft = self._build(changes)
         score = Score(draft, self._target, self._settings)
         on_credit = all(change.kind in ON_CREDIT for change in changes) and not self._strictly
+        on_credit = on_credit or changes[0] is self._requested
         if not on_credit and (worse := score.worse_than(self.current, strictly=self._strictly)):
             raise RejectedError(worse)
         enables_others = on_credit or changes[0].kind == whole_model.INLINE_FUNCTIONS

@@ -21,9 +21,11 @@ from qnnlint.fix.loop import Fixer
 from qnnlint.fix.on_target import Checked, check_on_target, has_new_quantisation
 from qnnlint.fix.planning import plan
 from qnnlint.fix.precision.search import Outcome, PrecisionSearch
+from qnnlint.fix.requested import interface_changes, requested_change, requested_entries
 from qnnlint.fix.running import CPU_PROVIDER, Run, Runs
 from qnnlint.fix.score import Score
 from qnnlint.fix.verify import Difference
+from qnnlint.model.adapt import adapt, with_record
 from qnnlint.model.graph import Graph
 from qnnlint.model.load import load_graph
 from qnnlint.model.model_file import open_model
@@ -53,7 +55,7 @@ def fix_file(
 
     `run` stands in for the guarded child processes that verification starts.
     """
-    before = lint_model(path, replace(target, dims={}), settings.without_runs())
+    before = lint_model(path, target.for_the_file_as_it_is(), settings.without_runs())
     if before.placement is None:
         return before
     try:
@@ -86,7 +88,8 @@ def _fix(
     progress: Callable[[str], None],
     runs: Runs,
 ) -> dict[str, Any]:
-    file = open_model(path)
+    whole = open_model(path)
+    file, target = adapt(whole, target)
     graph = load_graph(file, target.dims)
     if graph.nodes_of("EPContext"):
         raise QnnlintError("cannot fix a compiled model; fix the model that it was compiled from")
@@ -95,8 +98,8 @@ def _fix(
     with scratch_folder(output.parent) as folder:
         progress("reading the weights")
         drafts = Drafts(folder)
-        first = drafts.take_in(file, graph.info)
-        original = first if file.text_format else path
+        first = drafts.take_in(with_record(file), graph.info)
+        original = first if file.text_format or file.edits else path
         named, floats = settings.data.reference, None
         if named is not None:
             floats = Reference(runs.runner(), open_reference(named, graph, target.dims))
@@ -112,17 +115,20 @@ def _fix(
         raised = raise_precision(fixer.current, None) if floats and fixer.runs_on_cpu() else None
         if raised and raised.applied:
             fixer = Fixer(raised.score.path, raised.score.path, drafts, target, settings, runs, progress)
-        fixer.fix(unsafe=unsafe)
+        fixer.fix(unsafe=unsafe, requested=requested_change(graph))
         if fixer.rolled_back and fixer.reference().outputs is None:
             raise QnnlintError(
                 f"no fix can be verified: the model does not run on the CPU: {fixer.reference().problem}"
             )
         raised = raise_precision(fixer.current, raised) if fixer.applied else raised
         final, checked = raised.score if raised else fixer.current, None
-        changed = bool(fixer.applied or (raised and raised.applied))
+        changed = bool(fixer.applied or file.edits or (raised and raised.applied))
         if changed and has_new_quantisation(graph, final.context.graph):
             checked = check_on_target(final, original, floats, samples.for_verifying, settings, runs)
         fixes = _account(fixer, graph, raised, checked, unsafe=unsafe, on_target=settings.runtime is not None)
+        if file.edits:
+            fixes["applied"][:0] = requested_entries(graph)
+            fixes["interface"][:0] = interface_changes(load_graph(whole, target.dims), graph)
         progress(f"writing {output}")
         data = None
         if changed or graph.info.external_files or file.text_format or output.suffix.lower() in TEXT_SUFFIXES:

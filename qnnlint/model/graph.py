@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 from qnnlint.model.dtypes import DTYPE_BITS
+from qnnlint.model.interface import InterfaceEdits, recorded_edits
 from qnnlint.model.limits import MAX_VALUE_ELEMENTS
 
 if TYPE_CHECKING:
@@ -172,6 +173,12 @@ class ModelInfo:
     invalid_nodes: dict[Node, str] = field(default_factory=dict)
     from_constant_nodes: set[Tensor] = field(default_factory=set)  # the graph lists them among its initializers
     lines: dict[Node, int] = field(default_factory=dict)  # for text formats
+    assumed: InterfaceEdits = field(default_factory=InterfaceEdits)  # what the graph has and the file has not
+
+    @property
+    def interface_edits(self) -> InterfaceEdits:
+        """Those that `--fix` has written into the file, and those that are assumed."""
+        return recorded_edits(self.metadata).then(self.assumed)
 
 
 class Graph:

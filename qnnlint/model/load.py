@@ -28,6 +28,7 @@ def load_graph(
         producer=text(model.producer_name),
         declared_types=(model.graph.value_info, model.graph.output),
         metadata={text(entry.key): text(entry.value) for entry in model.metadata_props},
+        assumed=file.assumed,
     )
     builder = Builder(model, info, Store(info, file.open), dims or {})
     graph = builder.build()

@@ -7,8 +7,9 @@ import stat
 import sys
 import tempfile
 import weakref
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,6 +19,7 @@ from google.protobuf.message import DecodeError
 from qnnlint.errors import ModelError, os_reason
 from qnnlint.model import wire
 from qnnlint.model.companions import protect_model
+from qnnlint.model.interface import InterfaceEdits
 from qnnlint.model.limits import MAX_NESTING, MAX_PIPED_BYTES, MAX_TEXT_BYTES
 from qnnlint.model.suffixes import TEXT_SUFFIXES
 from qnnlint.model.weights import Opener
@@ -35,16 +37,28 @@ class ModelFile:
     open: Opener | None = None  # the binary bytes that `proto` refers into
     text: str = ""
     text_format: str = ""
+    edits: tuple[Callable[[onnx.ModelProto], None], ...] = ()  # made to `proto`, and not to the file
+    assumed: InterfaceEdits = field(default_factory=InterfaceEdits)
+
+    def edited(self, edit: Callable[[onnx.ModelProto], None]) -> ModelFile:
+        """A copy with an edit, which `whole` makes again on the model with its weights."""
+        proto = onnx.ModelProto()
+        proto.CopyFrom(self.proto)
+        edit(proto)
+        return replace(self, proto=proto, edits=(*self.edits, edit))
 
     def whole(self) -> Path | onnx.ModelProto:
         """The model with its weights, in a form that a runtime can load."""
         if self.open is None:
             return self.proto
-        if self.path is not None:
+        if self.path is not None and not self.edits:
             return self.path
         with self.open() as file:
             file.seek(0)
-            return onnx.load_model_from_string(file.read())
+            model = onnx.load_model_from_string(file.read())
+        for edit in self.edits:
+            edit(model)
+        return model
 
 
 def open_model(source: str | os.PathLike[str] | onnx.ModelProto) -> ModelFile:

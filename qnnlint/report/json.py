@@ -28,6 +28,10 @@ class TargetReport(TypedDict):
     session_options: dict[str, str]
     run_options: dict[str, str]
     dims: dict[str, int]
+    shapes: dict[str, list[int]]
+    consts: dict[str, str]
+    """Each value as comma-separated numbers."""
+    cut_at: list[str]
 
 
 def render(report: Report) -> str:

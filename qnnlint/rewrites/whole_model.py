@@ -9,7 +9,9 @@ from qnnlint.qnn.profile import profile_of
 from qnnlint.rewrites.edit import FixKind
 from qnnlint.rewrites.fault import Fault, PlacedModel
 
-FIX_DIMENSIONS = FixKind("fix-dimensions", "fix the dimensions given with --dim, and fold the shape arithmetic")
+FIX_DIMENSIONS = FixKind("fix-dimensions", "fix the dimensions given with --dim or --shape, and fold the shapes")
+CONSTANT_INPUTS = FixKind("constant-inputs", "make constants of the inputs given with --const")
+CUT_MODEL = FixKind("cut-model", "end the model at the tensors given with --cut-at")
 FOLD_CONSTANTS = FixKind("fold-constants", "fold the constants and the shape arithmetic, as the optimiser would have")
 DROP_INITIALIZER_INPUTS = FixKind("drop-initializer-inputs", "drop the initializers from the inputs")
 LOWER_VERSIONS = FixKind("lower-versions", "declare the newest IR version and opsets that the runtime reads")

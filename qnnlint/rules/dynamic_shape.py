@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from qnnlint.finding import Example, Fix, RuleInfo
 from qnnlint.model.graph import Node, Tensor
@@ -6,9 +6,9 @@ from qnnlint.model.inference.standard import SHAPE_OPERANDS
 from qnnlint.ops.attention import cache_pairs
 from qnnlint.placement.placement import Placement
 from qnnlint.rules.rule import CommonCause, Context, Diagnostic, Rule, Wording
+from qnnlint.rules.shared.commands import command
 from qnnlint.rules.shared.decoders import is_from_genai, route
 from qnnlint.rules.shared.dynamic import Blame, Region, blame
-from qnnlint.shell import command_line, flag_words, path_word
 from qnnlint.wording import count, did_you_mean, listing
 
 INFO = RuleInfo(
@@ -95,8 +95,8 @@ def _symbolic_inputs(ctx: Context, blamed: Blame) -> Diagnostic:
     elif is_decoder:
         advice = f"a decoder with fixed sizes runs only one step: {route(ctx.graph)}"
     else:
-        command = _fix_command(ctx, {**_given(ctx), **blamed.open_dims})
-        advice = f"{_outlook(ctx, blamed)}; put in the sizes that you need\n{command}"
+        fixing = command(ctx, "--fix", sizes=blamed.open_dims)
+        advice = f"{_outlook(ctx, blamed)}; put in the sizes that you need\n{fixing}"
     return Diagnostic(
         f"{' and '.join(causes)} {verb} {kept} off the {ctx.target.device}",
         advice,
@@ -125,14 +125,8 @@ def _shapes(inputs: list[Tensor], most: int = 3) -> list[str]:
     return [f"{listing(names, most=3)}: {shape}" for shape, names in list(by_shape.items())[:most]]
 
 
-def _given(ctx: Context) -> dict[str, int]:
-    """The `--dim` values that this model uses."""
-    declared = {dim for shape in ctx.graph.info.declared_shapes.values() for dim in shape or ()}
-    return {name: size for name, size in ctx.target.dims.items() if name in declared}
-
-
 def _unused_dims(ctx: Context, open_names: list[str]) -> list[str]:
-    unused = [name for name in ctx.target.dims if name not in _given(ctx)]
+    unused = [name for name in ctx.target.dims if name not in ctx.graph.info.interface_edits.dims]
     return [f"no input has a dimension called '{name}'{did_you_mean(name, open_names)}" for name in unused]
 
 
@@ -155,22 +149,25 @@ def _compute_on_cpu(placement: Placement) -> list[Node]:
     return [node for node in placement.cpu_nodes if not node.is_qdq]
 
 
-def _fix_command(ctx: Context, dims: Mapping[str, int]) -> str:
-    flags = [word for name, size in dims.items() for word in flag_words("--dim", f"{name}={size}")]
-    return command_line("qnnlint", path_word(ctx.graph.info.path or "model.onnx"), "--fix", *flags)
-
-
 def _fixed_by_flags(ctx: Context) -> Iterator[Diagnostic]:
-    given = _given(ctx)
-    if given:
-        declared = ctx.graph.info.declared_shapes
+    assumed, declared = ctx.graph.info.assumed, ctx.graph.info.declared_shapes
+    by_shape = {dim for tensor, shape in declared.items() if tensor.name in assumed.shapes for dim in shape or ()}
+    fixed = [f"the shape of {name}" for name in assumed.shapes] + [dim for dim in assumed.dims if dim not in by_shape]
+    suppositions = [f"{listing(fixed)} were fixed"] * bool(fixed)
+    suppositions += [f"{listing(assumed.consts)} were constant"] * bool(assumed.consts)
+    suppositions += [f"the model ended at {listing(assumed.cut_at, most=3)}"] * bool(assumed.cut_at)
+    only_sizes = not (assumed.consts or assumed.cut_at)
+    change = (
+        "fix the dimensions and fold the shape arithmetic" if only_sizes else "change the inputs and outputs as given"
+    )
+    if suppositions:
         yield Diagnostic(
-            f"linted as if {listing(given)} were fixed, but the file is still dynamic",
-            f"write the sizes into the model\n{_fix_command(ctx, given)}",
+            f"linted as if {listing(suppositions)}, but the file is {'still dynamic' if fixed else 'unchanged'}",
+            f"write {'the sizes' if only_sizes else 'that'} into the model\n{command(ctx, '--fix')}",
             tensors=[tensor for tensor, shape in declared.items() if shape != tensor.shape],
             key="inputs",
             severity="note",
-            fix=Fix("safe", "fix the dimensions and fold the shape arithmetic", automatic=True),
+            fix=Fix("safe", change, automatic=True),
             whole_model=True,
             rewrites=("fix-dimensions",),
             cause="assumed-dimension",

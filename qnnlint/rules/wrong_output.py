@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from qnnlint.evidence import Severity
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.commands import command_for
 from qnnlint.wording import listing
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def check(context: Context) -> Iterator[Diagnostic]:
 
 
 def _remedy(context: Context, seen: Observations, search: Search | None) -> str:
-    from qnnlint.rules.shared.harmful_layers import command, search_advice
+    from qnnlint.rules.shared.harmful_layers import search_advice
     from qnnlint.rules.shared.runtime_stops import repro_advice
 
     if context.graph.nodes_of("EPContext"):
@@ -77,7 +78,7 @@ def _remedy(context: Context, seen: Observations, search: Search | None) -> str:
     if "repro-inputs" not in saved:
         return f"{remedy}; {repro_advice(seen)}"
     flags = ("--runtime-check", "--inputs", saved["repro-inputs"], "--min-cosine", seen.repro_cosine)
-    return f"{remedy}; this reproduces it:\n{command(context, saved['repro'], *flags)}"
+    return f"{remedy}; this reproduces it:\n{command_for(context, saved['repro'], *flags)}"
 
 
 def _is_doubtful(context: Context, accuracy: Accuracy) -> bool:

@@ -99,11 +99,13 @@ def _read(graph: Graph, source: str) -> Iterator[Given]:
             name, _, rest = source.partition("=")
             path = Path(rest)
         places = _places(graph, path, named=bool(name))
+    removed = _removed_inputs(graph)
     for place, files in places.items():
         with _blaming(place):
-            arrays = [(_input(graph, key), array) for file in files for key, array in _arrays(graph, file, name)]
+            named = (pair for file in files for pair in _arrays(graph, file, name) if pair[0] not in removed)
+            arrays = [(_input(graph, key), array) for key, array in named]
             stacks = {tensor: _unstacked(tensor, array) for tensor, array in arrays}
-            length = max(map(len, stacks.values()))
+            length = max(map(len, stacks.values()), default=1)
             if len(stacks) < len(arrays):
                 raise QnnlintError("it gives one input twice")
             if any(len(stack) not in (1, length) for stack in stacks.values()):
@@ -112,6 +114,11 @@ def _read(graph: Graph, source: str) -> Iterator[Given]:
             for number in range(length):
                 feeds = {x.name: _converted(x, stack[number % len(stack)]) for x, stack in stacks.items()}
                 yield Given(f"{place}[{number}]" if length > 1 else str(place), feeds, dict.fromkeys(feeds, source))
+
+
+def _removed_inputs(graph: Graph) -> set[str]:
+    """Samples that were made for the whole model may still hold the inputs that `--const` or `--cut-at` removes."""
+    return set(graph.info.interface_edits.removed_inputs) - {tensor.name for tensor in graph.inputs}
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -129,7 +136,7 @@ def _places(graph: Graph, path: Path, *, named: bool) -> dict[Path, list[Path]]:
         return {path: [path]}
     entries = _entries(path)
     files = [entry for entry in entries if not entry.is_dir()]
-    names = {tensor.name for tensor in graph.inputs}
+    names = {tensor.name for tensor in graph.inputs} | _removed_inputs(graph)
     if tensors := [file for file in files if re.fullmatch(r"input_[0-9]+\.pb", file.name)]:
         return {path: tensors}
     files = [file for file in files if file.suffix.lower() != ".pb"]
@@ -145,12 +152,14 @@ def _places(graph: Graph, path: Path, *, named: bool) -> dict[Path, list[Path]]:
 
 
 def _arrays(graph: Graph, path: Path, name: str) -> Iterator[tuple[Key, Array]]:
-    names = {tensor.name for tensor in graph.inputs}
+    names = {tensor.name for tensor in graph.inputs} | _removed_inputs(graph)
     with path.open("rb") as file:
         own, loaded = _tensor_file(path) if path.suffix == ".pb" else ("", np.load(file, allow_pickle=False))
         if isinstance(loaded, np.ndarray):
             numbered = path.suffix == ".pb" and re.fullmatch(r"input_([0-9]+)", path.stem)
             by_file = int(numbered[1]) if numbered and len(names) > 1 else 0 if len(names) == 1 else path.stem
+            if len(graph.inputs) == 1 and by_file not in names and not numbered:
+                by_file = 0
             yield name or (own if own in names else by_file), loaded
             return
         if not loaded.files:

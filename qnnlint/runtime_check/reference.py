@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import onnx
 
 from qnnlint.errors import QnnlintError
+from qnnlint.model.adapt import adapt_like, counterpart
 from qnnlint.model.load import load_graph
 from qnnlint.model.model_file import open_model
 from qnnlint.runtime_check.far_side.worker import SIMPLIFIED
@@ -30,7 +31,7 @@ class ReferenceFile(NamedTuple):
 def open_reference(path: str | Path, graph: Graph, dims: Mapping[str, int]) -> ReferenceFile:
     """Outputs that were renamed are matched by position."""
     try:
-        file = open_model(path)
+        file = adapt_like(open_model(path), graph, dims)
         model, own = file.whole(), load_graph(file, dims)
     except QnnlintError as error:
         raise QnnlintError(f"--reference {path}: {error}") from error
@@ -38,8 +39,9 @@ def open_reference(path: str | Path, graph: Graph, dims: Mapping[str, int]) -> R
     if missing := [tensor.name for tensor in own.inputs if tensor.name not in offered]:
         raise QnnlintError(f"--reference {path}: it needs inputs that the model does not have: {listing(missing)}")
     theirs, ours = ([tensor.name for tensor in each.outputs] for each in (own, graph))
-    if not set(theirs).isdisjoint(ours):
-        return ReferenceFile(model, own, {})
+    if not set(theirs).isdisjoint(ours) or file.assumed.cut_at:
+        names = {counterpart(graph, x, theirs): x.name for x in graph.outputs if x.name not in theirs}
+        return ReferenceFile(model, own, {name: ours for name, ours in names.items() if name})
     if len(theirs) != len(ours):
         raise QnnlintError(f"--reference {path}: none of its outputs ({listing(theirs)}) is an output of the model")
     return ReferenceFile(model, own, dict(zip(theirs, ours, strict=True)))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from qnnlint.errors import UsageError
 from qnnlint.target.chips import CHIP_OF_ARCH, CHIPS, DEFAULT_CHIP, RUNTIME_CHIP_NAMES, Chip, find_chip
@@ -30,6 +30,12 @@ class Target:
     session_options: Mapping[str, str] = field(default_factory=dict)
     run_options: Mapping[str, str] = field(default_factory=dict)
     dims: Mapping[str, int] = field(default_factory=dict)
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    consts: Mapping[str, str] = field(default_factory=dict)  # each value as comma-separated numbers
+    cut_at: tuple[str, ...] = ()
+
+    def for_the_file_as_it_is(self) -> "Target":
+        return replace(self, dims={}, shapes={}, consts={}, cut_at=())
 
     @property
     def soc(self) -> int:
@@ -121,6 +127,9 @@ def make_target(
     session_options: Mapping[str, str] | None = None,
     run_options: Mapping[str, str] | None = None,
     dims: Mapping[str, int] | None = None,
+    shapes: Mapping[str, tuple[int, ...]] | None = None,
+    consts: Mapping[str, str] | None = None,
+    cut_at: tuple[str, ...] = (),
 ) -> Target:
     """Build a target. A backend or chip that is not given comes from the options, then from the defaults."""
     options = Target(ep_options=dict(ep_options or {}), session_options=dict(session_options or {}))
@@ -134,4 +143,7 @@ def make_target(
         session_options=options.session_options,
         run_options=dict(run_options or {}),
         dims=dict(dims or {}),
+        shapes=dict(shapes or {}),
+        consts=dict(consts or {}),
+        cut_at=cut_at,
     )

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from qnnlint.shell import command_line, path_word
 from qnnlint.wording import count, percent
 
 if TYPE_CHECKING:
-    from qnnlint.rules.rule import Context
     from qnnlint.runtime_check.accuracy import Accuracy
     from qnnlint.runtime_check.figures import Summary
     from qnnlint.runtime_check.layers.search import Layer, Search
@@ -49,14 +47,3 @@ def search_advice(search: Search | None) -> str:
     if search is None:
         return "give --search-seconds a budget to find the layers behind it"
     return "raise --search-seconds to find the layers behind it" if "--search-seconds" in search.reason else ""
-
-
-def command(context: Context, path: object, *flags: object) -> str:
-    """A command for another run on the same target."""
-    target = context.target
-    words: list[object] = ["qnnlint", path_word(path)]
-    words += ["--target", target.name] if target.is_gpu else []
-    words += [] if target.soc_assumed else ["--soc", target.chip.part]
-    for flag, options in (("--ep-option", target.ep_options), ("--session-option", target.session_options)):
-        words += [word for key, value in options.items() for word in (flag, f"{key}={value}")]
-    return command_line(*words, *flags)

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from qnnlint.schemas.comparison import ChangedFinding, ComparisonReport, MovedNode, PlacementFigures
     from qnnlint.schemas.estimate import (
         CpuPart,
+        EarlierEstimate,
         EstimateReport,
         LatencyFigures,
         ModuleShare,
@@ -97,6 +98,7 @@ __all__ = [
     "Crossing",
     "CulpritNodes",
     "Diagnostic",
+    "EarlierEstimate",
     "EstimateReport",
     "Example",
     "Failure",

@@ -59,8 +59,14 @@ class RuleInfo:
 
     @property
     def needs_runtime(self) -> bool:
-        """Whether the rule speaks only with `--runtime-check`."""
-        return bool(self.bad) and all("--runtime-check" in example.flags for example in self.bad)
+        """Whether the rule speaks only with `--runtime-check`, or with `--estimate` if `uses_estimate`."""
+        flags = [example.flags for example in self.bad]
+        return bool(flags) and all("--runtime-check" in each or "--estimate" in each for each in flags)
+
+    @property
+    def uses_estimate(self) -> bool:
+        """Whether the rule has anything to say of `--estimate`."""
+        return any("--estimate" in example.flags for example in self.bad)
 
     @property
     def needs_reference(self) -> bool:

@@ -27,6 +27,12 @@ def byte_size(number: float) -> str:
     return f"{number:,.1f} TB"
 
 
+def duration(milliseconds: float, *, digits: int = 3) -> str:
+    """`0.42 ms`, `120 ms`, `1.5 s`, to so many significant digits."""
+    rounded = float(f"{milliseconds:.{digits}g}")
+    return f"{rounded / 1000:,g} s" if rounded >= 1000 else f"{rounded:g} ms"
+
+
 def percent(share: float) -> str:
     """A whole percentage that says 0% or 100% only when that is exact."""
     if 0 < share < 0.005:

@@ -35,8 +35,19 @@ def choices_from(args: argparse.Namespace, known_rules: Collection[str]) -> Choi
         baseline=args.baseline,
         max_partitions=values.whole_number(args.max_partitions, "--max-partitions") if args.max_partitions else None,
         max_memory=values.byte_count(args.max_memory) if args.max_memory else None,
+        estimate=args.estimate,
+        latency_budget=None if args.latency_budget is None else values.milliseconds(str(args.latency_budget)),
+        max_latency_growth=_growth(args),
         min_compute_share=values.share(args.min_compute_share) if args.min_compute_share else None,
     )
+
+
+def _growth(args: argparse.Namespace) -> float | None:
+    if args.max_latency_growth is None:
+        return None
+    if not args.estimate or args.compare is None:
+        raise UsageError("--max-latency-growth needs --estimate and --compare")
+    return values.growth(args.max_latency_growth)
 
 
 def pairs(texts: list[str] | None, flag: str, form: str) -> list[tuple[str, str]]:

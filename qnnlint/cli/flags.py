@@ -75,10 +75,17 @@ def _right(parser: argparse.ArgumentParser) -> None:
 
 def _fast(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("make it fast").add_argument
-    add("--latency-budget", type=float, metavar="MS", help="report a median run on a device that takes longer")
+    add("--estimate", action="store_true", help="compile, and estimate the latency and where it goes, without a device")
+    add("--latency-budget", type=float, metavar="MS", help="report an estimate, or a median run, that takes longer")
+    add("--max-latency-growth", metavar="SHARE", help="with --estimate and --compare, fail on more growth, such as 2%%")
     add("--runs", type=int, metavar="N", help=f"the most timed runs; 0 stops after the first (default: {_USUAL.runs})")
     add("--run-seconds", type=float, metavar="SECONDS", help=f"the most time on them (default: {_USUAL.run_seconds:g})")
-    add("--profile", type=str.lower, choices=PROFILE_LEVELS, help="profile a run and show the costliest nodes")
+    add(
+        "--profile",
+        type=str.lower,
+        choices=PROFILE_LEVELS,
+        help="profile a run on a device, and show the costliest nodes",
+    )
     add("--save-profile", metavar="FOLDER", help="keep the profiler's files")
 
 

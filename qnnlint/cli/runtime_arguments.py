@@ -12,6 +12,7 @@ from qnnlint.runtime_check.settings import RuntimeSettings
 _SHARED = ("overwrite", "input_ranges")
 _FOR_FIX = ("inputs", "state", "seed", "sample_seconds", "min_cosine", "runtime_python")
 _FOR_REFERENCE = (*_FOR_FIX, "reference", "search_seconds")
+_FOR_ESTIMATE = ("timeout", "latency_budget", "runtime_python", "provider", "provider_library")
 
 
 def settings_from(args: argparse.Namespace) -> RuntimeSettings | None:
@@ -19,9 +20,10 @@ def settings_from(args: argparse.Namespace) -> RuntimeSettings | None:
     names = [field.name for field in fields(RuntimeSettings) if field.name not in _SHARED]
     given = {name: value for name in names if (value := getattr(args, name)) is not None}
     if not args.runtime_check:
-        allowed = (*_FOR_FIX * args.fix, *_FOR_REFERENCE * (args.reference is not None))
+        allowed = (*_FOR_ESTIMATE * args.estimate, *_FOR_FIX * args.fix, *_FOR_REFERENCE * (args.reference is not None))
         for name in (name for name in given if name not in allowed):
             needs = "--runtime-check" + " or --reference" * (name in _FOR_REFERENCE) + " or --fix" * (name in _FOR_FIX)
+            needs += " or --estimate" * (name in _FOR_ESTIMATE)
             raise UsageError(f"--{name.replace('ssh_options', 'ssh_option').replace('_', '-')} needs {needs}")
         if not given:
             return None

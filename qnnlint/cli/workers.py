@@ -33,7 +33,12 @@ def _lint(job: Job, progress: Progress = no_progress) -> list[Result]:
 def _process_count(jobs: Sequence[Job], asked: int | None) -> int:
     # Runtime checks would disturb each other's timings; a graph cannot be pickled; a pipe belongs to this process.
     if any(
-        job.settings.runtime or job.settings.cpu_only or job.settings.keep_detail or job.path == "-" for job in jobs
+        job.settings.runtime
+        or job.settings.cpu_only
+        or job.settings.estimate
+        or job.settings.keep_detail
+        or job.path == "-"
+        for job in jobs
     ):
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -40,6 +40,9 @@ class Choices:
     max_partitions: int | None = None
     min_compute_share: float | None = None
     max_memory: int | None = None
+    estimate: bool | None = None  # no configuration file sets it, since it starts the compiler
+    latency_budget: float | None = None
+    max_latency_growth: float | None = None
 
     def then(self, later: Choices) -> Choices:
         merged: dict[str, Any] = {}
@@ -105,6 +108,9 @@ class Choices:
             scan_weights=bool(self.scan_weights),
             max_partitions=self.max_partitions,
             max_memory=self.max_memory,
+            estimate=bool(self.estimate),
+            latency_budget=self.latency_budget,
+            max_latency_growth=self.max_latency_growth,
             min_compute_share=self.min_compute_share,
             runtime=runs if on_target else None,
             cpu_only=None if on_target else runs,

@@ -196,6 +196,16 @@ KEYS = {
         {"type": ["string", "integer"]},
         lambda _, e: {"max_memory": values.byte_count(e.text())},
     ),
+    "latency-budget": Key(
+        "Milliseconds that a run may take. It applies with --estimate, and with --runtime-check on a device.",
+        {"type": ["number", "string"]},
+        lambda _, e: {"latency_budget": values.milliseconds(e.text())},
+    ),
+    "max-latency-growth": Key(
+        "With --estimate and --compare, fail if the cycles grow by more than this, such as 2%.",
+        {"type": ["number", "string"]},
+        lambda _, e: {"max_latency_growth": values.growth(e.text())},
+    ),
     "min-compute-share": Key(
         "Fail on less compute on the target than this.",
         _SHARE,

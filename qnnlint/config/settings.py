@@ -53,6 +53,9 @@ class Settings:
     scan_weights: bool = False
     max_partitions: int | None = None
     min_compute_share: float | None = None
+    estimate: bool = field(default=False, kw_only=True)
+    latency_budget: float | None = field(default=None, kw_only=True)  # in milliseconds
+    max_latency_growth: float | None = field(default=None, kw_only=True)  # as a share of the older model's cycles
     runtime: RuntimeSettings | None = None
     cpu_only: RuntimeSettings | None = None  # --inputs, --reference and the like, when there is no runtime check
     keep_detail: bool = False  # for reports that draw the graph
@@ -67,7 +70,7 @@ class Settings:
         return replace(given, input_ranges={**ranges, **given.input_ranges})
 
     def without_runs(self) -> Settings:
-        return replace(self, runtime=None, cpu_only=None)
+        return replace(self, runtime=None, cpu_only=None, estimate=False)
 
     def runs(self, rule: RuleInfo) -> bool:
         if rule.id in self.skip or ALL_RULES in self.skip:

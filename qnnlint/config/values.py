@@ -135,13 +135,38 @@ def boolean(text: str) -> bool:
 def share(text: str) -> float:
     """`0.95` or `95%`."""
     written = text.strip()
-    try:
-        value = float(written[:-1]) / 100 if written.endswith("%") else float(written)
-    except ValueError:
-        value = math.nan
+    value = _fraction(written)
     if not 0 <= value <= 1:
         raise UsageError(f"a share is a number from 0 to 1 or a percentage such as 95%, not '{text}'")
     return value
+
+
+def milliseconds(text: str) -> float:
+    """`2.5` or `2.5 ms`."""
+    value = _number(text.strip().lower().removesuffix("ms"))
+    if not 0 < value < math.inf:
+        raise UsageError(f"a latency budget is a number of milliseconds above 0, not '{text}'")
+    return value
+
+
+def growth(text: str) -> float:
+    """`5%` or `0.05`. A bare 5 could mean either 5% or five times, so it is refused."""
+    written = text.strip()
+    value = _fraction(written)
+    if not 0 <= value < (math.inf if written.endswith("%") else 1):
+        raise UsageError(f"growth is a percentage such as 5%, or a number from 0 to below 1, not '{text}'")
+    return value
+
+
+def _fraction(text: str) -> float:
+    return _number(text[:-1]) / 100 if text.endswith("%") else _number(text)
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
 
 
 def byte_count(text: str) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import onnx
 
@@ -21,6 +21,9 @@ from qnnlint.placement.predict import place
 from qnnlint.rules.registry import registry
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.target import Target
+
+if TYPE_CHECKING:
+    from qnnlint.engine.estimates import Estimates
 
 ModelSource = str | os.PathLike[str] | onnx.ModelProto | ModelFile
 Progress = Callable[[str], None]
@@ -43,8 +46,26 @@ def internal_error(where: str, error: Exception) -> str:
     return f"internal error in {where}: {type(error).__name__}: {error} (please report it; QNNLINT_DEBUG=1 shows more)"
 
 
-def run_rules(source: ModelSource, target: Target, settings: Settings, progress: Progress = no_progress) -> Analysis:
-    """Raises `ModelError` if the model cannot be read, and `UsageError` if the target's shapes do not fit it."""
+def estimates_for(settings: Settings, progress: Progress, earlier: ModelSource | None = None) -> Estimates | None:
+    """None without `--estimate`."""
+    if not settings.estimate:
+        return None
+    from qnnlint.engine.estimates import Estimates
+
+    return Estimates(settings, progress, earlier)
+
+
+def run_rules(
+    source: ModelSource,
+    target: Target,
+    settings: Settings,
+    progress: Progress = no_progress,
+    estimates: Estimates | None = None,
+) -> Analysis:
+    """Raises `ModelError` if the model cannot be read, and `UsageError` if the target's shapes do not fit it.
+
+    `estimates` lets several targets share a compilation.
+    """
     file, target = adapt(source if isinstance(source, ModelFile) else open_model(source), target)
     graph = load_graph(file, target.dims)
 
@@ -54,6 +75,11 @@ def run_rules(source: ModelSource, target: Target, settings: Settings, progress:
 
     context = Context(graph, target, place(graph, target), settings, placement_with)
     analysis = Analysis(context, [], list(registry().problems))
+    try:
+        if estimates := estimates or estimates_for(settings, progress):
+            analysis.problems.extend(estimates.add_to(context, file))
+    except Exception as error:
+        analysis.problems.append(internal_error("--estimate", error))
     try:
         if settings.runtime is not None:
             from qnnlint.runtime_check.check import observe, reconcile

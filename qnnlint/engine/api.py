@@ -59,6 +59,10 @@ def lint(
     reference: _Path | None = None,
     min_cosine: float | None = None,
     max_memory: int | str | None = None,
+    estimate: bool = False,
+    latency_budget: float | None = None,
+    max_latency_growth: float | str | None = None,
+    timeout: float | None = None,
 ) -> Result:
     """Lint one model for one target. The arguments mean what the flags of the same names do.
 
@@ -82,6 +86,17 @@ def lint(
         if runtime is None and reference is None:
             raise UsageError(f"{next(iter(data))}: needs runtime_check or reference")
         runtime = replace(runtime or RuntimeSettings(), **data)
+    estimating = read("estimate", estimate, arguments.switch)
+    limits: dict[str, Any] = {
+        "latency_budget": read("latency_budget", latency_budget, arguments.milliseconds),
+        "timeout": read("timeout", timeout, arguments.number),
+    }
+    if limits := {name: value for name, value in limits.items() if value is not None}:
+        if not (on_target or estimating):
+            raise UsageError(f"{next(iter(limits))}: needs runtime_check or estimate")
+        runtime = replace(runtime or RuntimeSettings(), **limits)
+    if max_latency_growth is not None and (not estimating or older is None):
+        raise UsageError("max_latency_growth: needs estimate and compare")
     config = read("config", config, arguments.path)
     given = Choices(
         targets=read("target", target, arguments.target),
@@ -99,6 +114,9 @@ def lint(
         skip=read("ignore", ignore, arguments.rules_or_causes) or (),
         input_ranges=read("input_ranges", input_ranges, arguments.ranges) or {},
         max_memory=read("max_memory", max_memory, arguments.byte_count),
+        estimate=estimating,
+        latency_budget=limits.get("latency_budget"),
+        max_latency_growth=read("max_latency_growth", max_latency_growth, arguments.growth),
         scan_weights=read("scan_weights", scan_weights, arguments.switch),
         baseline=read("baseline", baseline, arguments.path),
     )

@@ -157,6 +157,14 @@ def byte_count(value: object) -> int:
     return values.byte_count(_text(value))
 
 
+def milliseconds(value: object) -> float:
+    return values.milliseconds(_text(value))
+
+
+def growth(value: object) -> float:
+    return values.growth(_text(value))
+
+
 def switch(value: object) -> bool:
     return values.boolean(_text(value))
 

@@ -27,6 +27,7 @@ from qnnlint.model.weights import escapes_folder
 from qnnlint.placement.startup import PRECOMPILED
 from qnnlint.rules.registry import registry
 from qnnlint.rules.shared.bundles import BundleDiagnostic, OfBundle
+from qnnlint.runtime_check.settings import RuntimeSettings
 from qnnlint.target import Target
 from qnnlint.target.options_file import GenaiSession
 
@@ -56,7 +57,7 @@ def _lint(blank: Result, choices_for: ChoicesFor, one: Choices, settings: Settin
     whole = replace(blank, target=target, bundle=summarise(bundle))
     if settings.runtime is not None:
         whole = _run(whole, bundle, settings, progress)
-    elif settings.cpu_only is not None:
+    elif settings.data.reference is not None:
         whole = replace(whole, errors=(Problem("--reference needs --runtime-check on a bundle"),))
     # A stage on the CPU has no chip of its own, and is reported under the bundle's.
     pairs = zip(bundle.stages, results, strict=True)
@@ -71,6 +72,7 @@ def _read(path: Path, choices_for: ChoicesFor, settings: Settings) -> tuple[Bund
         choices = choices_for(path.parent / session.filename)
         stages.append(Stage(config, session, _target(session, choices)))
         own = replace(choices.make_settings(keep_detail=settings.keep_detail), root=settings.root)
+        own = replace(own, cpu_only=RuntimeSettings(timeout=settings.data.timeout)) if own.estimate else own
         results.append(_lint_stage(stages[-1], own))
     return Bundle(config, stages), results
 

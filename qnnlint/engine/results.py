@@ -9,7 +9,15 @@ from dataclasses import replace
 import onnx
 
 from qnnlint.config.settings import Settings
-from qnnlint.engine.analysis import Analysis, ModelSource, Progress, internal_error, no_progress, run_rules
+from qnnlint.engine.analysis import (
+    Analysis,
+    ModelSource,
+    Progress,
+    estimates_for,
+    internal_error,
+    no_progress,
+    run_rules,
+)
 from qnnlint.engine.findings import FindingMaker
 from qnnlint.engine.ignoring import what_remains
 from qnnlint.engine.repository import repository_path
@@ -35,14 +43,14 @@ def lint_targets(
     compare_with: ModelSource | None = None,
 ) -> Iterator[Result]:
     """A result for each target. The model is opened once, as a pipe must be."""
-    path = _path_of(source)
+    path, estimates = _path_of(source), estimates_for(settings, progress, compare_with)
     for target in targets:
         blank = Result(path, target, repository_path=path)
         try:
             source = source if isinstance(source, ModelFile) else open_model(source)
             if source.path is not None:
                 blank = replace(blank, repository_path=repository_path(source.path, settings.root))
-            result, maker = complete(blank, run_rules(source, target, settings, progress))
+            result, maker = complete(blank, run_rules(source, target, settings, progress, estimates))
             yield result if compare_with is None else _compared(result, maker, compare_with, settings)
         except QnnlintError as error:
             yield replace(blank, errors=(Problem(str(error)),))
@@ -68,6 +76,7 @@ def complete(blank: Result, analysis: Analysis) -> tuple[Result, FindingMaker]:
         findings=maker.make([(rule, kept) for rule, _, kept in remaining if kept is not None]),
         runtime=context.runtime.to_json() if context.runtime is not None else None,
         accuracy=context.accuracy.to_json() if context.accuracy is not None else None,
+        estimate=context.estimate,
         ignored=len({(rule.id, said.message) for rule, said, kept in remaining if kept is None}),
         detail=context.placement if context.settings.keep_detail else None,
     )

@@ -72,6 +72,11 @@ def fix_file(
         # The runtime check makes a finding of it, and names the layers.
         settings = replace(settings, runtime=settings.runtime or replace(settings.data, runs=0))
     after = lint_model(output, target, settings, progress)
+    if after.estimate is not None and fixes["verified"]:
+        from qnnlint.engine.estimates import EarlierEstimates
+
+        problems = EarlierEstimates(path, settings, progress).add_to(after.estimate, before.target)
+        after = replace(after, errors=(*after.errors, *map(Problem, problems)))
     if after.accuracy and checked and checked["samples"]:
         after.accuracy["notes"] = [note for note in after.accuracy["notes"] if note != UNCHECKED]
     fixes |= {"before": _placement(before.placement), "after": _placement(after.placement)}

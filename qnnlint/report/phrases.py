@@ -89,7 +89,8 @@ def verdict(result: Result) -> str:
     ]
     found = tally(result.findings) or ("no new findings" if result.baselined else "no findings")
     incomplete = ", not fully checked" if result.errors else ""
-    return f"{outcome(result)}, {found}{f' ({listing(hidden)})' if hidden else ''}{incomplete}"
+    speed = f"{_speed(result)}, " if _speed(result) else ""
+    return f"{outcome(result)}, {speed}{found}{f' ({listing(hidden)})' if hidden else ''}{incomplete}"
 
 
 def cell(result: Result) -> str:
@@ -106,8 +107,16 @@ def cell(result: Result) -> str:
     about = "~" if placement.compiled and placement.cpu_nodes else ""
     doubt = "?" if placement.session == "unknown" else ""
     loud = tally(finding for finding in result.findings if finding.severity != "note")
-    parts = (f"{about}{percent(placement.compute_share)}{doubt}", count(placement.partitions, "partition"), loud)
-    return ", ".join(filter(None, parts))
+    parts = (f"{about}{percent(placement.compute_share)}{doubt}", count(placement.partitions, "partition"))
+    return ", ".join(filter(None, (*parts, _speed(result), loud)))
+
+
+def _speed(result: Result) -> str:
+    if result.estimate is None:
+        return ""
+    from qnnlint.report.estimate_lines import estimate_in_brief
+
+    return estimate_in_brief(result.estimate)
 
 
 def memory(result: Result) -> str:
@@ -202,6 +211,10 @@ def extra_rows(result: Result) -> list[tuple[str, str]]:
         from qnnlint.report.runtime_lines import runtime_lines
 
         rows += runtime_lines(result.runtime)
+    if result.estimate is not None:
+        from qnnlint.report.estimate_lines import estimate_lines
+
+        rows += estimate_lines(result.estimate)
     if result.accuracy is not None:
         from qnnlint.report.accuracy_lines import accuracy_lines
 

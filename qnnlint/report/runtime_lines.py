@@ -9,10 +9,14 @@ from qnnlint.schemas.runtime import (
     RuntimeReport,
     RunTimings,
 )
-from qnnlint.wording import byte_size, count, listing, percent
+from qnnlint.wording import byte_size, count, duration, listing, percent
 
 Row = tuple[str, str]
 _DEVICES = {"npu": "NPU", "gpu": "GPU", "simulator": "HTP simulator"}
+_NO_PROFILE = (
+    "the simulator's figures vary fivefold between runs and say nothing of a device, so they are only in the JSON; "
+    "--estimate shows where the time goes"
+)
 
 
 def runtime_lines(runtime: RuntimeReport) -> list[Row]:
@@ -28,7 +32,7 @@ def runtime_lines(runtime: RuntimeReport) -> list[Row]:
     if timings := runtime["cpu_timings"]:
         rows.append(("cpu", _timings(timings)))
     if profile := runtime["profile"]:
-        rows += _profile(profile)
+        rows += [("profile", _NO_PROFILE)] if runtime["device"] == "simulator" else _profile(profile)
     rows += [(saved["kind"], f"wrote {saved['path']} ({byte_size(saved['bytes'])})") for saved in runtime["artefacts"]]
     return rows + [("note", note) for note in runtime["notes"]]
 
@@ -58,14 +62,10 @@ def _placement(placement: ObservedPlacement) -> str:
     return f"{text}, {len(placement['cpu_nodes']):,} on the CPU, {verdict}"
 
 
-def _duration(milliseconds: float) -> str:
-    return f"{milliseconds / 1000:,.2f} s" if milliseconds >= 999.5 else f"{milliseconds:.3g} ms"
-
-
 def _timings(timings: RunTimings) -> str:
     times = {"create": timings["create_ms"], "first run": timings["first_run_ms"], "warm-up": timings["warm_up_ms"]}
     times |= {"p50": timings["p50_ms"], "p90": timings["p90_ms"], "mean": timings["mean_ms"]}
-    parts = [f"{label} {_duration(time)}" for label, time in times.items() if time is not None]
+    parts = [f"{label} {duration(time)}" for label, time in times.items() if time is not None]
     if timings["runs"]:
         parts[-1] += f" over {count(timings['runs'], 'run')}"
     if timings["peak_memory_bytes"]:
@@ -81,7 +81,7 @@ def _memhandle(memhandle: MemhandleRuns, ordinary: RunTimings | None) -> str:
         return f"{text}, not timed: {memhandle['reason']}"
     text += f": {_timings(timings)}"
     if ordinary and ordinary["p50_ms"] is not None:
-        text += f" (p50 {_duration(ordinary['p50_ms'])} in ordinary memory)"
+        text += f" (p50 {duration(ordinary['p50_ms'])} in ordinary memory)"
     return text
 
 

@@ -63,9 +63,14 @@ def _model_body(results: list[Result], *, with_memory: bool) -> Iterator[Line]:
     for finding, labels in sorted(shared.values(), key=lambda pair: SEVERITY_ORDER[pair[0].severity]):
         yield from _finding(results[0].path, finding, ", ".join(labels) if len(results) > 1 else "")
         yield []
+    shown: set[tuple[tuple[str, str], ...]] = set()
     for result in results:
         rows = [("memory", phrases.memory(result))] * (with_memory and result.memory is not None)
         rows += phrases.extra_rows(result)
+        # Chips that share a stand-in spend their time alike.
+        shares = tuple(row for row in rows if row[0] in ("by module", "by node"))
+        rows = [row for row in rows if row not in shares or shares not in shown]
+        shown.add(shares)
         if rows:
             yield from _rows([("on", phrases.target_label(result.target))] * (len(results) > 1) + rows)
             yield []

@@ -4,6 +4,7 @@ from qnnlint.analysis.memory import Memory
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.memory import memory
+from qnnlint.schemas.estimate import EstimateReport
 from qnnlint.wording import byte_size, count
 
 _ISLAND = """
@@ -13,21 +14,25 @@ model (float[1,8] x) => (float[1,8] y) {
     y = Tanh(island)
 }"""
 _IMAGE = "model (float[1,3,224,224] x) => (float[1,3,224,224] y) { y = Relu(x) }"
+_GROWTH = "--estimate --compare old.onnx --max-latency-growth 2%"
 
 INFO = RuleInfo(
     id="over-budget",
     severity="error",
     evidence="measured",
-    summary="placement or memory is worse than the configured budget",
+    summary="placement, memory or growth in latency is worse than the configured budget",
     what="Compares the placement with `max-partitions` and `min-compute-share`, and the total of weights, live "
-    "activations, inputs and outputs with `max-memory`. It is silent unless one is set.",
+    "activations, inputs and outputs with `max-memory`. With `--estimate --compare OLD`, compares the growth in cycles "
+    "with `max-latency-growth`. It is silent unless one is set.",
     why="A team that accepts some fallbacks still wants to hear when they grow. A broken budget is an error, and no "
     "baseline hides it, so that it gates CI whatever else has been accepted.",
     remedy="Mend the costliest fallback, which is listed first, or change the budget.",
     proof="Partitions are predicted as onnxruntime-qnn 2.7.0 forms them. The compute share is an estimate from "
-    "operation counts, not a timing. Memory leaves out the runtime's own.",
+    "operation counts, not a timing. Memory leaves out the runtime's own. Cycles are the compiler's estimate, and "
+    "repeat exactly.",
     causes={
         "max-partitions": "there are more partitions than allowed",
+        "max-latency-growth": "the estimate has grown by more than allowed",
         "max-memory": "the model needs more memory than allowed",
         "min-compute-share": "less of the compute is on the target than required",
     },
@@ -35,10 +40,12 @@ INFO = RuleInfo(
         Example("Two partitions", _ISLAND, files={"qnnlint.yaml": "max-partitions: 1\n"}),
         Example("Too little on the NPU", _ISLAND, "--min-compute-share 99%"),
         Example("Too much memory", _IMAGE, "--max-memory 1MB"),
+        Example("Slower than before", _IMAGE, _GROWTH, files={"old.onnx": _IMAGE.replace("224", "64")}),
     ),
     good=(
         Example("Within the budget", _ISLAND, "--max-partitions 2"),
         Example("Enough memory", _IMAGE, "--max-memory 2MB"),
+        Example("As fast as before", _IMAGE, _GROWTH, files={"old.onnx": _IMAGE}),
     ),
 )
 
@@ -63,6 +70,32 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
         )
     if ctx.settings.max_memory is not None and ctx.shared(memory).total_bytes > ctx.settings.max_memory:
         yield _too_much_memory(ctx.shared(memory), ctx.settings.max_memory)
+    if ctx.settings.max_latency_growth is not None and ctx.estimate is not None:
+        yield from _grown(ctx.estimate, ctx.settings.max_latency_growth)
+
+
+def _grown(after: EstimateReport, budget: float) -> Iterator[Diagnostic]:
+    """Work that leaves the NPU lowers the cycles, and must not pass for a gain."""
+    if (before := after["before"]) is None:
+        return
+    key = "max-latency-growth"
+    cycles, cycles_before = after["cycles"], before["cycles"]
+    if cycles and cycles_before and cycles > cycles_before * (1 + budget):
+        yield Diagnostic(
+            f"the estimate has grown by {cycles / cycles_before - 1:.1%}, over the budget of {budget * 100:g}%",
+            "look at the costliest nodes, or raise max-latency-growth",
+            details=[f"{cycles_before:,} cycles before, and {cycles:,} now"],
+            key=key,
+            cause=key,
+        )
+    on_cpu, on_cpu_before = (cpu["compute"] if cpu else 0.0 for cpu in (after["cpu"], before["cpu"]))
+    if on_cpu > on_cpu_before * (1 + budget) and (cycles_before or before["cpu"]):
+        yield Diagnostic(
+            f"the work on the CPU, which the estimate leaves out, has grown past the budget of {budget * 100:g}%",
+            "mend the new fallbacks",
+            key=f"{key}-on-cpu",
+            cause=key,
+        )
 
 
 def _too_much_memory(needed: Memory, budget: int) -> Diagnostic:

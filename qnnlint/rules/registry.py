@@ -34,7 +34,8 @@ class Registry(NamedTuple):
         return [
             info.id
             for info in chosen
-            if (settings.runtime is not None or not info.needs_runtime) and (has_reference or not info.needs_reference)
+            if (settings.runtime is not None or (settings.estimate and info.uses_estimate) or not info.needs_runtime)
+            and (has_reference or not info.needs_reference)
         ]
 
 

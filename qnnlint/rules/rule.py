@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from qnnlint.rewrites.rewrite import Rewrite
     from qnnlint.runtime_check.accuracy import Accuracy
     from qnnlint.runtime_check.observations import Observations
+    from qnnlint.schemas.estimate import EstimateReport
     from qnnlint.target import Target
 
 T = TypeVar("T")
@@ -32,6 +33,7 @@ class Context:
     placement_with: Callable[[dict[str, int]], Placement]
     runtime: Observations | None = None
     accuracy: Accuracy | None = None
+    estimate: EstimateReport | None = field(default=None, kw_only=True)
     _shared: dict[Any, Any] = field(default_factory=dict)
 
     def shared(self, analysis: Callable[[Context], T]) -> T:

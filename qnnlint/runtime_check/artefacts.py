@@ -99,7 +99,7 @@ class Artefacts:
         text = self._runner.host.read(run.file(csv)).decode(errors="replace")
         runs = 1 + len(run.facts["warm_up_seconds"]) + len(run.facts["run_seconds"])
         nodes = NodeMap(self._graph, predicted, run.facts)
-        return read_profile(text, level, runs, run.facts.get("ops", {}), nodes), run
+        return read_profile(text, level, runs, nodes), run
 
     def save_profile(self, folder: str | Path, run: Run) -> None:
         names = [name for name in run.files if name.endswith(_PROFILE_SUFFIXES)]

@@ -64,6 +64,17 @@ class NodeMap:
             name = next((self._readers[out] for out in self._shown[name][2] if out in self._readers), name)
         return []
 
+    def behind(self, op: str) -> list[Node]:
+        """The model's nodes behind one of the QNN graph's ops; none for an op that the runtime added."""
+        return list(dict.fromkeys(node for name in self._sources(op) for node in self.origins(name)))
+
+    def added_op_type(self, op: str) -> str:
+        return next(filter(None, map(self.op_type, self._sources(op))), op)
+
+    def _sources(self, op: str) -> list[str]:
+        sources = self._facts.get("ops", {}).get(op, [op])
+        return [name for name in sources if "uantizeLinear" not in self.op_type(name)] or sources
+
     def _before_copying(self, name: str) -> str:
         """`conv_token_1` is `conv` after the layout pass. `Transpose_token_1` is merely the second one inserted."""
         stem, op_type = name, self.op_type(name)

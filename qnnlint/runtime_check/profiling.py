@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping
 
 from qnnlint.runtime_check.node_map import NodeMap
 from qnnlint.runtime_check.observations import NodeCost, Profile
@@ -16,8 +15,8 @@ _OP = re.compile(r"(.*?)[: ]OpId_\d+")
 _UNITS = {"US": "us", "CYCLES": "cycles", "BYTES": "bytes", "COUNT": ""}
 
 
-def read_profile(csv: str, level: str, runs: int, ops: Mapping[str, list[str]], nodes: NodeMap) -> Profile:
-    """Figures are for one run, as the mean of `runs`. `ops` holds the runtime's nodes behind each QNN op."""
+def read_profile(csv: str, level: str, runs: int, nodes: NodeMap) -> Profile:
+    """Figures are for one run, as the mean of `runs`."""
     totals: Counter[tuple[str, str]] = Counter()
     once: Counter[tuple[str, str]] = Counter()
     costs: Counter[tuple[tuple[str, ...], str, str]] = Counter()
@@ -25,7 +24,7 @@ def read_profile(csv: str, level: str, runs: int, ops: Mapping[str, list[str]], 
         unit = _UNITS.get(unit, unit.lower())
         if kind == "NODE":
             op = found[1] if (found := _OP.match(label)) else label.partition(",")[0]
-            costs[(*_behind(op, ops, nodes), unit)] += int(amount)
+            costs[(*_behind(op, nodes), unit)] += int(amount)
         elif depth == "ROOT" and unit:
             event = label.partition(",")[0]
             (totals if "execute" in event or "acquire" in event else once)[event, unit] += int(amount)
@@ -39,11 +38,8 @@ def read_profile(csv: str, level: str, runs: int, ops: Mapping[str, list[str]], 
     return Profile(level, events, tuple(costliest))
 
 
-def _behind(op: str, ops: Mapping[str, list[str]], nodes: NodeMap) -> tuple[tuple[str, ...], str]:
+def _behind(op: str, nodes: NodeMap) -> tuple[tuple[str, ...], str]:
     """The ONNX names and op type of a QNN op. One that the runtime added has no names."""
-    sources = ops.get(op, [op])
-    working = [name for name in sources if "uantizeLinear" not in nodes.op_type(name)] or sources
-    origins = list(dict.fromkeys(node for name in working for node in nodes.origins(name)))
-    if origins:
+    if origins := nodes.behind(op):
         return tuple(node.name for node in origins), "+".join(dict.fromkeys(node.op_type for node in origins))
-    return (), next((nodes.op_type(name) for name in working if nodes.op_type(name)), op)
+    return (), nodes.added_op_type(op)

@@ -10,13 +10,13 @@ class LatencyFigures(TypedDict):
     """Null without a calibration for the chip, and when there are no cycles."""
     low_ms: float | None
     high_ms: float | None
-    """Nine in ten published times are expected between `low_ms` and this."""
+    """At least nine in ten published times lay between `low_ms` and this."""
     cycles: int | None
     """On the stand-in chip. They repeat exactly. Null when the compiler gave none."""
     spill_bytes: int | None
     """Written from VTCM to main memory on each run, for want of room."""
     context_bytes: int | None
-    """The size of the compiled context binary."""
+    """The size of the context binary. A partition's is its weights and an even part of the rest."""
 
 
 class PartitionEstimate(LatencyFigures):
@@ -42,7 +42,7 @@ class ModuleShare(TypedDict):
     """The part of the NPU's time that is charged to a module of the source code."""
 
     module: str
-    """A `*` stands for the numbers of a repeated layer."""
+    """A `*` stands for the number of a repeated layer, and `(top level)` for what lies in no module."""
     occurrences: int
     share: float
 
@@ -51,11 +51,19 @@ class CpuPart(TypedDict):
     """What runs outside the NPU, and so is not in the estimate."""
 
     nodes: int
+    compute: float
+    """A rough count of their arithmetic operations. It is 0 when they only quantise inputs and dequantise outputs."""
     crossings: int
     """Tensors that are copied between the CPU and a partition on every run."""
     crossing_bytes: int
     measured_ms: float | None
     """The nodes' time on the machine that ran qnnlint, with generated inputs. Null when they could not be run."""
+
+
+class EarlierEstimate(LatencyFigures):
+    """The figures of an earlier form of the model."""
+
+    cpu: CpuPart | None
 
 
 class EstimateReport(LatencyFigures):
@@ -73,11 +81,12 @@ class EstimateReport(LatencyFigures):
     budget_ms: float | None
     partitions: list[PartitionEstimate]
     cpu: CpuPart | None
-    """Null when `complete`."""
+    """Null when no node is left to the CPU, and when there is no telling."""
     modules: list[ModuleShare]
     """The costliest first. Empty when the exporter recorded no modules."""
     nodes: list[NodeShare]
-    """The costliest first. A node is in at most one entry, and the shares add up to 1."""
-    before: LatencyFigures | None
+    """The costliest first. A node is in at most one entry, and the shares add up to 1. Work that the compiler hides
+    behind other work counts for nothing."""
+    before: EarlierEstimate | None
     """With --compare the older model's figures, and with --fix the original's."""
     notes: list[str]

@@ -128,7 +128,7 @@ class ProfiledOp(TypedDict):
 
 
 class RunProfile(TypedDict):
-    """What --profile measured."""
+    """What --profile measured. On the simulator the figures vary fivefold between runs, and say nothing of a device."""
 
     level: str
     events: dict[str, str]

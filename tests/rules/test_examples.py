@@ -19,7 +19,7 @@ def examples(kind):
             rule,
             example,
             id=f"{rule.id}: {example.title}",
-            marks=[pytest.mark.compiler] if "--runtime-check" in example.flags else [],
+            marks=[pytest.mark.compiler] if re.search("--runtime-check|--estimate", example.flags) else [],
         )
         for rule in RULES
         for example in getattr(rule, kind)

@@ -31,7 +31,8 @@ class Normalised(torch.nn.Module):
         )
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        result = self.net((pixels - self.mean) / self.deviation)
+        is_inception = hasattr(self.net, "transform_input")
+        result = self.net(pixels * 2 - 1 if is_inception else (pixels - self.mean) / self.deviation)
         return result["out"] if isinstance(result, dict) else result
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qnnlint.errors import QnnlintError
+from qnnlint.model.adapt import adapt
 from qnnlint.model.load import load_graph
 from qnnlint.model.model_file import open_model
 from qnnlint.qnn.context_binary.binary import describe_file
@@ -46,7 +47,7 @@ class Compilation(NamedTuple):
 
     partitions: tuple[CompiledPartition, ...]
     context_bytes: int
-    release: str  # of onnxruntime-qnn
+    release: str | None  # of onnxruntime-qnn; a provider that is built into ONNX Runtime gives none
     facts: Mapping[str, Any]  # the worker's, from which `NodeMap` traces ops to the model's nodes
 
     @property
@@ -62,17 +63,19 @@ def compile_model(
     model: Path | onnx.ModelProto, target: Target, settings: RuntimeSettings | None = None, *, by_op: bool = False
 ) -> Compilation:
     """The compiler's estimate of a model. Raises `QnnlintError` when it gives none."""
-    file = open_model(model)
+    file, target = adapt(open_model(model), target)
     graph = load_graph(file, target.dims)
-    settings = on_this_machine(settings or RuntimeSettings())
-    with connect(settings) as host:
-        runner = Runner(host, settings)
+    with local_runner(settings or RuntimeSettings()) as runner:
         return compile_staged(runner, stage(runner, file.whole(), graph, target.dims), target, by_op=by_op)
 
 
-def on_this_machine(settings: RuntimeSettings) -> RuntimeSettings:
+@contextmanager
+def local_runner(settings: RuntimeSettings) -> Iterator[Runner]:
     """A device compiles only for its own chip, so `--remote` does not apply."""
-    return replace(settings, remote=None, remote_python=None, ssh_options=())
+    if settings.remote is not None:
+        settings = RuntimeSettings(timeout=settings.timeout, seed=settings.seed)
+    with connect(settings) as host:
+        yield Runner(host, settings)
 
 
 def compile_staged(
@@ -106,7 +109,7 @@ def _complaint(run: Run, stand_in: Target) -> str:
 
 
 def _read(run: Run, folder: Path) -> Compilation:
-    release = run.facts["versions"]["onnxruntime-qnn"]
+    release = run.facts["versions"].get("onnxruntime-qnn")
     if _BINARY not in run.files:
         return Compilation((), 0, release, run.facts)
     profile = (folder / _PROFILE).read_text(errors="replace") if _PROFILE in run.files else ""
@@ -115,7 +118,8 @@ def _read(run: Run, folder: Path) -> Compilation:
     figures = [{label: int(amount) for amount, label in _FIGURE.findall(blocks[position])} for position in kept]
     graphs = sorted(describe_file(folder / _BINARY).graphs, key=lambda graph: _partition_number(graph.name))
     if not figures or not all(_CYCLES in each for each in figures) or len(graphs) not in (0, len(figures)):
-        raise QnnlintError(f"onnxruntime-qnn {release} gives no estimate on this machine")
+        provider = f"onnxruntime-qnn {release}" if release else "this provider"
+        raise QnnlintError(f"{provider} gives no estimate on this machine")
 
     weights = [graph.weight_bytes or 0 for graph in graphs] or [0] * len(figures)
     rest = (run.files[_BINARY] - sum(weights)) // len(figures)

@@ -9,19 +9,20 @@ import bisect
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 _TRACE = b'"traceEvents"'
 _KERNEL = re.compile(rb'\{"name":"([^"]*)","ph":"X",[^{]*"ts":(\d+),"dur":(\d+),"args":\{"id":"0x([0-9a-f]+)"')
-_NAMES = "qnn_name_translations = {"
-_NAME = re.compile(r"0x([0-9a-f]+): '(.*)',$")
+_NAMES, _AFTER_NAMES = "qnn_name_translations = {", "qnn_graph_name = "
+_NAME = re.compile(r"^0x([0-9a-f]{16}): '(.*?)',$(?=\n0x[0-9a-f]{16}: '|\n\}$)", re.MULTILINE | re.DOTALL)  # unescaped
 _OP_BITS = 0xFFFF_FFFF
 _CONVOLUTION = re.compile(rb"ConvLayer|DepthwiseConv")  # which matrix products are too
 
 
 class OpCost(NamedTuple):
-    name: str  # the provider's; empty for work that belongs to no op
+    name: str  # the provider's; empty for copying the partition's inputs and outputs
     cycles: int
     convolves: bool  # it has a convolution's kernels, which go to the activation that they are fused with
 
@@ -77,12 +78,10 @@ def _traces(log: Path) -> Iterator[list[Kernel]]:
 
 
 def _op_names(schematic: Path) -> dict[int, str]:
-    names = {}
-    with schematic.open(encoding="utf-8", errors="replace") as lines:
+    with schematic.open(
+        encoding="utf-8",
+        errors="replace",
+    ) as lines:
         next((line for line in lines if line.startswith(_NAMES)), None)
-        for line in lines:
-            if line == "}\n":
-                break
-            if found := _NAME.match(line):
-                names[int(found[1], 16)] = found[2]
-    return names
+        table = "".join(takewhile(lambda line: not line.startswith(_AFTER_NAMES), lines))
+    return {int(op, 16): name for op, name in _NAME.findall(table)}

@@ -10,7 +10,7 @@ from qnnlint.placement.predict import place
 from qnnlint.runtime_check.estimate.calibration import Calibration, calibrated_release, calibration_for, precision_mix
 from qnnlint.runtime_check.estimate.compilation import Compilation, compile_staged, local_runner
 from qnnlint.runtime_check.estimate.cpu_part import time_on_cpu
-from qnnlint.runtime_check.estimate.shares import module_shares, node_shares
+from qnnlint.runtime_check.estimate.shares import module_shares, node_shares, outliers
 from qnnlint.runtime_check.estimate.stand_in import MODE, inflates_cycles, stand_in_for
 from qnnlint.runtime_check.node_map import NodeMap
 from qnnlint.runtime_check.staging import stage
@@ -108,6 +108,11 @@ class Estimator:
         ops = [op for each in compilation.partitions for op in each.ops]
         has_schedules = all(each.ops for each in compilation.partitions)
         shares = node_shares(ops, graph, placement, node_map) if has_schedules else []
+        doubts = [
+            f"{entry['nodes'][0]} is given far more cycles than its size explains; only a device can tell whether it "
+            "is that slow, so the range may not hold"
+            for entry in outliers(shares, compilation.cycles, graph, placement)
+        ]
         return {
             **_times(calibration and calibration.latency_ms(compilation.cycles, mix, len(partitions)), calibration),
             "cycles": compilation.cycles,
@@ -124,7 +129,7 @@ class Estimator:
             "modules": module_shares(shares),
             "nodes": shares,
             "before": None,
-            "notes": list(_notes(target, compilation, calibration)),
+            "notes": [*_notes(target, compilation, calibration), *doubts],
         }
 
     def _compile(self, file: ModelFile, graph: Graph, target: Target, stand_in: Target) -> Compilation:

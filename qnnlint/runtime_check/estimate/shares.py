@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from qnnlint.model.graph import Graph, Node
@@ -19,6 +19,7 @@ _LONGEST_FUSION = 6  # a convolution's bias, norm and activation, with the Q and
 _LAYER_NUMBER = re.compile(r"(?<![^._])\d+(?![^.])")
 _TOP_LEVEL = "(top level)"
 _DIGITS = 6
+_OUTLIER_SHARE, _OUTLIER_CYCLES, _OUTLIER_CYCLES_PER_OPERATION = 0.2, 100_000, 2
 
 
 @dataclass(eq=False)
@@ -79,6 +80,21 @@ def _fused_into(node: Node, graph: Graph, convolving: set[Node]) -> list[Node]:
             if path[0].op_type in WEIGHTED_SUMS:
                 return path[:-1]
     return []
+
+
+def outliers(shares: Sequence[NodeShare], cycles: int, graph: Graph, placement: Placement) -> Iterator[NodeShare]:
+    """The costly entries that take far more cycles than their arithmetic and their tensors explain.
+
+    The compiler's costs run away on some shapes: it gives a float GlobalAveragePool over 1,000 steps a thousand
+    times the cycles of the same ReduceMean. Nothing here shows whether a device agrees.
+    """
+    by_name = {node.name: node for node in graph.walk()}
+    for entry in (entry for entry in shares if entry["nodes"] and entry["share"] >= _OUTLIER_SHARE):
+        nodes = [by_name[name] for name in entry["nodes"]]
+        elements = sum(tensor.size or 0 for node in nodes for tensor in (*node.reads(), *node.writes()))
+        work = elements + sum(placement.compute.get(node, 0) for node in nodes)
+        if entry["share"] * cycles > max(_OUTLIER_CYCLES, _OUTLIER_CYCLES_PER_OPERATION * work):
+            yield entry
 
 
 def module_shares(nodes: Iterable[NodeShare]) -> list[ModuleShare]:

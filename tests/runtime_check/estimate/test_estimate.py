@@ -124,6 +124,14 @@ def test_a_fix_is_estimated_before_and_after(workdir):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("op", "doubted"), [("GlobalAveragePool(x)", True), ("ReduceMean(x, axes)", False)])
+def test_a_cost_that_runs_away_is_doubted(op, doubted):
+    model = f"net (float[1,128,1,1000] x) => (float[1,128,1,1] y) <int64[2] axes = {{2, 3}}> {{ y = {op} }}"
+    notes = qnnlint.lint(parse(model), estimate=True).estimate["notes"]
+    assert any("the range may not hold" in note for note in notes) == doubted
+
+
+@pytest.mark.slow
 def test_less_vtcm_spills_more():
     model = network(("a", CONV), ("norm", "Softmax<axis = 2>({})"), ("b", CONV), side=192, channels=64)
     large, small = (compile_model(model, make_target(soc=soc)) for soc in ("x-elite", "QMX115"))

@@ -23,6 +23,9 @@ from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+from contextlib import suppress
+from importlib.metadata import version
+
 import onnx
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -77,6 +80,7 @@ class _Request:
     timeout: int
     log_level: int
     attributes: Mapping[str, Any] = field(default_factory=dict)  # of SessionOptions
+    rereads_cpu: bool = False
 
 
 def ask(
@@ -90,18 +94,21 @@ def ask(
     timeout: int = 120,
     log_level: int = 2,
     cold: bool = False,
+    lists_nodes: bool = True,
 ) -> Verdict:
     """Create a session on `htp`, `gpu` or `cpu`, and run it once if there are `feeds`.
 
     `session_options` holds configuration keys, and the attributes of `SessionOptions` under their own names.
     `cold` starts the backend afresh, as a user's process does; use it for options that act at start-up.
     `log_level=0` makes the log hold the validator's own complaints.
+    Without `lists_nodes`, the verdict's `cpu` may be incomplete, which spares an older runtime a second compilation.
     """
     base = {"htp": {"backend_type": "htp", "soc_model": str(soc)}, "gpu": _GPU_OPTIONS, "cpu": None}[backend]
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(Path(model).resolve())
     options = None if base is None else {**base, **(ep_options or {})}
     entries, attributes = _split(session_options or {})
     request = _Request(source, options, entries, feeds, timeout, log_level, attributes)
+    request.rereads_cpu = lists_nodes and backend == "htp" and _omits_nodes(model)
     small = (len(source) if isinstance(source, bytes) else Path(source).stat().st_size) < _WARM_BYTES
     # A run needs the simulator's threads, which do not survive the fork.
     if backend == "htp" and small and not cold and feeds is None and options["soc_model"] == str(soc):
@@ -109,6 +116,16 @@ def ask(
         if verdict.session in ("ok", "fails"):
             return verdict
     return _exchange(_server(0, os.getpid()), request)
+
+
+def _omits_nodes(model: onnx.ModelProto | str | Path) -> bool:
+    """ONNX Runtime 1.24 gives the CPU a float16 op that needs casts only after it has recorded who runs what."""
+    if not version("onnxruntime").startswith("1.24."):
+        return False
+    from qnnlint.model.load import load_graph
+
+    graph = load_graph(model if isinstance(model, onnx.ModelProto) else Path(model))
+    return any(tensor.dtype == "float16" for node in graph.walk() for tensor in (*node.reads(), *node.writes()))
 
 
 def _split(session_options: Mapping[str, str]) -> tuple[dict[str, str], dict[str, Any]]:
@@ -133,7 +150,7 @@ def _exchange(server: "subprocess.Popen[bytes]", request: _Request) -> Verdict:
     return Verdict(**pickle.load(server.stdout))
 
 
-def _create(request: _Request) -> Any:
+def _session_options(request: _Request) -> Any:
     import onnxruntime as ort
 
     options = ort.SessionOptions()
@@ -147,10 +164,35 @@ def _create(request: _Request) -> Any:
     if request.ep_options is None:
         # The reference runs the graph as written: fused integer kernels would add errors of their own.
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        return ort.InferenceSession(request.model, options, providers=["CPUExecutionProvider"], enable_fallback=0)
-    devices = [device for device in ort.get_ep_devices() if device.ep_name == _PROVIDER]
-    options.add_provider_for_devices(devices, {"enable_framework_op_trace": "1", **request.ep_options})
-    return ort.InferenceSession(request.model, options, enable_fallback=0)
+    else:
+        devices = [device for device in ort.get_ep_devices() if device.ep_name == _PROVIDER]
+        options.add_provider_for_devices(devices, {"enable_framework_op_trace": "1", **request.ep_options})
+    return options
+
+
+def _create(request: _Request) -> Any:
+    import onnxruntime as ort
+
+    providers = ["CPUExecutionProvider"] if request.ep_options is None else None
+    return ort.InferenceSession(request.model, _session_options(request), providers=providers, enable_fallback=0)
+
+
+def _left_to_cpu(request: _Request, recorded: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """The nodes that stand beside the compiled partitions, read from the model that the runtime writes of them."""
+    import onnxruntime as ort
+
+    options = _session_options(request)
+    compiler = ort.ModelCompiler(
+        options, request.model, True, graph_optimization_level=options.graph_optimization_level
+    )
+    nodes = list(onnx.load_from_string(compiler.compile_to_bytes()).graph.node)
+    # Subgraphs are written unoptimised. An op with a float16 kernel that still ran there would have been recorded.
+    kernels = (k for k in ort.capi._pybind_state.get_all_opkernel_def() if k.provider == "CPUExecutionProvider")
+    native = {k.op_name for k in kernels if any("tensor(float16)" in types for types in k.type_constraints.values())}
+    for node in nodes:
+        inner = [each for attribute in node.attribute for each in attribute.g.node]
+        nodes += (each for each in inner if each.op_type not in native or (each.name, each.op_type) in recorded)
+    return [(node.name, node.op_type) for node in nodes if node.op_type != "EPContext"]
 
 
 def _observe(request: _Request) -> None:
@@ -166,6 +208,9 @@ def _observe(request: _Request) -> None:
                 verdict.cpu += nodes
     except Exception as error:
         verdict = Verdict("fails", str(error))
+    if verdict.session == "ok" and request.rereads_cpu:
+        with suppress(Exception):  # a rare model starts a session and yet cannot be written
+            verdict.cpu = _left_to_cpu(request, verdict.cpu)
     Path("verdict").write_bytes(pickle.dumps(verdict))
     if verdict.session == "ok" and request.feeds is not None:
         try:

@@ -72,25 +72,26 @@ def _invalid(node: Node, complaint: str) -> Refusal:
     return Refusal("invalid-node", f"the {node.op_type} is not valid ONNX: {detail}", remedy, effect="fails")
 
 
-def kernel_failures(on_cpu: Iterable[tuple[Node, Refusal]]) -> list[Failure]:
+def kernel_failures(on_cpu: Iterable[tuple[Node, Refusal]], onnxruntime: str) -> list[Failure]:
     """Nodes that fall back where the CPU provider cannot run them either."""
     failures = []
     for node, why in on_cpu:
-        if not has_kernel(node, widen_float16=True) and version(node) and node.op_type != "EPContext":
+        if not has_kernel(node, onnxruntime, widen_float16=True) and version(node) and node.op_type != "EPContext":
             from qnnlint.ort.simplify.functions import has_function
 
             if not has_function(node):  # within a subgraph, or with one, it is still to be expanded
-                failures.append(Failure(_no_kernel(node, why), node.origins))
-        elif needed := unmet_limit(node):
+                failures.append(Failure(_no_kernel(node, why, onnxruntime), node.origins))
+        elif needed := unmet_limit(node, onnxruntime):
             reason = f"{why.reason}, and the CPU kernel for {node.op_type} that it falls back on needs {needed}"
             failures.append(Failure(Refusal("cpu-kernel-limit", reason, why.remedy, effect="fails"), node.origins))
     return failures
 
 
-def _no_kernel(node: Node, why: Refusal) -> Refusal:
+def _no_kernel(node: Node, why: Refusal, onnxruntime: str) -> Refusal:
     types = listing(dict.fromkeys(tensor.dtype for tensor in node.reads() + node.writes() if tensor.dtype))
-    accepted = first_operand_types(node)
+    accepted = first_operand_types(node, onnxruntime)
     form = f"with {types}" if accepted and types else f"at opset {node.opset}"
     reason = f"{why.reason}, and ONNX Runtime has no CPU kernel for {node.op_type} {form} to fall back on"
     on_cpu = f"the CPU runs {node.op_type} on {listing(accepted, last='or')}" if accepted else ""
-    return Refusal("no-cpu-kernel", reason, "; ".join(filter(None, (why.remedy, on_cpu))), effect="fails")
+    newer = f"ONNX Runtime {table()['onnxruntime']} has one" if has_kernel(node, widen_float16=True) else ""
+    return Refusal("no-cpu-kernel", reason, "; ".join(filter(None, (why.remedy, on_cpu, newer))), effect="fails")

@@ -8,6 +8,7 @@ from qnnlint.model.inference.refine import Refiner
 from qnnlint.ort.kernels import has_kernel
 from qnnlint.ort.simplify.editor import Editor
 from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE, NHWC_DOMAIN, to_channels_last
+from qnnlint.ort.simplify.older import lacks_checks
 from qnnlint.ort.verdict import IO_OFFLOAD, LONE_QDQ, Refusal
 from qnnlint.placement.partitions import form_partitions, is_lone_qdq
 from qnnlint.placement.startup import Startup
@@ -23,6 +24,7 @@ from qnnlint.qnn.unit import Unit
 _OLDEST_OPSET = 7  # the layout rewrite knows no older one, and without it the provider is not asked
 _MOST_EXPANSIONS = 8
 _CHANGES_TYPE_OR_RANK = ("Cast", "CastLike", "ArgMax", "ArgMin", "Unsqueeze")
+_PARTED = "its input's DequantizeLinear has no zero point, so the runtime cannot quantise the Transpose that it adds"
 
 _TOO_OLD = Refusal(
     "opset",
@@ -46,6 +48,11 @@ def _is_claimed_without_shape(unit: Unit) -> bool:
     if unit.op_type != "GroupNormalization" or (result := unit.output()) is None:
         return False
     return result.tensor.static_shape is None and all(tensor.static_shape for tensor in unit.node.reads())
+
+
+def _lacks_zero_point(unit: Unit) -> bool:
+    data = unit.input(0)
+    return data is not None and data.quant is not None and data.quant.zero_point is None
 
 
 class Assignment:
@@ -112,6 +119,8 @@ class Assignment:
             return True
         if self._graph.nodes_of(*LAYOUT_SENSITIVE) and self._graph.nodes_of(*_CHANGES_TYPE_OR_RANK):
             return True
+        if any(_lacks_zero_point(unit) for unit in self.units if unit.op_type in LAYOUT_SENSITIVE):
+            return True
         return depends_on_layout(self._graph, self.units, self.refusals)
 
     def _on_cpu(self, unit: Unit) -> bool:
@@ -133,12 +142,16 @@ class Assignment:
     def _rewrite_layout(self) -> None:
         editor = self._editor
         taken = {node for partition in self.partitions for unit in partition for node in unit.nodes}
-        to_channels_last(editor, {node for node in editor.unordered() if editor.source(node) in taken})
+        claimed = {node for node in editor.unordered() if editor.source(node) in taken}
+        keeps_claims = lacks_checks(editor.onnxruntime)
+        to_channels_last(editor, claimed)
         first_units: dict[Node | None, Unit] = {unit.node: unit for unit in self.units}
 
         def judge_again(unit: Unit, profile: Profile) -> Refusal | None:
             """Op checks describe the model as written, so their first verdict already covers the NHWC form."""
             first = first_units.get(editor.source(unit.node))
+            if unit.node.domain == NHWC_DOMAIN and first is not None and first.is_qdq_group and not unit.is_qdq_group:
+                return judge(single(self._graph, first.node, _PARTED), profile)
             if unit.node.domain == NHWC_DOMAIN:
                 return None if first is None else self._first_verdicts.get(first)
             if first is not None and not first.fusion and editor.is_as_it_was(unit.nodes, first.nodes):
@@ -157,10 +170,15 @@ class Assignment:
             if unit.node.domain == NHWC_DOMAIN and why is not None and why.effect == "cpu":
                 self.refusals[unit] = why._replace(effect="fails")  # the CPU has no kernels for this layout
                 self.partitions.append([unit])
+            elif keeps_claims and why is not None and why.effect == "cpu" and unit.node in claimed:
+                reason = f"{why.reason} (found only after Transposes have moved, when this runtime cannot fall back)"
+                self.refusals[unit] = why._replace(reason=reason, effect="fails")
+                self.partitions.append([unit])
 
     def _expand_functions(self) -> bool:
         """Ops that neither side runs give way to their function bodies, which are offered to the provider."""
-        calls = [unit for unit in self.refusals if self._on_cpu(unit) and not has_kernel(unit.node)]
+        onnxruntime = self._profile.onnxruntime
+        calls = [unit for unit in self.refusals if self._on_cpu(unit) and not has_kernel(unit.node, onnxruntime)]
         if not calls:
             return False
         from qnnlint.ort.simplify.functions import expand

@@ -27,7 +27,9 @@ _ADDED = "the runtime adds a {} beside it, which falls back"
 def place(graph: Graph, target: Target) -> Placement:
     """Predict what the runtime does with the graph."""
     profile, startup = profile_of(target), start(graph, target)
-    simple, editor = simplify(graph, target, lambda node: judge(single(graph, node), profile) is None)
+    simple, editor = simplify(
+        graph, target, lambda node: judge(single(graph, node), profile) is None, profile.onnxruntime
+    )
     assignment = Assignment(simple, editor, profile, startup)
     written = {unit: assignment.as_written(unit) for unit in assignment.units}
     placement = Placement(
@@ -49,7 +51,7 @@ def place(graph: Graph, target: Target) -> Placement:
         placement.failures += gpu_qdq_failures(graph) if target.is_gpu else []
         placement.failures += _provider_failures(assignment)
         placement.failures += finalise.failures(assignment.final_graph, assignment.partitions, profile)
-    placement.failures += kernel_failures(_fallen_back(assignment))
+    placement.failures += kernel_failures(_fallen_back(assignment), profile.onnxruntime)
     placement.size_faults = size_faults(graph, target, placement.qnn_nodes, placement.cpu_nodes)
     placement.failures = with_size_failures(graph, placement.failures, placement.size_faults)
     needing_cpu = placement.cpu_nodes | placement.helped_by_cpu

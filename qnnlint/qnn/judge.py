@@ -33,7 +33,10 @@ def _judge(unit: Unit, profile: Profile) -> Refusal | None:
             return _dynamic(unit, profile) if unit.op_type in profile.checks else _DYNAMIC
     refusal = _check(unit, profile)
     if not profile.is_gpu:
-        return refusal or empty_tensor(unit)
+        if refusal is not None and refusal.effect == "cpu":
+            return refusal
+        empty = empty_tensor(unit)
+        return empty if refusal is None or (empty is not None and empty.effect == "cpu") else refusal
     return refusal._replace(evidence="source") if refusal and refusal.evidence == "measured" else refusal
 
 

@@ -4,6 +4,9 @@ from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.unit import Operand, Unit
 
+# CastLike reads only the type of its second operand, and the builder of Resize takes its sizes from the result.
+_BUILT_FROM_FIRST = ("CastLike", "Resize")
+
 
 class Partition:
     def __init__(self, graph: Graph, units: list[Unit], profile: Profile) -> None:
@@ -14,8 +17,7 @@ class Partition:
         made = {tensor: node for node in self.unit_of for tensor in node.outputs if tensor is not None}
         self.inputs: dict[Tensor, Node] = {}  # with the first node that reads each
         for node in self.unit_of:
-            # CastLike reads only the type of its second operand.
-            for tensor in node.inputs[:1] if node.op_type == "CastLike" else node.inputs + node.captures:
+            for tensor in node.inputs[:1] if node.op_type in _BUILT_FROM_FIRST else node.inputs + node.captures:
                 if tensor is not None and tensor not in made and (tensor.overridable or not tensor.stored):
                     self.inputs.setdefault(tensor, node)
         needed = set(filter(graph.is_output, made))

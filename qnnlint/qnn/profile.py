@@ -74,6 +74,11 @@ class Profile:
         return op_type not in self.support.contents.get("without_builder", ())
 
     @property
+    def ungrouped_ops(self) -> list[str]:
+        """The op types of which the newest release makes QDQ groups, and this one does not."""
+        return list(self.support.contents.get("without_group", ()))
+
+    @property
     def onnxruntime(self) -> str:
         """The version of ONNX Runtime that goes with the release."""
         return str(self.support.contents["onnxruntime"])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.ort.kernels import has_kernel
+from qnnlint.qnn.profile import profile_of
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.target import HTP
 from qnnlint.wording import count
@@ -16,9 +17,10 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
     if len(placement.partitions) < 2:
         return
     simplified = {origin: node for node in placement.graph.walk() for origin in node.origins}
+    onnxruntime = profile_of(ctx.target).onnxruntime
     for partition in placement.partitions:
         origins = dict.fromkeys(origin for unit in partition for origin in unit.origins)
-        calls = [origin for origin in origins if origin in simplified and not has_kernel(simplified[origin])]
+        calls = [each for each in origins if each in simplified and not has_kernel(simplified[each], onnxruntime)]
         kept = {unit.op_type for unit in partition}
         for call in calls:
             if call.op_type not in kept and simplified[call].op_type == call.op_type:

@@ -9,6 +9,7 @@ from qnnlint.placement.predict import place
 from qnnlint.target import make_target
 from tests.helpers import lint_text, parse
 from tools import oracle
+from tools.differential.runner import outcome
 from tools.differential.whole_graph import MEASURES
 from tools.oracle import ask
 
@@ -285,3 +286,60 @@ def test_a_negative_same_padding_spares_an_average_that_does_not_count_it(counte
                       count_include_pad = {counted}>(x)
     }}"""
     assert (lint_text(text).placement.session == "ok") == (ask(parse(text)).session == "ok") == starts
+
+
+def _quantised_conv(opset):
+    return f"""{header(opset)} g (int8[1,2,4,4] x) => (int8[1,2,4,4] y)
+    <float s = {{0.1}}, int8 z = {{0}}, int8[2,2,1,1] w = {{1, 2, 3, 4}}> {{
+      a = DequantizeLinear(x, s) k = DequantizeLinear(w, s) c = Conv(a, k) y = QuantizeLinear(c, s, z)
+    }}"""
+
+
+def _sigmoid_before_rank_6(scale):
+    quantise = "{0}q = QuantizeLinear({0}, s, z) {0}d = DequantizeLinear({0}q, s, z)".format
+    return f"""g (uint16[1,4,4,2] x) => (uint16[4,2,2,2] y)
+    <float s = {{{scale}}}, uint16 z = {{0}}, int64[6] six = {{1, 2, 2, 2, 2, 2}}, int64[4] four = {{4, 2, 2, 2}}> {{
+      a = DequantizeLinear(x, s, z) b = Sigmoid(a) {quantise("b")} c = Reshape(bd, six) {quantise("c")}
+      d = Transpose<perm = [0, 1, 3, 2, 4, 5]>(cd) {quantise("d")} e = Reshape(dd, four) y = QuantizeLinear(e, s, z)
+    }}"""
+
+
+def _scatter_row(data, updates):
+    return f"g (float[{data}] x, int64[2] i, float[{updates}] u) => (float[{data}] y) {{ y = ScatterND(x, i, u) }}"
+
+
+WINDOWS = """g (float[1,4,4,2] x) => (float[4,2,2,2] y) <int64[6] a = {1, 2, 2, 2, 2, 2}, int64[4] b = {4, 2, 2, 2}> {
+  c = Reshape(x, a) d = Transpose<perm = [0, 1, 3, 2, 4, 5]>(c) y = Reshape(d, b)
+}"""
+RESIZED_CONSTANT = """g (float[8] roi) => (float[1,1,2,2] y) <float[1,1,1,1] x = {1}, float[4] s = {1, 1, 2, 2}> {
+  y = Resize(x, roi, s)
+}"""
+ANTIALIASED = """g (float[1,1,2,2] x) => (float[1,1,4,4] y) <float[4] s = {1, 1, 2, 2}> {
+  y = Resize<antialias = 1, mode = "%s">(x, "", s)
+}"""
+UNSATURATED = "g (float[4] x) => (%s[4] y) { y = Cast<to = %d, saturate = 0>(x) }"
+LOG_SUM = (
+    header(13) + "g (float[2,2,2,2,2] x) => (float[2,2,2,2] y) { y = ReduceLogSumExp<axes = [1], keepdims = 0>(x) }"
+)
+FORMS = {
+    "an int8 DQ without a zero point parts a Conv from its group": (_quantised_conv(19), 93, "fails"),
+    "from opset 21 it does not": (_quantised_conv(21), 93, "npu"),
+    "a fusion pins the encoding of a Sigmoid": (_sigmoid_before_rank_6(0.001), 60, "cpu"),
+    "which does no harm to the right one": (_sigmoid_before_rank_6(2**-16), 60, "npu"),
+    "one row of indices": (_scatter_row("2,2,3", "3"), 60, "cpu"),
+    "one row as long as the updates": (_scatter_row("3,3,2", "2"), 60, "npu"),
+    "a window partition is a channel shuffle": (WINDOWS, 93, "npu"),
+    "a roi is no input of the compiled graph": (RESIZED_CONSTANT, 60, "fails"),
+    "the CPU cannot antialias in nearest mode": (ANTIALIASED % "nearest", 60, "fails"),
+    "it can in linear mode": (ANTIALIASED % "linear", 60, "cpu"),
+    "the CPU's Cast insists on saturating": (UNSATURATED % ("double", 11), 60, "fails"),
+    "the NPU's does not": (UNSATURATED % ("float16", 10), 60, "npu"),
+    "ReduceLogSumExp goes by its input's rank": (LOG_SUM, 60, "cpu"),
+}
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize(("text", "soc", "expected"), FORMS.values(), ids=FORMS)
+def test_outcome_of_a_form(text, soc, expected):
+    model = parse(text)
+    assert outcome(place(load_graph(model), make_target(soc=soc)), ask(model, soc=soc)) == (expected, expected)

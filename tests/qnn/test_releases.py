@@ -69,3 +69,44 @@ def test_an_older_release_has_its_declared_defects_and_builders(tmp_path):
         == f"0 of {len(dated)} declarations are untrue of onnxruntime-qnn {release}\n"
     )
     assert run("-c", builders).split() == support_table(release).contents["without_builder"]
+
+
+def _opset(number):
+    return f'<ir_version: 10, opset_import: ["": {number}]>'
+
+
+OPEN = "g (float[n,2,4] x) => (float[n,2,k] y) <float[2,2,1] w = {1, 2, 3, 4}, float[2,1] b = {1, 2}, float s = {0}"
+PADS = ", int64[6] pads = {0, 0, 1, 0, 0, 1}>"
+
+
+@pytest.mark.parametrize(
+    ("body", "op_type", "blind_from"),
+    [
+        ("c = Conv(x, w) y = Add(c, b)", "Add", 22),
+        ("p = Pad(x, pads) y = Conv(p, w)", "Pad", 21),
+        ("t = Less(x, s) f = Not(t) y = Where(f, x, s)", "Not", 16),
+        ("d = Dropout(x) y = Abs(d)", "Dropout", 22),
+    ],
+)
+def test_the_older_optimiser_overlooks_newer_opsets(body, op_type, blind_from):
+    def stays(release, opset):
+        placement = lint_text(f"{_opset(opset)}{OPEN}{PADS} {{ {body} }}", runtime_version=release).placement
+        return any(node.op_type == op_type for node in placement.cpu_nodes)
+
+    assert stays("2.3.0", blind_from)
+    assert not stays("2.3.0", blind_from - 1)
+    assert not stays("2.4.0", blind_from)
+
+
+def test_the_older_runtime_has_fewer_cpu_kernels():
+    model = "g (int32[4,4] x) => (int32[4,4] y) { y = Trilu(x) }"
+    assert lint_text(model, runtime_version="2.4.0").placement.session == "ok"
+    assert lint_text(model, runtime_version="2.3.0").placement.session == "fails"
+
+
+def test_the_older_runtime_takes_an_idle_transpose_for_a_real_one():
+    model = """g (float[3,2] x) => (float[3,2] y) <float[2,2] w = {1, 2, 3, 4}> {
+      a = Gemm(x, w) b = Transpose<perm = [0, 1]>(a) y = Add(b, x)
+    }"""
+    assert lint_text(_opset(17) + model, runtime_version="2.3.0").placement.session == "fails"
+    assert lint_text(_opset(17) + model, runtime_version="2.4.0").placement.session == "ok"

@@ -52,7 +52,8 @@ def outcome(placement: Placement, verdict: oracle.Verdict) -> tuple[str, str]:
     """`npu`, `cpu` (something other than Q and DQ runs there) or `fails`. `unknown` never agrees."""
     if placement.session != "ok":
         return placement.session, verdict.outcome
-    return "cpu" if any(not node.is_qdq for node in placement.cpu_nodes) else "npu", verdict.outcome
+    falls_back = placement.helped_by_cpu or any(not node.is_qdq for node in placement.cpu_nodes)
+    return "cpu" if falls_back else "npu", verdict.outcome
 
 
 def cpu_op_types(placement: Placement, verdict: oracle.Verdict) -> tuple[list[str], list[str]] | None:

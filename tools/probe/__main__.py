@@ -16,9 +16,10 @@ from qnnlint.qnn.profile import BF16_CLASS, GPU_CLASS, class_of_chip
 from qnnlint.qnn.support.table import DATA, RANKS, REFUSED, UNPROBED, Row, support_table
 from qnnlint.target import CHIPS, MEASURED_RUNTIME
 from qnnlint.target.chips import DEFAULT_CHIP
+from qnnlint.target.target import MEASURED_RELEASES, release_of
 from tools import defects
 from tools.probe import cpu_kernels
-from tools.probe.builders import missing_builders
+from tools.probe.builders import missing_builders, missing_groups
 from tools.probe.operand_forms import OPERAND_FORMS
 from tools.probe.operands import OperandProbe
 from tools.probe.rank_forms import RANK_FORMS
@@ -27,6 +28,7 @@ from tools.probe.tables import Measured, entry, render
 
 FORMS = {**RANK_FORMS, **OPERAND_FORMS}
 _BF16_SOC = 88
+_GPU_CHECKS_SINCE = (2, 5)  # an older provider cannot run its GPU checks without the driver
 _WITNESSES = ("v73", "v68q")  # the oldest class without float, beside the default
 
 
@@ -44,17 +46,20 @@ def probe_of(form: str) -> RankProbe | OperandProbe:
     return RankProbe(form) if form in RANK_FORMS else OperandProbe(form)
 
 
-def committed(form: str, chip_class: str) -> dict[str, Row]:
-    """The newest release's rows that take anything."""
+def committed(form: str, chip_class: str, release: str = MEASURED_RUNTIME) -> dict[str, Row]:
+    """A release's rows that take anything."""
     if chip_class == GPU_CLASS and form in OPERAND_FORMS:
         return {}
-    rows = support_table(MEASURED_RUNTIME).rows(form, chip_class)
+    rows = support_table(release).rows(form, chip_class)
     return {element: row for element, row in rows.items() if row and row.get(RANKS, "+").strip(REFUSED + UNPROBED)}
 
 
-def measure(form: str, cache: Path | None, *, quick: bool) -> Measured:
-    """With `quick`, a form on which two classes agree with the newest release is taken to agree on the others."""
+def measure(form: str, release: str, cache: Path | None, *, quick: bool) -> Measured:
+    """With `quick`, a form on which two classes agree with the next release is taken to agree on the others."""
+    later = next((each for each in MEASURED_RELEASES if release_of(each) > release_of(release)), MEASURED_RUNTIME)
     probe, measured = probe_of(form), {}
+    if release_of(release) < _GPU_CHECKS_SINCE:
+        measured[GPU_CLASS] = committed(form, GPU_CLASS, later)
 
     def rows(name: str) -> Mapping[str, Row]:
         saved = cache / f"{name}-{quote(form, safe=' ')}" if cache else None
@@ -64,8 +69,8 @@ def measure(form: str, cache: Path | None, *, quick: bool) -> Measured:
             saved.write_text(json.dumps(measured[name]))
         return measured[name]
 
-    unchanged = quick and all(rows(name) == committed(form, name) for name in _WITNESSES)
-    return {name: committed(form, name) if unchanged else rows(name) for name in benches()}
+    unchanged = quick and all(rows(name) == committed(form, name, later) for name in _WITNESSES)
+    return {name: committed(form, name, later) if unchanged else rows(name) for name in benches()}
 
 
 def main() -> int:
@@ -84,14 +89,16 @@ def main() -> int:
     contents |= {"runtime": release, "onnxruntime": version("onnxruntime")}
     if not is_newest and ("without_builder" not in contents or not arguments.ops):
         contents["without_builder"] = missing_builders()
+    if not is_newest and ("without_group" not in contents or not arguments.ops):
+        contents["without_group"] = [op for op in missing_groups() if op not in contents["without_builder"]]
     for name, form in FORMS.items():
         if form.op_type not in contents.get("without_builder", ()) and (not wanted or form.op_type in wanted):
             print(name, file=sys.stderr, flush=True)
             newest = None if is_newest else {each: committed(name, each) for each in benches()}
-            contents["forms"][name] = entry(measure(name, arguments.cache, quick=arguments.quick), newest)
+            contents["forms"][name] = entry(measure(name, release, arguments.cache, quick=arguments.quick), newest)
     contents["forms"] = {name: lines for name, lines in contents["forms"].items() if lines or is_newest}
     path.write_text(render(contents), encoding="utf-8")
-    cpu_kernels.write(kernels=is_newest)
+    cpu_kernels.write(is_newest=is_newest)
     if is_newest:
         subprocess.run([sys.executable, "-m", "tools.probe.ops_page"], check=True)  # afresh, as the table is cached
     return 0 if arguments.ops else defects.main([])

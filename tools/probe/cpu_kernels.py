@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
+from functools import partial
 from typing import Any
 
 import onnx
@@ -110,8 +111,25 @@ def render(table: dict[str, Any]) -> str:
     return "{\n" + ",\n".join(f" {json.dumps(key)}: {section(value)}" for key, value in table.items()) + "\n}\n"
 
 
-def write(*, kernels: bool) -> None:
-    """Without `kernels`, only the versions that this runtime loads are recorded."""
+def _differences(older: dict[str, Any], newest: dict[str, Any]) -> dict[str, Any]:
+    """The older table's kernels where they differ, with their types spelt out, since each table names its own sets."""
+
+    def spelt_out(table: dict[str, Any], lines: list[str] | str) -> list[str] | str:
+        named = partial(re.sub, r"set\d+", lambda match: table["type_sets"][match[0]])
+        return lines if lines == DEPRECATED else sorted(map(named, lines))
+
+    found = {}
+    for op, versions in newest["ops"].items():
+        own = {since: spelt_out(older, lines) for since, lines in older["ops"].get(op, {}).items() if since in versions}
+        found[op] = {since: lines for since, lines in own.items() if lines != spelt_out(newest, versions[since])}
+    return {op: versions for op, versions in found.items() if versions}
+
+
+def write(*, is_newest: bool) -> None:
+    """An older runtime adds the versions that it loads, and the kernels in which it differs."""
     stored, measured = json.loads(TABLE_PATH.read_bytes()), measure()
-    table = (measured if kernels else stored) | {"loads": dict(sorted((stored["loads"] | measured["loads"]).items()))}
+    table = stored | (measured if is_newest else {})
+    if measured["onnxruntime"] != table["onnxruntime"]:
+        table[f"ops {measured['onnxruntime']}"] = _differences(measured, table)
+    table["loads"] = dict(sorted((stored["loads"] | measured["loads"]).items()))
     TABLE_PATH.write_text(render(table), encoding="utf-8")

@@ -120,7 +120,7 @@ class _Prober(NamedTuple):
         names = [_add(builder, self.kernel, signature) for signature in signatures]
         options = {**_OPTIONS, **self.bench.options, **({} if compiles else VALIDATE_ONLY)}
         settings = {"ep_options": options, "session_options": _KEEP_NODES, "log_level": 2 if compiles else 0}
-        return oracle.ask(builder.model(), soc=self.bench.soc, **settings), names
+        return oracle.ask(builder.model(), soc=self.bench.soc, lists_nodes=False, **settings), names
 
     def validate(self, signatures: Sequence[Signature]) -> dict[Signature, str]:
         """The last verdict in the log, which outlives a fatal refusal. Forms that make no QDQ group get none."""

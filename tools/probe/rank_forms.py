@@ -71,18 +71,19 @@ class Form(NamedTuple):
     op_type: str
     build: Callable[[Probe], None]
     elements: tuple[str, ...]
+    opset: int
 
 
 RANK_FORMS: dict[str, Form] = {}
 
 
 def form(
-    *names: str, elements: tuple[str, ...] = PLAIN + QUANTISED + INNER
+    *names: str, elements: tuple[str, ...] = PLAIN + QUANTISED + INNER, opset: int = OPSET
 ) -> Callable[[Callable[[Probe], None]], Any]:
     """Register a form. Its name is the op type, then any words that tell it from the op's other forms."""
 
     def register(build: Callable[[Probe], None]) -> Callable[[Probe], None]:
-        RANK_FORMS.update({name: Form(name.split()[0], build, elements) for name in names})
+        RANK_FORMS.update({name: Form(name.split()[0], build, elements, opset) for name in names})
         return build
 
     return register
@@ -108,6 +109,7 @@ def _inverse(probe: Probe) -> None:
 
 
 @form("Softmax", "LogSoftmax")
+@form("Softmax before opset 13", "LogSoftmax before opset 13", opset=12)
 def _softmax(probe: Probe) -> None:
     probe.apply(probe.data(), axis=-1)
 

@@ -47,12 +47,13 @@ class Bench(NamedTuple):
             ep_options={"offload_graph_io_quantization": "0", **self.options, **extra},
             session_options=KEEP_NODES,
             log_level=log_level,
+            lists_nodes=False,
         )
 
 
 def _build(points: Sequence[Point]) -> tuple[onnx.ModelProto, dict[Point, str]]:
     """The model, and the name of the op of each point that ONNX allows."""
-    builder = Builder(OPSET)
+    builder = Builder(min((RANK_FORMS[point.form].opset for point in points), default=OPSET))
     names = {}
     for point in points:
         form = RANK_FORMS[point.form]
@@ -139,5 +140,8 @@ class RankProbe:
         if bench.backend == "htp":
             claimed = [point for point in points if outcomes.get(point) == ACCEPTED]
             outcomes |= compile_again(claimed, bench, self._likely)
+            # A failure that the newest release lacks is likely on the next class too.
+            fresh = (point for point in claimed if self._likely[point] == REFUSED and outcomes[point] != ACCEPTED)
+            self._likely.update({point: outcomes[point] for point in fresh})
         marks = {each: "".join(outcomes.get(p, UNPROBED) for p in ranks) for each, ranks in self._points.items()}
         return {each: {RANKS: found} for each, found in marks.items() if found.strip(REFUSED + UNPROBED)}

@@ -21,8 +21,9 @@ def table() -> dict[str, Any]:
 
 
 @cache
-def _definition(qualified_type: str, opset: int) -> tuple[int, list[_Kernel]]:
-    versions = table()["ops"].get(qualified_type, {})
+def _definition(qualified_type: str, opset: int, onnxruntime: str = "") -> tuple[int, list[_Kernel]]:
+    """An older version of the runtime has a section of its own, with the kernels in which it differs."""
+    versions = table()["ops"].get(qualified_type, {}) | table().get(f"ops {onnxruntime}", {}).get(qualified_type, {})
     since = max((number for number in map(int, versions) if number <= opset), default=0)
     if not since or versions[str(since)] == DEPRECATED:
         return 0, []
@@ -39,18 +40,18 @@ def version(node: Node, opset: int | None = None) -> int:
     return _definition(node.qualified_type, opset or node.opset)[0]
 
 
-def has_kernel(node: Node, *, widen_float16: bool = False) -> bool:
+def has_kernel(node: Node, onnxruntime: str = "", *, widen_float16: bool = False) -> bool:
     """Whether the CPU provider runs the node; with `widen_float16`, if need be between casts to and from float32."""
-    kernels = _definition(node.qualified_type, node.opset)[1]
+    kernels = _definition(node.qualified_type, node.opset, onnxruntime)[1]
     if any(_fits(node, kernel, "float16") for kernel in kernels):
         return True
     widens = widen_float16 and any(tensor.dtype == "float16" for tensor in node.inputs if tensor is not None)
     return widens and any(_fits(node, kernel, "float32") for kernel in kernels)
 
 
-def first_operand_types(node: Node) -> list[str]:
+def first_operand_types(node: Node, onnxruntime: str) -> list[str]:
     """The types that some CPU kernel of the op takes as its first operand."""
-    kernels = _definition(node.qualified_type, node.opset)[1]
+    kernels = _definition(node.qualified_type, node.opset, onnxruntime)[1]
     return sorted({dtype for kernel in kernels for operands, types in kernel if "i0" in operands for dtype in types})
 
 

@@ -30,6 +30,8 @@ def _resize(node: Node) -> str:
     resize = Resampling.of(node)
     mode, known = resize.mode, resize.scales_operand is None or is_initializer(resize.scales_operand)
     scales = resize.stated_scales() if known else []
+    if resize.antialias and mode == "nearest":
+        return "antialias=0 in nearest mode"
     if resize.excludes_outside and mode != "cubic" and not resize.antialias:
         return "exclude_outside=0, unless it is cubic or antialiased"
     if mode not in ("linear", "cubic") or len(scales) in (0, 2):
@@ -43,6 +45,11 @@ def _resize(node: Node) -> str:
     return "" if fits else "rank 2, or rank 4 with the batch and channel axes left alone"
 
 
+def _cast(node: Node) -> str:
+    to_float8 = any(tensor.dtype.startswith("float8") for tensor in node.writes())
+    return "" if to_float8 or int_attribute(node, "saturate", 1) else "saturate=1, unless it casts to float8"
+
+
 def _packed_product(node: Node) -> str:
     zero_points = node.input(3)
     unpacked = zero_points is not None and "float" in zero_points.dtype
@@ -50,6 +57,7 @@ def _packed_product(node: Node) -> str:
 
 
 _LIMITS: dict[str, Callable[[Node], str]] = {
+    "Cast": _cast,
     "LRN": _local_response,
     "com.microsoft::MatMulNBits": _packed_product,
     **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), _pool),
@@ -58,7 +66,11 @@ _LIMITS: dict[str, Callable[[Node], str]] = {
 }
 
 
-def unmet_limit(node: Node) -> str:
+# By version: the ops whose kernels do not check these limits before the first run.
+_UNCHECKED = {"1.24.4": ("com.microsoft::MatMulNBits",)}
+
+
+def unmet_limit(node: Node, onnxruntime: str) -> str:
     """What the node's CPU kernel asks for and the node lacks, or nothing."""
     limit = _LIMITS.get(node.qualified_type)
-    return "" if limit is None else limit(node)
+    return "" if limit is None or node.qualified_type in _UNCHECKED.get(onnxruntime, ()) else limit(node)

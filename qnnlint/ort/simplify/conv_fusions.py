@@ -12,6 +12,7 @@ from qnnlint.model.graph import Node, Tensor
 from qnnlint.model.values import int_attribute, ints_attribute, is_initializer, is_op, listed, stored_scalar
 from qnnlint.ops.window import Window
 from qnnlint.ort.simplify.editor import Editor
+from qnnlint.ort.simplify.older import lacks_checks
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array
@@ -129,7 +130,9 @@ def fuse_padding(editor: Editor, pad: Node) -> None:
         return
     reader = editor.sole_consumer(pad.output())
     window = editor.sole_consumer(reader.output()) if reader is not None and is_op(reader, "Cast") else reader
-    if reader is None or window is None or reader.input(0) is not pad.output() or not _takes_padding(window):
+    if reader is None or window is None or reader.input(0) is not pad.output():
+        return
+    if not _takes_padding(window, any_pool=lacks_checks(editor.onnxruntime)):
         return
     extra = pads[2:rank] + pads[rank + 2 :]
     own = ints_attribute(window, "pads") or [0] * len(extra)
@@ -144,11 +147,11 @@ def fuse_padding(editor: Editor, pad: Node) -> None:
         editor.swap(cast, Tensor(cast.name, cast.dtype, operand.shape))
 
 
-def _takes_padding(node: Node) -> bool:
-    if not is_op(node, "Conv", "AveragePool"):
+def _takes_padding(node: Node, *, any_pool: bool) -> bool:
+    if not is_op(node, "Conv", "AveragePool", *["MaxPool"] * any_pool) or len(node.outputs) > 1:
         return False
     window = Window.of(node)
     averages_without_pads = node.op_type == "AveragePool" and not window.counts_padding
     if averages_without_pads and any(ints_attribute(node, "pads") or ()):  # also where the shapes are open
         return False
-    return window.auto_pad == "NOTSET" and not window.ceil_mode
+    return window.auto_pad == "NOTSET" and (any_pool or not window.ceil_mode)

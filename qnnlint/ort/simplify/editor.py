@@ -27,8 +27,9 @@ class Editor:
     Change nodes only through these methods. Tensors are shared and never change: `swap` in a new one instead.
     """
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, onnxruntime: str = "") -> None:
         self.info = graph.info
+        self.onnxruntime = onnxruntime  # its version; empty for the newest
         self.opset = graph.info.opsets.get("", 0)
         self.inputs = graph.inputs
         self.edits = 0  # grows with every change
@@ -248,7 +249,7 @@ class Editor:
 
     def open(self, node: Node, subgraph: Graph) -> Editor:
         """An editor for one of a node's subgraphs, brought up to date with the changes out here."""
-        inner = Editor(subgraph)
+        inner = Editor(subgraph, self.onnxruntime)
         inner.optimiser, inner.removed_by = self.optimiser, self.removed_by
         for tensors in self._recaptured.get(node, ()):
             for old, new in tensors.items():

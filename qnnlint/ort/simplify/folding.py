@@ -68,7 +68,7 @@ def _folds(editor: Editor, node: Node, keep_dq: bool) -> bool:
         return False
     if any(tensor.container != "tensor" or (tensor.nbytes or 0) > _MOST_FOLDED_BYTES for tensor in node.writes()):
         return False
-    return is_deterministic(node) and has_foreseeable_size(node) and has_kernel(node)
+    return is_deterministic(node) and has_foreseeable_size(node) and has_kernel(node, editor.onnxruntime)
 
 
 def _starts_constant_group(editor: Editor, dq: Node) -> bool:

@@ -54,7 +54,8 @@ def expand_ahead(editor: Editor, refiner: Refiner, is_taken: Callable[[Node], bo
     """In a model with functions of its own, the runtime expands ONNX's as well, before it optimises."""
     pending = editor.unordered()
     for node in pending:
-        if version(node) and not has_kernel(node) and not is_taken(node) and (body := expand(node, refiner)):
+        needed = version(node) and not has_kernel(node, editor.onnxruntime) and not is_taken(node)
+        if needed and (body := expand(node, refiner)):
             editor.remove(node)
             members = [editor.adopt(member) for member in body]
             editor.stale.update(members)

@@ -5,10 +5,19 @@ import math
 import numpy as np
 
 from qnnlint.model.graph import Dim, Node, Shape, Tensor
-from qnnlint.model.values import int_attribute, is_initializer, is_op, other_operand
+from qnnlint.model.values import dims_of, int_attribute, is_initializer, is_op, other_operand
 from qnnlint.ort.kernels import version
 from qnnlint.ort.simplify.conv_fusions import absorb, normalisation
 from qnnlint.ort.simplify.editor import Editor
+from qnnlint.ort.simplify.older import lacks_checks
+from qnnlint.ort.verdict import Failure, Refusal
+
+_IDLE_TRANSPOSE = Refusal(
+    "idle-transpose",
+    "the runtime folds a Transpose with perm=[0, 1] into the Gemm beside it as if it swapped the axes",
+    "remove the Transpose, which does nothing, or upgrade ONNX Runtime",
+    effect="fails",
+)
 
 _GEMM_TYPES = ("float32", "float16", "bfloat16")
 
@@ -97,12 +106,17 @@ def fuse_gemm_transposes(editor: Editor, gemm: Node) -> None:
     operands, outputs = list(gemm.inputs), gemm.outputs
     flipped = [bool(int_attribute(gemm, name, 0)) for name in ("transA", "transB")]
     absorbed = []
+    careless = lacks_checks(editor.onnxruntime)
     for place in (0, 1):
         before = editor.producer(operands[place])
+        if before is not None and careless and _feeds_only_gemms(editor, before):
+            _note_misfit(editor, before, gemm)
         if before is not None and _flips(before) and _feeds_only_gemms(editor, before):
             operands[place], flipped[place] = before.input(0), not flipped[place]
             absorbed.append(before)
     after = editor.sole_consumer(gemm.output())
+    if after is not None and careless and len(operands) == 2:
+        _note_misfit(editor, after, gemm)
     if after is not None and _flips(after) and len(operands) == 2:
         operands, flipped, outputs = operands[::-1], [not flipped[1], not flipped[0]], after.outputs
         editor.remove(after)
@@ -113,6 +127,14 @@ def fuse_gemm_transposes(editor: Editor, gemm: Node) -> None:
     editor.add("Gemm", operands, outputs, attributes, replaces=[gemm])
     for transpose in absorbed:
         editor.remove_unused(transpose)
+
+
+def _note_misfit(editor: Editor, neighbour: Node, gemm: Node) -> None:
+    """A Transpose that moves nothing is taken for one that does, after which the sizes no longer fit."""
+    idle = is_op(neighbour, "Transpose") and neighbour.attributes.get("perm") == (0, 1)
+    failure = Failure(_IDLE_TRANSPOSE, (*neighbour.origins, *gemm.origins))
+    if idle and len(set(dims_of(neighbour.output()))) > 1 and failure not in editor.failures:
+        editor.failures.append(failure)
 
 
 def _flips(node: Node) -> bool:

@@ -11,6 +11,7 @@ from qnnlint.ort.simplify.duplicates import DuplicateMerger
 from qnnlint.ort.simplify.editor import Editor
 from qnnlint.ort.simplify.folding import fold_constants, refresh_shapes
 from qnnlint.ort.simplify.function_fusions import fuse_gelu, fuse_layer_norm
+from qnnlint.ort.simplify.older import idle_optimisers
 from qnnlint.ort.simplify.reshape_fusions import fuse_reshapes, fuse_space_to_depth
 from qnnlint.ort.simplify.transposes import push_transposes
 from qnnlint.target import Target
@@ -51,11 +52,13 @@ class Simplified(NamedTuple):
     editor: Editor  # for the later rewrites, whose order depends on when each node was made
 
 
-def simplify(graph: Graph, target: Target, is_taken: Callable[[Node], bool] = lambda _: False) -> Simplified:
+def simplify(
+    graph: Graph, target: Target, is_taken: Callable[[Node], bool] = lambda _: False, onnxruntime: str = ""
+) -> Simplified:
     """`is_taken` says whether the provider takes a node, which spares it from being expanded as a function."""
-    editor = Editor(graph)
+    editor = Editor(graph, onnxruntime)
     refiner = Refiner(graph.info)
-    disabled = _disabled(target)
+    disabled = _disabled(target) | idle_optimisers(onnxruntime, editor.opset)
     if "ConstantFolding" in disabled:
         from qnnlint.ort.simplify.unfolded import forget_folding
 
@@ -80,6 +83,10 @@ class _Optimiser:
     def __init__(self, refiner: Refiner, target: Target, disabled: frozenset[str]) -> None:
         self._refiner = refiner
         self._disabled = disabled
+        self._rules = {
+            op_type: {name: rule for name, rule in rules.items() if disabled.isdisjoint((name, f"{name}:{op_type}"))}
+            for op_type, rules in _RULES.items()
+        }
         self._keeps_qdq = not target.session_flag("session.disable_quant_qdq")
         self._removes_pairs = not target.session_flag("session.disable_double_qdq_remover")
 
@@ -107,7 +114,7 @@ class _Optimiser:
     def _passes(self, editor: Editor) -> list[tuple[str, _Pass]]:
         quantised = bool(editor.nodes_of("QuantizeLinear", "DequantizeLinear"))
         grouping: dict[str, _Pass] = {
-            "QDQPropagationTransformer": qdq.propagate,
+            "QDQPropagationTransformer": partial(qdq.propagate, disabled=self._disabled),
             "WeightBiasQuantization": qdq.quantise_weights_and_biases,
             "EnsureUniqueDQForNodeUnit": qdq.duplicate_dq,
             "WhereDummyDq": qdq.add_where_dummy_dq,
@@ -130,7 +137,7 @@ class _Optimiser:
 
     def _apply_rules(self, editor: Editor) -> None:
         for node in [node for node in editor.unordered() if node.op_type in _RULES]:
-            for name, rule in _RULES[node.op_type].items():
-                if not node.domain and node in editor and name not in self._disabled:
+            for name, rule in self._rules[node.op_type].items():
+                if not node.domain and node in editor:
                     editor.optimiser = name
                     rule(editor, node)

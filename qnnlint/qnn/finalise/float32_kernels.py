@@ -38,6 +38,10 @@ def clashing_kernels(partition: Partition) -> Iterator[Failure]:
         operands = [tensor for tensor in node.reads() if not tensor.stored]
         if len(unit.nodes) > 1 or result is None:
             continue
+        if node.is_qdq:
+            # A pair of them is dropped, and what comes out of the quantised ops is like an input.
+            early[result] = next(filter(None, map(early.get, operands)), None)
+            continue
         if not all(tensor in early for tensor in operands):
             # Beside a fast operand, only a plain one that is not broadcast still clashes.
             operands = [tensor for tensor in operands if node.op_type != "Mul" or tensor.shape == result.shape]

@@ -21,6 +21,7 @@ _FUSE_FIRST = (
     "onnxruntime.quantization.execution_providers.qnn.qnn_preprocess_model"
 )
 _MUL_SINCE, _HALVED_GATE_SINCE = "2.4.0", "2.6.0"
+_FLOAT_ONLY_SINCE = "2.4.0"
 _TOLERANCE = 1e-3
 
 
@@ -28,6 +29,8 @@ def erf_gelu(pool: Pool, erf: Unit) -> Fusion | None:
     """The provider matches the wiring alone, and never looks at the constants."""
     before = pool.graph.producer(erf.node.input(0))
     readers = pool.graph.consumers(erf.node.output())
+    if erf.is_qdq_group and pool.profile.predates(_FLOAT_ONLY_SINCE) and (fusion := _quantised_gelu(pool, erf)):
+        return fusion
     if erf.is_qdq_group or any(node is not None and node.is_qdq for node in (before, *readers)):
         return _miss(pool, erf, "Q and DQ nodes lie inside the pattern", _FUSE_FIRST)
     scaled = pool.parent(erf.input(0), "Div", "Mul")
@@ -53,6 +56,29 @@ def erf_gelu(pool: Pool, erf: Unit) -> Fusion | None:
             pool, erf, "this one's gate is halved before it meets x", or_upgrade(_SPELL_IT, _HALVED_GATE_SINCE)
         )
     return _validated(pool, [scaled, erf, *tail], root)
+
+
+def _quantised_gelu(pool: Pool, erf: Unit) -> Fusion | None:
+    """Each of the five ops is a QDQ group, and they become one quantised Gelu."""
+
+    def reads_root(unit: Unit | None) -> bool:
+        return unit is not None and tensor_of(root) in map(tensor_of, unit.inputs)
+
+    scaled = pool.maker(erf.input(0), "Div")
+    root, add = scaled.input(0) if scaled else None, pool.child_past_qdq(erf, "Add")
+    mul = pool.child_past_qdq(add, "Mul")
+    if scaled is None or add is None or mul is None:
+        return None
+    halved, last = pool.maker(other(mul, result(add)), "Mul"), pool.child_past_qdq(mul, "Mul")
+    if halved is not None and reads_root(halved):
+        parts = [scaled, erf, add, halved, mul]
+    elif last is not None and reads_root(mul):
+        parts = [scaled, erf, add, mul, last]
+    else:
+        return None
+    if not all(part.is_qdq_group for part in parts):
+        return None
+    return pool.checked("QuantisedGeluFusion", parts, root, pool.validate("Gelu", [root], parts[-1].output()))
 
 
 def _miss(pool: Pool, erf: Unit, problem: str, remedy: str = _SPELL_IT) -> Fusion | None:

@@ -12,6 +12,7 @@ from qnnlint.qnn.unit import Unit
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 # The compiler moves these up to the layer, which breaks the pattern.
 _HOISTED = ("Clip", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "QuantizeLinear", "Relu", "Sigmoid", "Tanh")
+_FROM_V73 = Chips("v73 and later", lambda chip: chip.arch >= 73)
 _SAFE_ROW_RATIOS = (0.25, 0.5, 2, 4)  # the compiler has rewrites of its own for these
 
 
@@ -26,18 +27,50 @@ _SAFE_ROW_RATIOS = (0.25, 0.5, 2, 4)  # the compiler has rewrites of its own for
         "a = Reshape(x, rows); b = {{MatMul|Gemm}}(a, w); y = Reshape(b, back)",
         "int64[2] rows = {-1, 2}, int64[4] back = {1, 2, 3, 4}, float[2,2] w",
     ),
-    chips=Chips("v73 and later", lambda chip: chip.arch >= 73),
+    chips=_FROM_V73,
 )
 def regrouped_linear_layer(unit: Unit, partition: Partition) -> bool:
     """HTP drops the Reshapes around a float linear layer whenever they seem to cancel, even if they change its rows."""
-    layer = unit.node
-    if len(unit.nodes) > 1 or not is_initializer(layer.input(1)):
-        return False
-    before = partition.producer(layer.input(0), *_RESHAPES)
-    if before is not None and _is_fused(partition, before, layer):
+    before = partition.producer(unit.node.input(0), *_RESHAPES)
+    if before is not None and _is_fused(partition, before, unit.node):
         before = partition.producer(before.input(0), *_RESHAPES)
-    afters = (node for node in partition.graph.consumers(layer.output()) if _ends_pattern(partition, node))
-    return before is not None and any(_regroups(before, layer, after) for after in afters)
+    return _is_regrouped(unit, partition, before)
+
+
+@defect.late_failure(
+    "Gemm",
+    message="HTP cannot finalise a float Gemm between a Reshape that changes the last axis and one that restores the "
+    "other axes",
+    remedy="end with a Reshape to another shape, or quantise the layer",
+    examples=Examples(
+        "float[2,3,4] x",
+        "a = Reshape(x, rows); b = Gemm(a, w); y = Reshape(b, back)",
+        "int64[2] rows = {3, 8}, int64[3] back = { {{2, 3, 4|1, 3, 8}} }, float[8,8] w",
+    ),
+    chips=_FROM_V73,
+    fixed_in="2.5.0",
+)
+def regrouped_gemm(unit: Unit, partition: Partition) -> bool:
+    """As `regrouped-linear-layer`, for a Gemm that later releases spare by fusing it with its Reshapes."""
+    before = partition.producer(unit.node.input(0), *_RESHAPES)
+    return before is not None and _is_fused(partition, before, unit.node) and _is_regrouped(unit, partition, before)
+
+
+def _is_regrouped(unit: Unit, partition: Partition, before: Node | None) -> bool:
+    layer, graph = unit.node, partition.graph
+    if before is None or len(unit.nodes) > 1 or not is_initializer(layer.input(1)):
+        return False
+    # HTP joins a chain of Reshapes that the runtime has left apart.
+    first = before
+    while earlier := partition.producer(first.input(0), *_RESHAPES):
+        first = earlier
+    for after in graph.consumers(layer.output()):
+        last = after
+        while (later := graph.sole_reader(last.output(), *_RESHAPES)) and later in partition.unit_of:
+            last = later
+        if after.op_type in _RESHAPES and _ends_pattern(partition, last) and _regroups(first, before, layer, last):
+            return True
+    return False
 
 
 def _ends_pattern(partition: Partition, node: Node) -> bool:
@@ -45,8 +78,8 @@ def _ends_pattern(partition: Partition, node: Node) -> bool:
     return bool(partition.producer(node.output(), *_RESHAPES)) and all(n.op_type not in _HOISTED for n in readers)
 
 
-def _regroups(before: Node, layer: Node, after: Node) -> bool:
-    tensors = (before.input(0), before.output(), layer.input(1), after.output())
+def _regroups(first: Node, before: Node, layer: Node, after: Node) -> bool:
+    tensors = (first.input(0), before.output(), layer.input(1), after.output())
     source, rows, weight, result = (tensor.static_shape if tensor else None for tensor in tensors)
     if not (source and rows and weight and result) or len(weight) != 2 or max(len(source), len(result)) > 4:
         return False

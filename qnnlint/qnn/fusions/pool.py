@@ -43,6 +43,10 @@ class Pool:
         unit = self._free(self.graph.producer(tensor), op_types)
         return unit if unit is not None and len(unit.nodes) == 1 and not self.graph.is_output(tensor) else None
 
+    def maker(self, operand: Operand | None, *op_types: str) -> Unit | None:
+        """The node or QDQ group that makes an operand."""
+        return self._free(self.graph.producer(tensor_of(operand)), op_types)
+
     def only_parent(self, operand: Operand | None, *op_types: str) -> Unit | None:
         """The same, where nothing else reads the tensor."""
         return self.parent(operand, *op_types) if operand and len(self.graph.consumers(operand.tensor)) == 1 else None

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qnnlint.model.values import dims_of
+from qnnlint.model.values import dims_of, ints_attribute
+from qnnlint.ops.quantisation import Q
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.examples import Examples
@@ -15,6 +16,7 @@ from qnnlint.qnn.unit import Operand, Unit
 
 _SPACE_TO_DEPTH = ((0, 3, 5, 1, 2, 4), (0, 1, 3, 5, 2, 4))
 _DEPTH_TO_SPACE = (0, 5, 1, 3, 2, 4)
+_PAST_LONE_Q_SINCE = "2.4.0"
 
 
 def _permutation(transpose: Unit) -> tuple[int, ...] | None:
@@ -33,6 +35,14 @@ def transposed_shape(unit: Unit) -> tuple[int, ...]:
     after = dims_of(transpose.output())
     dropped = _dropped_axis(dims_of(transpose.input(0)), after) if unit.fusion else None
     return tuple(size for axis, size in enumerate(after) if axis != dropped)
+
+
+def built_permutation(unit: Unit) -> tuple[int, ...]:
+    """The `perm` of a unit's Transpose as the compiler receives it."""
+    transpose = next(node for node in unit.nodes if node.op_type == "Transpose")
+    perm = ints_attribute(transpose, "perm") or ()
+    dropped = _dropped_axis(dims_of(transpose.input(0)), dims_of(transpose.output())) if unit.fusion else None
+    return tuple(perm) if dropped is None else tuple(axis - (axis > dropped) for axis in perm if axis != dropped)
 
 
 def keeps_first_axis(source: tuple[int, ...], shape: tuple[int, ...]) -> bool:
@@ -60,6 +70,8 @@ def reshape_transpose_reshape(pool: Pool, first: Unit) -> Fusion | None:
         return None
     parts, perm = [first, transpose, last], _permutation(transpose)
     if perm is None or not all((sizes := unit.input(1)) and sizes.constant for unit in (first, last)):
+        return None
+    if pool.profile.predates(_PAST_LONE_Q_SINCE) and any(pool.child(unit, Q) for unit in (first, transpose)):
         return None
     if perm in _SPACE_TO_DEPTH:
         return _space_to_depth(pool, parts, split)

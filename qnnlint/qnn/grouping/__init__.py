@@ -1,6 +1,7 @@
 """Groups a simplified graph into units and has each judged."""
 
 from collections.abc import Callable
+from functools import partial
 
 from qnnlint.model.graph import Graph
 from qnnlint.ort.verdict import DYNAMIC_SHAPE, Refusal
@@ -9,7 +10,9 @@ from qnnlint.qnn.fusions.pool import Pool
 from qnnlint.qnn.grouping import options
 from qnnlint.qnn.grouping.fusing import fuse
 from qnnlint.qnn.grouping.qdq import node_units
+from qnnlint.qnn.grouping.selectors import declined_by_release
 from qnnlint.qnn.judge import judge
+from qnnlint.qnn.ops.encodings import unchangeable_encoding
 from qnnlint.qnn.ops.movement import padded_indices
 from qnnlint.qnn.overrides import packaged_ops
 from qnnlint.qnn.profile import Profile
@@ -29,7 +32,9 @@ def group(
     """
     on_cpu, packaged = options.kept_on_cpu(profile.target), packaged_ops(profile.target)
     offloads = profile.target.offloads_io_quantisation
-    units = node_units(graph, drops_any_clip=profile.has(clips.dropped_activation))
+    units = node_units(
+        graph, drops_any_clip=profile.has(clips.dropped_activation), declines=partial(declined_by_release, profile)
+    )
     pool = Pool(graph, profile, units, after_layout=after_layout)
     units, refusals = fuse(pool, units, packaged.union(on_cpu))
     for unit in units:
@@ -44,6 +49,10 @@ def group(
             refusals[unit] = _explained(refusal, unit, pool)
         elif op_type == "NonZero" and (refusal := padded_indices(graph.consumers(unit.node.output()))):
             refusals[unit] = refusal
+    for fused in [unit for unit in units if unit.fusion == "Rank6ToRank5Fusion"]:
+        maker = pool.maker(fused.input(0), "Sigmoid", "Tanh")
+        if maker is not None and (refusal := unchangeable_encoding(maker)):
+            refusals.setdefault(maker, refusal)
     return units, refusals
 
 

@@ -1,5 +1,7 @@
 """Divides a graph into QDQ groups and single nodes."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from qnnlint.model.dtypes import QUANTISED_RANGES
@@ -11,10 +13,13 @@ from qnnlint.qnn.unit import Operand, Unit
 _DOMAINS = ("", "com.microsoft", "com.ms.internal.nhwc", "ai.onnx.ml")
 
 
-def node_units(graph: Graph, *, drops_any_clip: bool = False) -> list[Unit]:
+def node_units(
+    graph: Graph, *, drops_any_clip: bool = False, declines: Callable[[Candidate], str] = lambda _: ""
+) -> list[Unit]:
     """Every node in exactly one unit, in the order of the units' ops.
 
     With `drops_any_clip`, a Relu or Clip before a Q joins the group whether or not the Q makes it redundant.
+    `declines` gives a release's own reason not to form a group.
     """
     dq_of = {dq.output(): dq for dq in graph.nodes_of(DQ) if _can_join(graph, dq)}
     if not dq_of:
@@ -33,7 +38,8 @@ def node_units(graph: Graph, *, drops_any_clip: bool = False) -> list[Unit]:
         qs = [reader for tensor in results for reader in graph.consumers(tensor) if reader.op_type == Q]
         sealed = bool(qs) and all(_q_of(graph, tensor) for tensor in results)
         clipped = bool(tail) and tail[-1].op_type != "Reshape"
-        declined[node] = SELECTORS[node.op_type](Candidate(node, dqs, qs, clipped, sealed))
+        candidate = Candidate(node, dqs, qs, clipped, sealed)
+        declined[node] = SELECTORS[node.op_type](candidate) or declines(candidate)
         if not declined[node]:
             groups[node] = _group(graph, node, dqs, tail, qs)
             grouped.update(groups[node].nodes)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.qnn.profile import Profile
 from qnnlint.wording import listing
 
 
@@ -20,6 +21,7 @@ class Candidate(NamedTuple):
 
 Selector = Callable[[Candidate], str]
 
+_FLOAT_BIAS_OPS, _FLOAT_BIAS_SINCE = ("Conv", "ConvTranspose"), "2.6.0"
 _FLOAT_OUTPUT = "its output is not read by one QuantizeLinear alone"
 
 
@@ -75,7 +77,7 @@ def _same_scale(group: Candidate) -> str:
     before, after = group.dqs[0].input(1), group.qs[0].input(1)
     if before is after:
         return ""
-    comparable = _dtype(before) == _dtype(after) == "float32" and first_element(before) is not None
+    comparable = _dtype(before) == _dtype(after) in ("float32", "float16") and first_element(before) is not None
     if comparable and first_element(before) == first_element(after):
         return ""
     return "it only moves data, yet its input and output have different scales"
@@ -163,6 +165,16 @@ def _comparison(group: Candidate) -> str:
 
 def _top_k(_: Candidate) -> str:
     return "the provider has no quantised TopK"  # it asks for a Q on the indices too
+
+
+def declined_by_release(profile: Profile, group: Candidate) -> str:
+    """Why an older release forms no group where the newest does."""
+    op_type = group.node.op_type
+    if op_type in profile.ungrouped_ops:
+        return f"this release of the provider has no quantised {op_type}"
+    if op_type in _FLOAT_BIAS_OPS and len(group.dqs) < len(group.node.reads()) and profile.predates(_FLOAT_BIAS_SINCE):
+        return "its bias does not come from a DequantizeLinear"
+    return ""
 
 
 def _named(selector: Selector, op_types: str) -> dict[str, Selector]:

@@ -4,6 +4,7 @@ from qnnlint.model.values import int_attribute
 from qnnlint.ops.attention import rotary_rows, size_at
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.partition import Partition
 from qnnlint.qnn.profile import Profile
@@ -140,3 +141,19 @@ def _require_fed_positions(unit: Unit) -> Refusal | None:
 def attention_output_inside(unit: Unit, partition: Partition) -> bool:
     """An extra result, such as `present_key`, that stays inside the partition."""
     return any(extra not in partition.outputs for extra in unit.node.writes()[1:])
+
+
+@defect.refusal(
+    "Attention",
+    message="Attention's values are $values and its queries $queries, which neither the NPU nor the CPU takes",
+    remedy="Cast the values to $queries",
+    examples=Examples(
+        "float[1,2,4,8] q, float[1,2,6,8] k, {{float16|float}}[1,2,6,8] v", "y = Attention(q, k, v)", opset="23"
+    ),
+)
+def attention_value_type(unit: Unit, _: Profile) -> Answer:
+    """Values of another float type than the queries and keys."""
+    queries, values = unit.input(0), unit.input(2)
+    if unit.node.domain or queries is None or values is None or queries.dtype == values.dtype:
+        return None
+    return Match({"queries": queries.dtype, "values": values.dtype})

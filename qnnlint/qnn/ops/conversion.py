@@ -159,7 +159,6 @@ def negative_integer_as_false(unit: Unit, around: Surroundings) -> bool:
         "a = DequantizeLinear(x, scale); b = Sin(a); y = QuantizeLinear(b, scale)",
         "{{float16 scale = {11878} |float scale = {0.1} }}",
     ),
-    since="2.4.0",
     fixed_in="2.6.0",
     backends=(HTP, GPU),
 )

@@ -4,7 +4,7 @@ from qnnlint.model.values import scalar
 from qnnlint.ops.window import Window
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
-from qnnlint.qnn.defect import Answer, Match
+from qnnlint.qnn.defect import Answer, Chips, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.failures import failure_without_fp16
@@ -244,6 +244,50 @@ def strided_dilated_conv(unit: Unit, _: Profile) -> Answer:
     fails = column.outputs * row.outputs > 1 if filters >= 8 else filters > 4 and row.outputs >= 8
     remedy = dilation_remedy(window, "quantise it to 8 bits")
     return fails and Match({"steps": _steps(window), "change": remedy})
+
+
+def _depthwise_in_8_bits(unit: Unit) -> Window | None:
+    if not unit.is_qdq_group or first(unit).dtype not in ("uint8", "int8"):
+        return None
+    window = Window.of(unit.node)
+    return window if window.depthwise and len(window.axes) == 2 else None
+
+
+@defect.refusal(
+    "Conv",
+    message="on $chip, an 8-bit depthwise Conv with a 1x1 per-channel weight validates and then fails to compile",
+    remedy="quantise this weight per tensor, or write it as a Mul and an Add before quantising",
+    examples=Examples(
+        "float[1,8,6,6] x",
+        "y = Conv<group = 8>(x, w)",
+        "float[8,1,1,1] w",
+        quantised="uint8{{ per-channel|}}",
+        soc="93",
+    ),
+    chips=Chips("v68 and v69", lambda chip: chip.arch < 73),
+)
+def per_channel_pointwise_depthwise(unit: Unit, _: Profile) -> bool:
+    """In 8 bits, 2-D and depthwise, with a 1x1 kernel, stride 1 and a weight that is quantised per channel."""
+    window, weight = _depthwise_in_8_bits(unit), unit.input(1)
+    per_channel = weight is not None and weight.quant is not None and weight.quant.per_channel
+    return per_channel and window is not None and window.kernel == window.strides == (1, 1)
+
+
+@defect.refusal(
+    "Conv",
+    message="an 8-bit depthwise Conv of stride 2 with a kernel of $kernel validates and then fails to compile",
+    remedy="pad the kernel to 3x3 with zeros, or give it 16 bits",
+    examples=Examples(
+        "float[1,8,8,8] x", "y = Conv<group = 8, strides = [2, 2]>(x, w)", "float[8,1,{{2,2|3,3}}] w", quantised="uint8"
+    ),
+    fixed_in="2.5.0",
+)
+def short_strided_depthwise(unit: Unit, _: Profile) -> Answer:
+    """In 8 bits and depthwise, with stride 2 and a kernel of 2x2, 2x3 or 3x2."""
+    window = _depthwise_in_8_bits(unit)
+    if window is None or window.strides != (2, 2) or sorted(window.kernel) not in ([2, 2], [2, 3]):
+        return None
+    return Match({"kernel": list(window.kernel)})
 
 
 @failure_without_fp16(

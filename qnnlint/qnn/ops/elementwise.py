@@ -186,3 +186,16 @@ def mod_of_uint8(unit: Unit, _: Surroundings) -> bool:
 def more_than_two_inputs(unit: Unit, _: Profile) -> Answer:
     """More than two inputs."""
     return len(unit.inputs) > 2 and Match({"count": len(unit.inputs)})
+
+
+@rank_5_failure(
+    "Pow",
+    subject="quantised Pow whose exponent has more axes than its base",
+    examples=Examples(
+        "float[{{|1,1,1,}}2,4] x, float[2,3,2,2,4] w",
+        "a = QDQ<uint8, 0.01, 0>(x); b = QDQ<uint8, 0.01, 0>(w); m = Pow(a, b); y = QDQ<uint8, 0.01, 0>(m)",
+    ),
+)
+def rank_5_exponent(unit: Unit, _: Profile) -> bool:
+    """Quantised, with an exponent of rank 5 and a base of a lower one."""
+    return unit.is_qdq_group and len(unit.input_dims()) < len(unit.input_dims(1)) == HIGH_RANK

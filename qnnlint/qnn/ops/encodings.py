@@ -1,11 +1,13 @@
 """Quantisation parameters that a model states, and that HTP does not use."""
 
+import math
 from collections.abc import Collection
 
 from qnnlint.model.graph import Tensor
 from qnnlint.model.values import axis_of, floats, numbers
 from qnnlint.ops.quantisation import DQ, INTEGER_LIMITS, Encoding, Q
 from qnnlint.ops.resampling import Resampling
+from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
@@ -37,6 +39,22 @@ def _examples(op: str, before: str, after: str) -> Examples:
 
 def _encoding(operand: Operand | None) -> Encoding | None:
     return None if operand is None or operand.constant else operand.encoding
+
+
+def unchangeable_encoding(unit: Unit) -> Refusal | None:
+    """For an op whose result a fusion has described already, so that the provider cannot give it its fixed encoding."""
+    encoding = _encoding(unit.output())
+    fixed = FIXED_ENCODINGS.get((unit.op_type, encoding.dtype)) if encoding else None
+    if (
+        fixed is None
+        or encoding is None
+        or (math.isclose(encoding.scale, fixed.scale, rel_tol=1e-6) and encoding.zero_point == fixed.zero_point)
+    ):
+        return None
+    reason = f"16-bit {unit.op_type} needs an encoding of its own, which the Reshape to rank 6 after it prevents"
+    return Refusal(
+        "encoding", reason, f"give its result the scale {fixed.scale!r} and the zero point {fixed.zero_point:g}"
+    )
 
 
 def misread(tensor: Tensor, read: Encoding | None, written: Encoding | None) -> Match | None:

@@ -1,5 +1,7 @@
 """Ops that carry their own packed, block-quantised weights."""
 
+import math
+
 from qnnlint.model.values import int_attribute
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
@@ -147,3 +149,22 @@ def computed_packed_weight(unit: Unit, _: Profile) -> Answer:
 def mat_mul_n_bits_single_block(unit: Unit, _: Surroundings) -> bool:
     """An N of 1, and a K that one block holds."""
     return unit.input_dims(1)[:2] == (1, 1)
+
+
+@defect.refusal(
+    "MatMulNBits",
+    effect="cpu",
+    message="the provider miscounts the zero points of MatMulNBits when a row's $blocks blocks do not fill whole bytes",
+    remedy=f"{_SYMMETRIC}, or choose another block_size",
+    examples=Examples(
+        "float[1,2,{{96|128}}] x",
+        "y = com.microsoft.MatMulNBits<K = {{96|128}}, N = 4, bits = 4, block_size = 32>(x, w, scales, zeros)",
+        "uint8[4,{{3|4}},16] w, float[{{12|16}}] scales, uint8[4,2] zeros",
+    ),
+    fixed_in="2.7.0",
+)
+def padded_zero_points(unit: Unit, _: Profile) -> Answer:
+    """Packed zero points, with a number of blocks in a row that leaves its last byte part empty."""
+    blocks = math.prod(unit.input_dims(1)[1:2])
+    padded = blocks * int_attribute(unit.node, "bits", 4) % 8 and int_attribute(unit.node, "N", 0) > 1
+    return unit.input(3) is not None and bool(padded) and Match({"blocks": blocks})

@@ -17,7 +17,13 @@ from qnnlint.qnn.support.operand_types import require_operands, require_types
 from qnnlint.qnn.support.operands import dims, first, present
 from qnnlint.qnn.support.refusals import require_attribute, require_rank
 from qnnlint.qnn.support.registry import checks
-from qnnlint.qnn.support.weights import is_blocked, is_optimised, kernel_weight, require_whole_blocks
+from qnnlint.qnn.support.weights import (
+    is_blocked,
+    is_optimised,
+    kernel_weight,
+    require_channel_axis,
+    require_whole_blocks,
+)
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 from qnnlint.target import GPU, HTP
@@ -44,6 +50,7 @@ def matmul(unit: Unit, profile: Profile) -> Refusal | None:
         (require_whole_blocks(unit, weight, weight.rank - 2) if blocked else None)
         or require_rank(unit, "input", data, 2 if blocked else 0, top_rank)
         or require_rank(unit, "weight", weight, 0, _TOP_RANK)
+        or (require_channel_axis(unit, weight, weight.rank - 1) if weight.rank > 2 and not blocked else None)
         or _require_product_types(unit, profile, form, data, {"weight": kernel_weight(unit, profile, blocked=blocked)})
     )
 
@@ -242,3 +249,19 @@ def gemm_broadcast_bias(unit: Unit, _: Profile) -> Answer:
     """A bias that is a column or a scalar, also where the runtime makes the Gemm of a MatMul and an Add."""
     bias = unit.input(2) if float_attribute(unit.node, "beta", 1.0) else None
     return bias is not None and dims(bias)[-1:] != unit.output_dims[-1:] and Match({"shape": list(bias.dims)})
+
+
+@defect.refusal(
+    "MatMul",
+    message="the compiler fails or crashes on a quantised MatMul of rank 5 whose other operand has a lower rank",
+    remedy=_MERGE_BATCHES,
+    examples=Examples(
+        "float[2,3,2,5,8] x, float[{{|2,3,2,}}8,4] w",
+        "a = QDQ<uint8, 0.03, 128>(x); b = QDQ<uint8, 0.03, 128>(w); m = MatMul(a, b); y = QDQ<uint8, 0.1, 128>(m)",
+    ),
+    fixed_in="2.6.0",
+)
+def rank_5_uneven_product(unit: Unit, _: Profile) -> bool:
+    """Quantised, with one operand of rank 5 and the other of a lower one."""
+    least, most = sorted(len(unit.input_dims(position)) for position in (0, 1))
+    return unit.is_qdq_group and least < most == _TOP_RANK

@@ -4,23 +4,25 @@ from collections.abc import Iterable
 
 from qnnlint.model.graph import Node
 from qnnlint.model.values import dims_of, int_attribute
-from qnnlint.ops.quantisation import BLOCKED
+from qnnlint.ops.quantisation import BLOCKED, Q
 from qnnlint.ops.window import Window
 from qnnlint.ort.verdict import NO_FLOAT, Effect, Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
-from qnnlint.qnn.fusions.rank6 import keeps_first_axis, transposed_shape
+from qnnlint.qnn.fusions.rank6 import built_permutation, keeps_first_axis, transposed_shape
 from qnnlint.qnn.partition import Partition
 from qnnlint.qnn.profile import WITHOUT_FP16, Profile
 from qnnlint.qnn.support.failures import rank_5_failure
 from qnnlint.qnn.support.measured import HIGH_RANK, measured
-from qnnlint.qnn.support.operands import first, present, same_zero_point, shifts_zero_point, values
+from qnnlint.qnn.support.operands import first, present, result, same_zero_point, shifts_zero_point, values
 from qnnlint.qnn.support.refusals import either, require_constant
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
 
+_CHANNEL_SHUFFLE = (0, 2, 1, 3, 4)
+_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _TAKE_PADDED_INDICES = ("Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND", "Reshape", "Transpose")
 
 
@@ -100,7 +102,7 @@ def padded_result(_unit: Unit, _: Surroundings) -> bool:
 
 
 @rank_5_failure(
-    *("Reshape", "Flatten", "Squeeze", "Unsqueeze"),
+    *_RESHAPES,
     subject="a $op that changes the zero point",
     examples=Examples(
         "float[2,3,8] x",
@@ -112,6 +114,36 @@ def rank_5_reshape_zero_point(unit: Unit, _: Profile) -> bool:
     """Quantised, up to rank 5, with another last axis and another zero point."""
     before, after = unit.input_dims(), unit.output_dims
     return len(before) < len(after) == HIGH_RANK and before[-1:] != after[-1:] and shifts_zero_point(unit)
+
+
+@defect.late_failure(
+    *_RESHAPES,
+    "Rank6ToRank5Fusion",
+    message="HTP cannot finalise a $op to or from rank 5 of a float input that it has just quantised",
+    remedy="move the QuantizeLinear behind the $op",
+    examples=Examples(
+        "float[2,4,6] x",
+        "a = QDQ<uint8, 0.04, 128>(x); b = Reshape(a, shape); y = QDQ<uint8, 0.04, 128>(b)",
+        "int64{{[5] shape = {2, 2, 2, |[4] shape = {2, 4, }}2, 3}",
+        options="offload_graph_io_quantization=0",
+    ),
+    fixed_in="2.4.0",
+)
+def quantise_then_rank_5(unit: Unit, partition: Partition) -> bool:
+    """Quantised and to or from rank 5, when a float tensor enters the NPU and is only quantised and reshaped."""
+    ranks = (len(unit.input_dims()), len(unit.output_dims))
+    if not unit.fusion and (ranks.count(HIGH_RANK) != 1 or _starts_channel_shuffle(unit, partition)):
+        return False
+    maker = partition.maker(unit.input(0))
+    while maker is not None and maker.op_type in _RESHAPES and maker.is_qdq_group:
+        maker = partition.maker(maker.input(0))
+    is_quantised = unit.is_qdq_group or (bool(unit.fusion) and first(unit).quant is not None)
+    return is_quantised and maker is not None and maker.op_type == Q and maker.node.input(0) in partition.inputs
+
+
+def _starts_channel_shuffle(reshape: Unit, partition: Partition) -> bool:
+    readers = (partition.unit_of.get(node) for node in partition.graph.consumers(result(reshape).tensor))
+    return any(each is not None and each.attribute("perm") == _CHANNEL_SHUFFLE for each in readers)
 
 
 @rank_5_failure(
@@ -171,7 +203,7 @@ def float_transpose_rank(unit: Unit, partition: Partition) -> Answer:
     moved = transposed_shape(unit)
     if len(moved) != HIGH_RANK or moved[0] == 1:
         return None
-    if transpose.attributes.get("perm") == (0, 2, 1, 3, 4) and partition.producer(source, "Reshape"):
+    if built_permutation(unit) == _CHANNEL_SHUFFLE and (unit.fusion or partition.producer(source, "Reshape")):
         return None
     readers = partition.graph.consumers(transpose.output())
     reshapes = (reader for reader in readers if reader.op_type == "Reshape" and reader in partition.unit_of)

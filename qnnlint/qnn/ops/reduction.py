@@ -31,8 +31,8 @@ def reduce(unit: Unit, profile: Profile) -> Refusal | None:
         no_axes or (axes is None and first(unit).tensor.size != 1)
     ):
         return Refusal("attribute", f"{unit.op_type} has no axes and noop_with_empty_axes=1", "remove the node")
-    # These two end in a Sqrt or Log, which takes one rank less than the steps before it.
-    by_result = unit.op_type in ("ReduceL2", "ReduceLogSumExp") and first(unit).rank < TOP_RANK
+    # It ends in a Sqrt, which takes one rank less than the steps before it.
+    by_result = unit.op_type == "ReduceL2" and first(unit).rank < TOP_RANK
     return (
         require_constant(unit, "axes", None if no_axes else axes)
         or measured(unit, profile, rank=result(unit).rank if by_result else None)

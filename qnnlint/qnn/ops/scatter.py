@@ -32,7 +32,8 @@ def scatter(unit: Unit, profile: Profile) -> Refusal | None:
 
 
 def _require_index_rows(unit: Unit, indices: Operand) -> Refusal | None:
-    if not indices.rank < 2 <= first(unit).rank:
+    """The validator takes the first axis of the indices for rows, so one row passes only if the sizes coincide."""
+    if not indices.rank < 2 <= first(unit).rank or indices.dims == unit.input_dims(2)[:1]:
         return None
     remedy = "add a leading axis of size 1 to the indices and the updates"
     return wrong_rank(unit, "indices operand", indices.rank, 2, HIGH_RANK - 1, remedy)

@@ -17,7 +17,8 @@ from qnnlint.qnn.unit import Unit
 def softmax(unit: Unit, profile: Profile) -> Refusal | None:
     rank = first(unit).rank
     if unit.node.opset < 13:  # the input is first flattened at the axis
-        return measured(unit, profile, rank=rank if rank >= TOP_RANK else axis_of(unit.node, 1) + 1)
+        form = f"{unit.op_type} before opset 13"
+        return measured(unit, profile, form, rank=rank if rank >= TOP_RANK else axis_of(unit.node, 1) + 1)
     last = axis_of(unit.node, -1) >= rank - 1
     return measured(unit, profile, "" if last else f"{unit.op_type} on an inner axis")
 

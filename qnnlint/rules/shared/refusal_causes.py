@@ -62,6 +62,7 @@ SESSION_FAILURES = {
     "fused-result-lost": "a result inside a fused pattern is also read outside it",
     "input-row-too-long": "a row of an input does not fit in VTCM",
     "int64-rank-5-at-boundary": "an int64 tensor of rank 5 crosses between the CPU and the NPU",
+    "idle-transpose": "an older runtime takes a Transpose that moves nothing, beside a Gemm, for one that does",
     "quantised-capture": "a subgraph reads a tensor to which the runtime extends quantisation",
     "undeclared-shape": "the result of a GroupNormalization has no declared shape",
 }

@@ -9,6 +9,7 @@ import numpy as np
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.model.values import int_attribute, integers, ints_attribute, is_initializer, listed
 from qnnlint.ort.simplify.editor import Editor
+from qnnlint.ort.simplify.older import idle_optimisers
 from qnnlint.ort.simplify.transposes.operands import permute_list, raise_rank, transpose_input, transpose_outputs
 from qnnlint.ort.simplify.transposes.perms import (
     Perm,
@@ -223,7 +224,8 @@ def _reshape(push: Push) -> bool:
     if not before or not after or not is_initializer(push.node.input(1)) or len(before) != len(push.perm):
         return False
     if len(after) > len(before):
-        return _split_axes(push, before, after)
+        idle = idle_optimisers(push.editor.onnxruntime, push.editor.opset)
+        return "TransposeOptimizer:Reshape" not in idle and _split_axes(push, before, after)
     if len(before) != len(after) or [dim for dim in before if dim != 1] != [dim for dim in after if dim != 1]:
         return False
     units = iter([axis for axis, dim in enumerate(before) if dim == 1])

@@ -10,6 +10,7 @@ import numpy as np
 from qnnlint.model.graph import Node, Shape, Tensor
 from qnnlint.model.values import int_attribute, is_initializer, is_op, listed
 from qnnlint.ort.simplify.editor import Editor
+from qnnlint.ort.simplify.older import lacks_checks
 from qnnlint.ort.simplify.transposes.perms import Perm, inverse, perm_of, permuted, with_axes
 
 if TYPE_CHECKING:
@@ -56,13 +57,19 @@ def requantise(editor: Editor, node: Node, like: Node, axis: int, position: int 
     """Follow a node with a Q and a DQ that have the parameters of another Q or DQ."""
     result = node.output(position)
     quantised = like.input(0) if like.op_type == "DequantizeLinear" else like.output()
-    if result is None or quantised is None:
+    if result is None or quantised is None or _cannot_name_type(editor, like, quantised):
         return
     real, steps = editor.tensor(result), editor.tensor(result, dtype=quantised.dtype)
     attributes = {"axis": axis} if axis >= 0 else {}
     editor.set_output(node, position, real)
     editor.add("QuantizeLinear", [real, *like.inputs[1:]], [steps], attributes, domain=like.domain)
     editor.add("DequantizeLinear", [steps, *like.inputs[1:]], [result], attributes, domain=like.domain)
+
+
+def _cannot_name_type(editor: Editor, like: Node, quantised: Tensor) -> bool:
+    """A Q without a zero point gives uint8, and only from opset 21 has it an attribute to say otherwise."""
+    untyped = like.input(2) is None and quantised.dtype != "uint8" and (bool(like.domain) or editor.opset < 21)
+    return untyped and not lacks_checks(editor.onnxruntime)
 
 
 def _changed(editor: Editor, constant: Tensor, shape: Shape | None, change: Callable[[Array], Array]) -> Tensor:

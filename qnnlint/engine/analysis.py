@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import onnx
@@ -14,6 +15,7 @@ from qnnlint.engine.ignoring import what_remains
 from qnnlint.errors import QnnlintError
 from qnnlint.finding import RuleInfo
 from qnnlint.model.adapt import adapt
+from qnnlint.model.graph import Graph
 from qnnlint.model.load import load_graph
 from qnnlint.model.model_file import ModelFile, open_model
 from qnnlint.placement.placement import Placement
@@ -69,11 +71,17 @@ def run_rules(
     file, target = adapt(source if isinstance(source, ModelFile) else open_model(source), target)
     graph = load_graph(file, target.dims)
 
-    def placement_with(dims: dict[str, int]) -> Placement:
-        fixed = replace(target, dims={**target.dims, **dims})
-        return place(load_graph(file, fixed.dims), fixed)
+    @lru_cache(maxsize=1)  # sizes that are found to fit are placed next
+    def load_with(dims: frozenset[tuple[str, int]]) -> Graph:
+        return load_graph(file, {**target.dims, **dict(dims)})
 
-    context = Context(graph, target, place(graph, target), settings, placement_with)
+    def read_with(dims: Mapping[str, int]) -> Graph:
+        return load_with(frozenset(dims.items()))
+
+    def placement_with(dims: dict[str, int]) -> Placement:
+        return place(read_with(dims), replace(target, dims={**target.dims, **dims}))
+
+    context = Context(graph, target, place(graph, target), settings, placement_with, read_with=read_with)
     analysis = Analysis(context, [], list(registry().problems))
     try:
         if estimates := estimates or estimates_for(settings, progress):

@@ -21,7 +21,13 @@ from qnnlint.fix.loop import Fixer
 from qnnlint.fix.on_target import Checked, check_on_target, has_new_quantisation
 from qnnlint.fix.planning import plan
 from qnnlint.fix.precision.search import Outcome, PrecisionSearch
-from qnnlint.fix.requested import interface_changes, requested_change, requested_entries
+from qnnlint.fix.requested import (
+    interface_changes,
+    refuse_impossible_sizes,
+    requested_change,
+    requested_entries,
+    with_blame,
+)
 from qnnlint.fix.running import CPU_PROVIDER, Run, Runs
 from qnnlint.fix.score import Score
 from qnnlint.fix.verify import Difference
@@ -98,6 +104,7 @@ def _fix(
     graph = load_graph(file, target.dims)
     if graph.nodes_of("EPContext"):
         raise QnnlintError("cannot fix a compiled model; fix the model that it was compiled from")
+    refuse_impossible_sizes(whole, target, graph)
     refuse_to_harm(output, overwrite=overwrite, with_data=bool(graph.info.external_files))
     # Beside the output, so that the last step is a rename, and large weights do not fill the system's scratch space.
     with scratch_folder(output.parent) as folder:
@@ -122,9 +129,7 @@ def _fix(
             fixer = Fixer(raised.score.path, raised.score.path, drafts, target, settings, runs, progress)
         fixer.fix(unsafe=unsafe, requested=requested_change(graph))
         if fixer.rolled_back and fixer.reference().outputs is None:
-            raise QnnlintError(
-                f"no fix can be verified: the model does not run on the CPU: {fixer.reference().problem}"
-            )
+            raise QnnlintError(f"no fix can be verified: {with_blame(fixer.reference().problem, graph)}")
         raised = raise_precision(fixer.current, raised) if fixer.applied else raised
         final, checked = raised.score if raised else fixer.current, None
         changed = bool(fixer.applied or file.edits or (raised and raised.applied))

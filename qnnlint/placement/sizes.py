@@ -1,9 +1,10 @@
 """What becomes of a model in which an op meets a size that it cannot take."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from qnnlint.model.graph import Graph, Node, Tensor
+from qnnlint.model.inference.control_flow import taken_branch
 from qnnlint.ops.sizes import Misfit, misfit_of
 from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE
 from qnnlint.ort.verdict import DYNAMIC_SHAPE, IMPOSSIBLE_SIZE, Failure, Refusal
@@ -20,12 +21,20 @@ class SizeFault(NamedTuple):
     outcome: Outcome
 
 
-def _misfits(graph: Graph) -> dict[Node, Misfit]:
-    """The nodes that cannot take their operands, but for those that inherit the fault. A branch may never be run."""
+def running_nodes(graph: Graph) -> Iterator[Node]:
+    """The nodes that every run passes through: those of the main graph, and of each branch that a constant picks."""
+    for node in graph.nodes:
+        if (branch := taken_branch(node)) is not None:
+            yield from running_nodes(branch)
+        yield node
+
+
+def misfits(graph: Graph) -> dict[Node, Misfit]:
+    """The nodes that cannot take their operands, but for those that inherit the fault."""
     found: dict[Node, Misfit] = {}
     spoilt: set[Tensor] = set()
-    for node in graph.nodes:
-        if spoilt and not spoilt.isdisjoint(node.reads()):
+    for node in running_nodes(graph):
+        if spoilt and not spoilt.isdisjoint([*node.reads(), *(x for body in node.subgraphs for x in body.outputs)]):
             spoilt.update(node.writes())
         elif misfit := misfit_of(node, rejected=node in graph.info.invalid_nodes):
             found[node] = misfit
@@ -37,7 +46,7 @@ def size_faults(
     graph: Graph, target: Target, on_target: Mapping[Node, int], on_cpu: Mapping[Node, Refusal]
 ) -> dict[Node, SizeFault]:
     faults = {}
-    for node, misfit in _misfits(graph).items():
+    for node, misfit in misfits(graph).items():
         # A negative size counts as an open one here, but the provider claims such a node like any other.
         claimed = node in on_target or (node in on_cpu and on_cpu[node].cause == DYNAMIC_SHAPE)
         if node in graph.info.invalid_nodes:

@@ -20,7 +20,7 @@ def check(context: Context) -> Iterator[Diagnostic]:
             continue
         remedy = "unroll it when you export, or export its body as a model and repeat that from the application"
         if node.op_type == "If":
-            remedy = "fix the condition when you export, or export each branch as a model and choose in the application"
+            remedy = "make the condition a constant, or export each branch as a model and choose in the application"
         yield Diagnostic(
             f"{node.op_type} keeps the {count(inside.total(), 'node')} inside it on the CPU",
             remedy,

@@ -6,9 +6,13 @@ from qnnlint.model.inference.standard import SHAPE_OPERANDS
 from qnnlint.ops.attention import cache_pairs
 from qnnlint.placement.placement import Placement
 from qnnlint.rules.rule import CommonCause, Context, Diagnostic, Rule, Wording
+from qnnlint.rules.shared.axes import roles
 from qnnlint.rules.shared.commands import command
 from qnnlint.rules.shared.decoders import is_from_genai, route
 from qnnlint.rules.shared.dynamic import Blame, Region, blame
+from qnnlint.rules.shared.open_sizes import open_sizes, suggestion
+from qnnlint.rules.shared.remedies import end_before, fix_command, make_constant
+from qnnlint.rules.shared.tail import cpu_tail
 from qnnlint.wording import count, did_you_mean, listing
 
 INFO = RuleInfo(
@@ -18,16 +22,19 @@ INFO = RuleInfo(
     summary="a shape is not known until the model runs",
     what="Reports all the symbolic input dimensions in one finding, and one more for each op whose result has a "
     "data-dependent shape. Each says which nodes it drags to the CPU and what would remain without it. "
-    "With `--dim`, the model is linted as if the dimension were fixed, and a note says that the file still is not.",
+    "A size is suggested only where the graph or a configuration beside the model gives it; any other gets a "
+    "placeholder in capitals, with what is known of it. With `--dim`, `--shape`, `--const` or `--cut-at`, the model is "
+    "linted as if they were applied, and a note says that the file is unchanged.",
     why="QNN compiles for static shapes only. Every node that touches a dynamic tensor runs on the CPU, "
     "which for a symbolic batch size is nearly the whole model.",
-    remedy="Export with static shapes, or run `--fix` with a `--dim` for each dimension. Cut the model at a "
-    "data-dependent op, or replace it with a fixed-size form such as a mask.",
+    remedy="Export with static shapes, or run `--fix` with `--shape` or `--dim`. End the model before a data-dependent "
+    "op with `--cut-at`, or replace the op with a fixed-size form such as a mask.",
     proof="Measured with onnxruntime-qnn 2.7.0: the provider refuses such nodes with `Cannot get shape`. "
     "That the GPU backend needs static shapes too is documented.",
     causes={
         "symbolic-input": "an input has a symbolic dimension or no shape",
-        "assumed-dimension": "`--dim` fixes a dimension that the file leaves open",
+        "assumed-dimension": "`--dim`, `--shape`, `--const` or `--cut-at` changes what the file does not",
+        "unmatched-dimension": "`--dim` names a dimension that no input has",
         "data-dependent-shape": "a shape depends on values that are known only at run time",
     },
     bad=(
@@ -38,6 +45,15 @@ INFO = RuleInfo(
 model (float[8] x, bool[8] keep) => (float[n] y) {
     kept = Compress(x, keep)
     y = Relu(kept)
+}""",
+        ),
+        Example(
+            "A detector that picks its boxes",
+            """
+model (float[1,6,4] x, float[1,1,6] logits) => (int64[n,3] picked) <int64[1] most = {3}, float[1] overlap = {0.5}> {
+    boxes = Tanh(x)
+    scores = Sigmoid(logits)
+    picked = NonMaxSuppression(boxes, scores, most, overlap)
 }""",
         ),
     ),
@@ -75,13 +91,16 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
         yield _symbolic_inputs(ctx, blamed)
     else:
         yield from _fixed_by_flags(ctx)
+        yield from _unmatched(ctx)
     on_cpu = {node.name for node in _compute_on_cpu(blamed.fixed)} if blamed.regions else set()
+    # One cut removes them all, so one finding gives it.
+    chief = max(blamed.regions, key=lambda region: len(region.dragged), default=None)
     for region in blamed.regions:
-        yield _data_dependent(ctx, region, on_cpu)
+        yield _data_dependent(ctx, region, on_cpu, gives_cut=chief is not None and _kind(region) == _kind(chief))
 
 
 def _symbolic_inputs(ctx: Context, blamed: Blame) -> Diagnostic:
-    names = list(blamed.open_dims)
+    names = blamed.open_dims
     inputs = [tensor for tensor in ctx.graph.inputs if tensor.static_shape is None]
     shapeless = [tensor.name for tensor in inputs if tensor.shape is None]
     causes = [f"symbolic dimension{'s' * (len(names) > 1)} {listing(names)}"] * bool(names)
@@ -90,13 +109,18 @@ def _symbolic_inputs(ctx: Context, blamed: Blame) -> Diagnostic:
     total = len(ctx.placement.cpu_nodes) + len(ctx.placement.qnn_nodes)
     kept = f"{len(blamed.by_inputs):,} of {count(total, 'node')}" if blamed.by_inputs else "no node"
     is_decoder = any(past.static_shape is None for past, _ in cache_pairs(ctx.graph)) and not _keeps_length(ctx, blamed)
-    if shapeless or not names:
-        advice = "declare a static shape for every input when exporting"
-    elif is_decoder:
+    sources = []
+    if is_decoder:
         advice = f"a decoder with fixed sizes runs only one step: {route(ctx.graph)}"
+    elif shapeless:
+        advice = f"put in the SIZES of every axis, with commas between them\n{fix_command(ctx)}"
+    elif names:
+        advice = (
+            f"{'; '.join(filter(None, (_outlook(ctx, blamed), ctx.shared(suggestion).to_fill_in)))}\n{fix_command(ctx)}"
+        )
+        sources = _sources(ctx)
     else:
-        fixing = command(ctx, "--fix", sizes=blamed.open_dims)
-        advice = f"{_outlook(ctx, blamed)}; put in the sizes that you need\n{fixing}"
+        advice = "declare a static shape for every input when exporting"
     return Diagnostic(
         f"{' and '.join(causes)} {verb} {kept} off the {ctx.target.device}",
         advice,
@@ -104,7 +128,7 @@ def _symbolic_inputs(ctx: Context, blamed: Blame) -> Diagnostic:
         tensors=inputs,
         key="inputs",
         severity=None if blamed.by_inputs else "note",
-        details=[*_shapes(inputs), *_unused_dims(ctx, names)],
+        details=[*_shapes(inputs), *sources, *_unused_dims(ctx)],
         is_fallback=True,
         whole_model=True,
         rewrites=("fix-dimensions",),
@@ -125,18 +149,46 @@ def _shapes(inputs: list[Tensor], most: int = 3) -> list[str]:
     return [f"{listing(names, most=3)}: {shape}" for shape, names in list(by_shape.items())[:most]]
 
 
-def _unused_dims(ctx: Context, open_names: list[str]) -> list[str]:
-    unused = [name for name in ctx.target.dims if name not in ctx.graph.info.interface_edits.dims]
-    return [f"no input has a dimension called '{name}'{did_you_mean(name, open_names)}" for name in unused]
+def _sources(ctx: Context) -> list[str]:
+    found = ctx.shared(open_sizes)
+    return list(dict.fromkeys(f"{found.known[name]} is the {source}" for name, source in found.sources.items()))
+
+
+def _unused_dims(ctx: Context) -> list[str]:
+    """A size that `--fix` has written into the file is still in use."""
+    used, declared = ctx.graph.info.interface_edits.dims, list(roles(ctx.graph))
+    return [
+        f"no input has a dimension called '{name}'{did_you_mean(name, declared)}"
+        for name, size in ctx.target.dims.items()
+        if used.get(name) != size
+    ]
+
+
+def _unmatched(ctx: Context) -> Iterator[Diagnostic]:
+    """Only a note, since one set of flags may serve many models."""
+    if unused := _unused_dims(ctx):
+        declared = list(roles(ctx.graph))
+        has = (
+            f"the file leaves open only {listing(declared)}" if declared else "the file fixes every size of its inputs"
+        )
+        yield Diagnostic(
+            f"--dim has no effect: {unused[0]}",
+            f"leave it out for this model: {has}",
+            key="unmatched",
+            severity="note",
+            details=unused[1:],
+            whole_model=True,
+            cause="unmatched-dimension",
+        )
 
 
 def _outlook(ctx: Context, blamed: Blame) -> str:
     fixed = blamed.fixed
     if fixed is ctx.placement:
-        return "export with static shapes"
+        return "fix the shapes" if not fixed.cpu_nodes else "fix the shapes at those that the model was made for"
     once = "with " + {1: "it", 2: "both"}.get(len(blamed.open_dims), "all") + " fixed"
     if fixed.session == "fails":
-        return f"{once}, session creation would fail (lint with --dim to see why)"
+        return f"{once}, session creation would fail (the command says why, and mends what it can)"
     left = _compute_on_cpu(fixed)
     where = f"on the {ctx.target.device} in {count(len(fixed.partitions), 'partition')}"
     if not left:
@@ -174,44 +226,50 @@ def _fixed_by_flags(ctx: Context) -> Iterator[Diagnostic]:
         )
 
 
-def _dragged_by(ctx: Context, start: Node, on_cpu: set[str], dragged: set[Node]) -> Wording:
-    why, advice = _why_dynamic(start)
-    left = len(on_cpu) - sum(node.name in on_cpu for node in dragged)
-    remains = f"{count(left, 'other node')} would remain on the CPU" if left else "nothing else falls back"
-    return Wording(
-        f"{start.qualified_type} {why}, which keeps {count(len(dragged), 'node')} off the {ctx.target.device}",
-        f"{advice}; once it is fixed, {remains}",
-    )
+def _kind(region: Region) -> tuple[str, tuple[str, str]]:
+    return region.start.op_type, _why_dynamic(region.start)
 
 
-def _data_dependent(ctx: Context, region: Region, on_cpu: set[str]) -> Diagnostic:
+def _data_dependent(ctx: Context, region: Region, on_cpu: set[str], *, gives_cut: bool) -> Diagnostic:
+    start, (why, advice) = region.start, _why_dynamic(region.start)
+    tail = ctx.shared(cpu_tail) if gives_cut else None
+    # Its first operand is the data, unless it makes a tensor from nothing.
+    operands = region.cause[0].inputs[start.op_type not in ("Range", "ConstantOfShape") :] if region.cause else ()
+    constant = make_constant(ctx, operands) if gives_cut and start.op_type in SHAPE_OPERANDS else ""
+    ways = [constant] if constant else [end_before(ctx, tail)] if tail else []
+
+    def words_for(dragged: set[Node]) -> Wording:
+        left = len(on_cpu) - sum(node.name in on_cpu for node in dragged)
+        remains = f"{count(left, 'other node')} would remain on the CPU" if left else "nothing else falls back"
+        return Wording(
+            f"{start.qualified_type} {why}, which keeps {count(len(dragged), 'node')} off the {ctx.target.device}",
+            "; ".join([advice, f"once it is fixed, {remains}", *ways]),
+        )
+
     def in_every_layer(said: Sequence[Diagnostic]) -> Wording:
-        return _dragged_by(ctx, region.start, on_cpu, {node for each in said for node in each.affected})
+        return words_for({node for each in said for node in each.affected})
 
-    words = _dragged_by(ctx, region.start, on_cpu, set(region.dragged))
+    words = words_for(set(region.dragged))
     return Diagnostic(
         words.message,
         words.help,
         nodes=region.cause,
         affected=region.dragged,
-        tensors=[tensor for tensor in region.start.writes() if tensor.static_shape is None],
+        tensors=tail.cut_at if tail and not constant else [x for x in start.writes() if x.static_shape is None],
         key="data-dependent",
         is_fallback=True,
         stands_alone=True,
         rewrites=("make-shapes-static",),
         cause="data-dependent-shape",
-        common_cause=CommonCause((region.start.op_type, _why_dynamic(region.start)), in_every_layer),
+        common_cause=CommonCause(_kind(region), in_every_layer),
     )
 
 
 def _why_dynamic(node: Node) -> tuple[str, str]:
     if node.op_type in _FIXED_SIZE_FORMS:
-        return (
-            "has a result whose shape depends on the data",
-            f"{_FIXED_SIZE_FORMS[node.op_type]}, or cut the model here",
-        )
+        return "has a result whose shape depends on the data", _FIXED_SIZE_FORMS[node.op_type]
     if node.subgraphs:
-        return "has a result whose shape depends on its subgraph", "unroll it when exporting, or cut the model here"
+        return "has a result whose shape depends on its subgraph", "unroll it when exporting"
     if node.domain or node.op_type not in SHAPE_OPERANDS:
         newer = "" if node.domain else ", or export with a newer opset"
         return (
@@ -220,7 +278,7 @@ def _why_dynamic(node: Node) -> tuple[str, str]:
         )
     if any(tensor.overridable for tensor in node.reads()):
         return "takes its shape from an initializer that is also an input", "drop the initializer from the inputs"
-    return "takes its shape from values computed at run time", "make that operand a constant, or cut the model here"
+    return "takes its shape from values computed at run time", "make that operand a constant"
 
 
 RULE = Rule(INFO, check)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -34,7 +34,12 @@ class Context:
     runtime: Observations | None = None
     accuracy: Accuracy | None = None
     estimate: EstimateReport | None = field(default=None, kw_only=True)
+    # The graph if these dimensions were fixed as well, which costs far less than its placement.
+    read_with: Callable[[Mapping[str, int]], Graph] | None = None
     _shared: dict[Any, Any] = field(default_factory=dict)
+
+    def graph_with(self, dims: Mapping[str, int]) -> Graph:
+        return self.read_with(dims) if self.read_with and dims else self.graph
 
     def shared(self, analysis: Callable[[Context], T]) -> T:
         """Run an analysis once, however many rules need it."""

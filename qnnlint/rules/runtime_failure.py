@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.remedies import keep_on_cpu
 
 _EMPTY = """
 total (float[2,0,4] x) => (float[2,1,4] y) <int64[1] axes = {1}> {
@@ -27,7 +28,8 @@ def check(context: Context) -> Iterator[Diagnostic]:
 
     stop = seen.stop
     if seen.culprit is not None:
-        remedy = f"rewrite these nodes in another form, or keep them on the CPU; {repro_advice(seen)}"
+        remedy = f"rewrite these nodes in another form, or {keep_on_cpu(context, seen.culprit.nodes)}"
+        remedy += f"; {repro_advice(seen)}"
     elif stop.phase == "load":
         remedy = "install onnxruntime-qnn again, with a release of onnxruntime that it supports"
     else:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.remedies import keep_on_cpu
 
 _MODEL = """
 activation (float[1,8] x) => (float[1,8] y) {
@@ -21,7 +22,8 @@ def check(context: Context) -> Iterator[Diagnostic]:
     stop = seen.stop
     remedy = "raise --timeout if it is merely slow"
     if seen.culprit is not None:
-        remedy += f"; otherwise rewrite these nodes, or keep them on the CPU; {repro_advice(seen)}"
+        remedy += f"; otherwise rewrite these nodes, or {keep_on_cpu(context, seen.culprit.nodes)}"
+        remedy += f"; {repro_advice(seen)}"
     elif stop.phase in ("create", "first-run") and not seen.searched:
         remedy += f"; if it hangs, --search-seconds {max(20 * seen.timeout, 60):.0f} looks for the nodes at fault"
     if seen.device == "simulator" and stop.phase in ("first-run", "samples", "timed-runs"):

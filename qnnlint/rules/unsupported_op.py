@@ -11,6 +11,8 @@ from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.dynamic import blame
 from qnnlint.rules.shared.refusal_causes import REFUSED
 from qnnlint.rules.shared.refusals import REPORTED_ELSEWHERE, diagnostic, mendable
+from qnnlint.rules.shared.remedies import end_before, make_constant
+from qnnlint.rules.shared.tail import cpu_tail
 
 INFO = RuleInfo(
     id="unsupported-op",
@@ -67,6 +69,33 @@ model (float[1,8] x) => (float[1,8] y) <float root2 = {1.4142135}, float one = {
 
 
 def check(ctx: Context) -> Iterator[Diagnostic]:
+    said = list(_refusals(ctx))
+    by_message: dict[str, list[Diagnostic]] = {}
+    for each in said:
+        by_message.setdefault(each.message, []).append(each)
+    for alike in by_message.values():  # they must keep one help, to stay one finding
+        if way_out := _way_out(ctx, alike):
+            for each in alike:
+                each.help += f"; {way_out}"
+    return iter(said)
+
+
+def _way_out(ctx: Context, alike: list[Diagnostic]) -> str:
+    """A constant that decides an If, or a cut ahead of nodes that end the model."""
+    nodes = [each.nodes[0] for each in alike]
+    if not alike[0].refused or (alike[0].common_cause and alike[0].common_cause.everywhere):
+        return ""
+    if nodes[0].op_type == "If" and (constant := make_constant(ctx, (node.input(0) for node in nodes))):
+        return constant
+    tail = ctx.shared(cpu_tail)
+    if tail is None or tail.layers or ctx.shared(blame).regions or any(node.name not in tail.nodes for node in nodes):
+        return ""
+    for each in alike:
+        each.tensors = tail.cut_at
+    return end_before(ctx, tail)
+
+
+def _refusals(ctx: Context) -> Iterator[Diagnostic]:
     blamed = ctx.shared(blame)
     tangled = [(unit, nodes) for unit, nodes in blamed.refused if blamed.fixed.refusals[unit] is TANGLED]
     culprits_first = [

@@ -9,6 +9,7 @@ from qnnlint.evidence import Severity
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.commands import command_for
+from qnnlint.rules.shared.remedies import keep_on_cpu
 from qnnlint.wording import listing
 
 if TYPE_CHECKING:
@@ -65,11 +66,11 @@ def _remedy(context: Context, seen: Observations, search: Search | None) -> str:
     if context.graph.nodes_of("EPContext"):
         return "run the check on the model that this one was compiled from, to find the layers behind it"
     if search is None or search.verdict == "not-found":
-        remedy = search_advice(search) or "keep parts of the model on the CPU, to narrow it down"
+        remedy = search_advice(search) or f"to narrow it down, {keep_on_cpu(context, [])}"
     elif search.culprits:
         op_types = listing(dict.fromkeys(layer.node.op_type for layer in search.culprits))
-        which, them = (f"this {op_types}", "it") if len(search.culprits) == 1 else (f"these nodes ({op_types})", "them")
-        remedy = f"rewrite {which}, or keep {them} on the CPU"
+        which = f"this {op_types}" if len(search.culprits) == 1 else f"these nodes ({op_types})"
+        remedy = f"rewrite {which}, or {keep_on_cpu(context, [layer.node for layer in search.culprits])}"
     elif context.graph.nodes_of("QuantizeLinear"):
         remedy = "no one node is to blame; finer activations make the model steadier, and --reference shows where"
     else:

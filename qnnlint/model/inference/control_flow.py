@@ -35,12 +35,17 @@ def _type_body_inputs(node: Node, body: Graph) -> None:
                 inner.shape = outer.shape if place < states or outer.shape is None else outer.shape[1:]
 
 
+def taken_branch(node: Node) -> Graph | None:
+    """Of an If whose condition is a constant."""
+    condition = tensor.value(1) if node.op_type == "If" and (tensor := node.input(0)) is not None else None
+    if condition is None or condition.size != 1:
+        return None
+    taken = node.attributes.get("then_branch" if condition.item() else "else_branch")
+    return taken if isinstance(taken, Graph) else None
+
+
 def _if_outputs(node: Node) -> None:
-    branches = node.subgraphs
-    condition = tensor.value(1) if (tensor := node.input(0)) is not None else None
-    if condition is not None and condition.size == 1:
-        taken = node.attributes.get("then_branch" if condition.item() else "else_branch")
-        branches = (taken,) if isinstance(taken, Graph) else branches
+    branches = node.subgraphs if (taken := taken_branch(node)) is None else (taken,)
     for output, *results in zip(node.outputs, *(branch.outputs for branch in branches), strict=False):
         if output is not None:
             output.dtype, output.container = results[0].dtype, results[0].container

@@ -1,22 +1,15 @@
 """The commands that findings suggest. Each repeats what the user has given, so that it works when it is pasted."""
 
-import re
 from collections.abc import Collection, Mapping
 
 from qnnlint.model.graph import Shape
 from qnnlint.rules.rule import Context
+from qnnlint.rules.shared.axes import is_made_up
 from qnnlint.shell import command_line, flag_words, path_word
 from qnnlint.target import Target
 from qnnlint.target.target import MEASURED_RUNTIME
 
 Sizes = Mapping[str, int | str]  # by dimension: a size, or a placeholder for one
-
-# What exporters call a dimension that its author did not name, and qnnlint's own `x[2]`.
-_MADE_UP = re.compile(r"[^\w -]|^(unk__|s|u|dim_?|Dynamic\w*?)[0-9]+$|_dim_[0-9]+$|_dynamic_axes_[0-9]+$|^None$")
-
-
-def is_made_up(dimension: str) -> bool:
-    return bool(_MADE_UP.search(dimension))
 
 
 def target_flags(target: Target) -> list[str]:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from typing import NamedTuple
 
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.model.limits import MAX_RANK
-from qnnlint.ops.attention import GQA, head_size
 from qnnlint.placement.placement import Placement
 from qnnlint.qnn.unit import Unit
 from qnnlint.rules.rule import Context
+from qnnlint.rules.shared.open_sizes import open_dims, open_sizes
 from qnnlint.rules.shared.refusals import REPORTED_ELSEWHERE
 from qnnlint.rules.shared.unoptimised import optimiser_loss
 
@@ -22,34 +21,12 @@ class Region(NamedTuple):
 
 
 class Blame(NamedTuple):
-    open_dims: dict[str, int]  # the inputs' symbolic dimensions, each with a plausible size
-    fixed: Placement  # with those sizes
+    open_dims: list[str]  # the inputs' symbolic dimensions
+    fixed: Placement  # with sizes for them that fit, if any were found
+    graph: Graph  # the model's own nodes, with those sizes
     by_inputs: list[Node]  # what the symbolic inputs keep on the CPU
     regions: list[Region]
     refused: list[tuple[Unit, list[Node]]]  # units of `fixed` that fall back for other causes, and their own nodes
-
-
-def symbolic_dims(graph: Graph) -> dict[str, int]:
-    dims: dict[str, int] = {}
-    for node in graph.nodes_of(GQA):
-        past, size = node.input(3), head_size(node)
-        if size and graph.is_input(past) and past and past.shape and isinstance(past.shape[-1], str):
-            dims[past.shape[-1]] = size
-    for tensor in graph.inputs:
-        for axis, dim in enumerate(tensor.shape or ()):
-            if isinstance(dim, str):
-                dims.setdefault(dim, _plausible_size(dim.lower(), axis, tensor.rank or 0))
-    return dims
-
-
-def _plausible_size(name: str, axis: int, rank: int) -> int:
-    if "batch" in name or (axis == 0 and rank > 1):
-        return 1
-    if re.search("seq|token|len|time|frame", name):
-        return 128
-    if "channel" in name or (rank == 4 and axis == 1):
-        return 3
-    return 224 if rank == 4 else 128
 
 
 def _is_dynamic(tensor: Tensor) -> bool:
@@ -61,12 +38,9 @@ def blame(ctx: Context) -> Blame:
     placement = ctx.placement
     # No size that is fixed now moves a node of a compiled model, or is worth fixing.
     is_compiled = bool(placement.startup.contexts)
-    open_dims = {} if is_compiled else symbolic_dims(ctx.graph)
-    fixed = ctx.placement_with(open_dims) if open_dims and placement.cpu_nodes else placement
-    if len(fixed.graph.info.invalid_nodes) > len(ctx.graph.info.invalid_nodes) or (
-        len(fixed.size_faults) > len(placement.size_faults)
-    ):
-        fixed = placement  # the guessed sizes do not fit this model
+    names = [] if is_compiled else open_dims(ctx.graph)
+    sizes = ctx.shared(open_sizes).trial if names and placement.cpu_nodes else None
+    fixed, graph = (ctx.placement_with(sizes), ctx.graph_with(sizes)) if sizes else (placement, ctx.graph)
     unoptimised = set(loss.nodes) if (loss := ctx.shared(optimiser_loss)) else set()  # they have a rule of their own
     on_cpu = {node.name: node for node in placement.cpu_nodes if node not in unoptimised}
     fallbacks = [unit for unit, refusal in fixed.refusals.items() if refusal.effect == "cpu"]
@@ -91,7 +65,7 @@ def blame(ctx: Context) -> Blame:
         else:
             refused.append((unit, nodes))
         explained.update(nodes)
-    from_inputs = bool(open_dims) or any(map(_is_dynamic, ctx.graph.inputs))
+    from_inputs = bool(names) or any(map(_is_dynamic, ctx.graph.inputs))
     by_inputs = [
         node
         for node, refusal in placement.cpu_nodes.items()
@@ -99,7 +73,7 @@ def blame(ctx: Context) -> Blame:
     ]
     # An op that cannot take its input has no result to speak of, so its open shape is not the data's doing.
     real = [each for each in regions.values() if each.dragged and placement.size_faults.keys().isdisjoint(each.cause)]
-    return Blame(open_dims, fixed, by_inputs, real, refused)
+    return Blame(names, fixed, graph, by_inputs, real, refused)
 
 
 def _starts(graph: Graph) -> dict[Tensor, Node | None]:

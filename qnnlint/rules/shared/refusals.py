@@ -20,7 +20,7 @@ from qnnlint.ort.verdict import (
 )
 from qnnlint.rules.rule import Context, Diagnostic
 from qnnlint.rules.shared.common_causes import common_cause
-from qnnlint.rules.shared.size_advice import size_advice
+from qnnlint.rules.shared.size_advice import FIXED_IN_THE_FILE, with_size_advice
 
 # Causes that have a rule of their own, or that the user asked for.
 REPORTED_ELSEWHERE = frozenset(
@@ -58,6 +58,6 @@ def failures(ctx: Context, outcomes: dict[Effect, str]) -> Iterator[Diagnostic]:
         if refusal.effect in outcomes and refusal.cause not in (*REPORTED_ELSEWHERE, OBSERVED):
             message = outcomes[refusal.effect] + (f" at {nodes[0].qualified_type}" if nodes else "")
             if refusal.cause == "invalid-node" and (fault := ctx.placement.size_faults.get(nodes[0])):
-                refusal = refusal._replace(reason=fault.misfit.reason, remedy=ctx.shared(size_advice)[nodes[0]])
+                refusal = refusal._replace(reason=fault.misfit.reason, remedy=FIXED_IN_THE_FILE)
             said = mendable(ctx, message, refusal, nodes, "replace the node with an accepted form")
-            yield replace(said, fails=True)
+            yield replace(with_size_advice(ctx, said) if refusal.cause == "invalid-node" else said, fails=True)

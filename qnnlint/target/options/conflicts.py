@@ -106,7 +106,7 @@ def _overruled(target: Target) -> Iterator[Flaw]:
             "advice",
             key,
             message,
-            "keep what needs float32 on the CPU, or rescale it",
+            "rescale what needs float32, or keep its op types on the CPU with the provider option op_affinity",
             cause="no-float32",
         )
 

@@ -1,0 +1,1 @@
+"""Pastes the commands that qnnlint suggests, as a user would, and says whether each works."""

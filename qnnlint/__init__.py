@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         StaleEntry,
         TensorCrossing,
     )
+    from qnnlint.fix_api import FixOptions, fix_model
     from qnnlint.model.graph import Graph, Node, Tensor
     from qnnlint.ort.verdict import Failure, Refusal
     from qnnlint.placement.placement import Crossing, Placement
@@ -108,6 +109,7 @@ __all__ = [
     "FixCalibration",
     "FixDifference",
     "FixEntry",
+    "FixOptions",
     "FixReport",
     "FixVerification",
     "FixedPlacement",
@@ -162,6 +164,7 @@ __all__ = [
     "UsageError",
     "Wording",
     "__version__",
+    "fix_model",
     "lint",
     "lint_bundle",
     "rewrite",
@@ -175,6 +178,7 @@ _HOMES = (
     "rules.rule",
     "runtime_check.settings",
     "engine.api",
+    "fix_api",
     "target.chips",
     "placement.placement",
     "analysis.memory",

@@ -4,7 +4,6 @@ import argparse
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from qnnlint.cli.fix_command import output_for
 from qnnlint.cli.jobs import Job
 from qnnlint.cli.outputs import Output
 from qnnlint.engine.dependencies import protect_dependencies
@@ -12,6 +11,7 @@ from qnnlint.engine.repository import is_model_file
 from qnnlint.errors import UsageError
 from qnnlint.files.guard import check_writable, identities, is_same_file, protect
 from qnnlint.files.writer import is_stream
+from qnnlint.fix_api import output_for
 
 # A model that is no part of the run is not protected, but nobody means a report to have such a name.
 _MODEL_ENDINGS = (".onnx", ".onnx.data", ".onnx_data")
@@ -42,7 +42,7 @@ def check_destinations(args: argparse.Namespace, jobs: Sequence[Job], outputs: S
 def _fixed_models(args: argparse.Namespace, jobs: Sequence[Job]) -> Iterator[tuple[Path, str]]:
     for job in jobs:
         if is_model_file(job.path):
-            output = output_for(Path(job.path), args)
+            output = output_for(Path(job.path), args.output_model)
             yield output, f"the fixed {job.path}"
             yield output.with_name(f"{output.name}.data"), f"the weights of the fixed {job.path}"
 

@@ -12,7 +12,8 @@ from qnnlint.rules.shared.decoders import is_from_genai, route
 from qnnlint.rules.shared.dynamic import Blame, Region, blame
 from qnnlint.rules.shared.open_sizes import open_sizes, suggestion
 from qnnlint.rules.shared.remedies import end_before, fix_command, make_constant
-from qnnlint.rules.shared.tail import cpu_tail
+from qnnlint.rules.shared.size_advice import size_advice
+from qnnlint.rules.shared.tail import chief_region, cpu_tail
 from qnnlint.wording import count, did_you_mean, listing
 
 INFO = RuleInfo(
@@ -93,8 +94,8 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
         yield from _fixed_by_flags(ctx)
         yield from _unmatched(ctx)
     on_cpu = {node.name for node in _compute_on_cpu(blamed.fixed)} if blamed.regions else set()
-    # One cut removes them all, so one finding gives it.
-    chief = max(blamed.regions, key=lambda region: len(region.dragged), default=None)
+    # There is one cut, so one finding gives it.
+    chief = chief_region(blamed.regions)
     for region in blamed.regions:
         yield _data_dependent(ctx, region, on_cpu, gives_cut=chief is not None and _kind(region) == _kind(chief))
 
@@ -212,7 +213,7 @@ def _fixed_by_flags(ctx: Context) -> Iterator[Diagnostic]:
     change = (
         "fix the dimensions and fold the shape arithmetic" if only_sizes else "change the inputs and outputs as given"
     )
-    if suppositions:
+    if suppositions and not ctx.shared(size_advice):  # --fix refuses a size that cannot work
         yield Diagnostic(
             f"linted as if {listing(suppositions)}, but the file is {'still dynamic' if fixed else 'unchanged'}",
             f"write {'the sizes' if only_sizes else 'that'} into the model\n{command(ctx, '--fix')}",

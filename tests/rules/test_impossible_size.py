@@ -1,6 +1,5 @@
 """Sizes that an op cannot take: what is said of them, and that the runtime does just that."""
 
-import re
 import shlex
 
 import pytest
@@ -103,17 +102,23 @@ POSITIONS = "g (float[batch,tokens] x) => (float[batch,tokens] y) <float[4] p = 
 
 
 @pytest.mark.parametrize(
-    ("text", "dims", "blamed"),
+    ("text", "dims", "blamed", "offered"),
     [
-        (OPEN, {"batch": 1, "height": 16, "width": 20}, "--dim width=20"),
-        (OPEN, {"batch": 1, "height": 20, "width": 20}, "--dim height=20 and --dim width=20"),
-        (POSITIONS, {"batch": 2, "tokens": 6}, "--dim tokens=6"),
+        (OPEN, {"batch": 1, "height": 16, "width": 20}, "--dim width=20", {"width": 24}),
+        (
+            OPEN,
+            {"batch": 1, "height": 20, "width": 20},
+            "--dim height=20 and --dim width=20",
+            {"height": 24, "width": 24},
+        ),
+        (POSITIONS, {"batch": 2, "tokens": 6}, "--dim tokens=6", {"tokens": 4}),
     ],
 )
-def test_the_dim_at_fault_is_named_with_a_value_that_fits(text, dims, blamed):
+def test_the_dim_at_fault_is_named_with_a_value_that_fits(text, dims, blamed, offered):
     (finding,) = errors(parse(text), dims=dims)
-    flags = re.fullmatch(f"the size comes from {blamed}; every op fits with (.*)", finding.help)[1]
-    offered = {name: int(size) for name, size in (word.split("=") for word in shlex.split(flags)[1::2])}
+    assert finding.help.startswith(f"the size comes from {blamed}; the model takes")
+    words = shlex.split(finding.help.splitlines()[1])[3::2]
+    assert {name: int(size) for name, size in (word.split("=") for word in words)} == dims | offered
     assert errors(parse(text), dims=dims | offered) == []
 
 

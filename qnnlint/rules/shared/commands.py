@@ -7,14 +7,14 @@ from qnnlint.rules.rule import Context
 from qnnlint.rules.shared.axes import is_made_up
 from qnnlint.shell import command_line, flag_words, path_word
 from qnnlint.target import Target
-from qnnlint.target.target import MEASURED_RUNTIME
+from qnnlint.target.target import MEASURED_RUNTIME, chip_from_options
 
 Sizes = Mapping[str, int | str]  # by dimension: a size, or a placeholder for one
 
 
 def target_flags(target: Target) -> list[str]:
     words = ["--target", target.name] if target.is_gpu else []
-    words += [] if target.soc_assumed else ["--soc", target.chip.part]
+    words += [] if target.soc_assumed or chip_from_options(target) == target.chip else ["--soc", target.chip.part]
     words += [] if target.runtime == MEASURED_RUNTIME else ["--runtime-version", target.runtime]
     options = {"--ep-option": target.ep_options, "--session-option": target.session_options}
     return words + [word for flag, given in options.items() for word in _pairs(flag, given)]

@@ -72,7 +72,8 @@ def blame(ctx: Context) -> Blame:
         if node not in explained and node not in unoptimised and from_inputs and refusal.cause not in REPORTED_ELSEWHERE
     ]
     # An op that cannot take its input has no result to speak of, so its open shape is not the data's doing.
-    real = [each for each in regions.values() if each.dragged and placement.size_faults.keys().isdisjoint(each.cause)]
+    faulty = {*placement.size_faults, *ctx.graph.info.invalid_nodes}
+    real = [each for each in regions.values() if each.dragged and faulty.isdisjoint(each.cause)]
     return Blame(names, fixed, graph, by_inputs, real, refused)
 
 

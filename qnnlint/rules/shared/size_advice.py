@@ -40,7 +40,8 @@ def _first(said: Sequence[Diagnostic]) -> Wording:
 
 def size_advice(ctx: Context) -> dict[Node, SizeAdvice]:
     """For each node whose fault comes from a size or a constant that the user gave."""
-    faults, given = faults_of(ctx.graph), ctx.graph.info.assumed.dims
+    given = ctx.graph.info.assumed.dims
+    faults = faults_of(ctx.graph) if any(ctx.graph.info.assumed) else {}
     causes: dict[Node, list[str]] = {node: [] for node in faults}
     for name in list(given)[: _MOST_DIMS if faults else 0]:
         for size in (given[name] + 1, 4 * given[name] + 8, given[name] // 4 or 2):

@@ -13,7 +13,7 @@ from qnnlint.wording import listing
 
 _NODE_BUDGET = 10_000  # resolved in all the trials together, at about 40 microseconds each
 _FEWEST_TRIALS, _MOST_TRIALS = 2, 120
-_LADDER = (256, 512, 1024, 64, 32, 4096, 16384, 8, 1)
+_LADDER = (256, 512, 1024, 64, 32, 4096, 16384, 8, 2)  # not 1, which may fit only by broadcasting
 _FAR = 16  # a size that still fits when it is this many times larger has no bound worth telling
 _PRIMES = (7, 5, 3, 2)
 
@@ -58,6 +58,7 @@ class Trials:
         self._spared = set(spared)
         self._left = min(max(_NODE_BUDGET // (sum(1 for _ in graph.walk()) or 1), _FEWEST_TRIALS), _MOST_TRIALS)
         self._first_faults: dict[frozenset[tuple[str, int]], int | None] = {}
+        self._ratios: dict[frozenset[tuple[str, int]], list[float]] = {}
 
     def first_fault(self, sizes: Sizes) -> int | None:
         """How many nodes run before one meets a size that it cannot take; None if all do."""
@@ -68,8 +69,9 @@ class Trials:
             self._left -= 1
             graph = self._graph_with(sizes)
             faulty = [node for node in faults_of(graph) if node.name not in self._spared]
-            places = (at for at, node in enumerate(running_nodes(graph)) if node in faulty)
-            self._first_faults[key] = next(places, 0) if faulty else None
+            first = next(((at, node) for at, node in enumerate(running_nodes(graph)) if node in faulty), None)
+            self._first_faults[key] = first[0] if first else 0 if faulty else None
+            self._ratios[key] = _ratios(first[1]) if first else []
         return self._first_faults[key]
 
     def fits(self, sizes: Sizes) -> bool:
@@ -94,12 +96,14 @@ class Trials:
         return reached is None or reached > place
 
     def _alternatives(self, sizes: Sizes, group: Sequence[str]) -> Iterator[dict[str, int]]:
-        """Round numbers, and then those between one that is too small for some node and one too large for another."""
+        """Likely sizes, and then those between one that is too small for some node and one too large for another."""
 
         def at(size: int) -> dict[str, int]:
             return {**sizes, **dict.fromkeys(group, size)}
 
         yield {**sizes, **{name: sizes[name] + -sizes[name] % 32 for name in group}}
+        scaled = (round(sizes[group[0]] * ratio) for ratio in self._ratios[frozenset(sizes.items())])
+        yield from (at(size) for size in scaled if size > 1)
         yield from map(at, _LADDER)
         yield from map(at, dict.fromkeys(size for name, size in sizes.items() if name not in group))
         for low, high in pairwise(sorted(_LADDER)):
@@ -133,10 +137,18 @@ class Trials:
             if size > 1 and not (fits(size + 1) and fits(size + size // 2 + 1)) and fits(2 * size):
                 step = _period(size, fits)
                 known = known._replace(multiple=step)
-            known = known._replace(least=step * _edge(size // step, 0, lambda steps: fits(steps * step)))
+            least = _edge(size // step, 1, lambda steps: fits(steps * step)) if size > step else 1
+            known = known._replace(least=step * (1 if least == 2 and fits(step) else least))
             if not most and not fits(far := _FAR * max(size, 256 // step * step)):
                 known = known._replace(most=step * _edge(size // step, far // step, lambda steps: fits(steps * step)))
         return known
+
+
+def _ratios(node: Node) -> list[float]:
+    """By how much two operands differ, where they do on one axis alone."""
+    shapes = [x.static_shape[::-1] for x in node.reads()[:2] if x.static_shape]
+    unlike = [pair for pair in zip(*shapes, strict=False) if len(set(pair)) == 2 and min(pair) > 1]
+    return [unlike[0][1] / unlike[0][0], unlike[0][0] / unlike[0][1]] if len(unlike) == 1 else []
 
 
 def _period(size: int, fits: Callable[[int], bool]) -> int:

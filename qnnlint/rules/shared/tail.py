@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.rules.rule import Context
-from qnnlint.rules.shared.dynamic import blame
+from qnnlint.rules.shared.dynamic import Region, blame
 
 _LAYERS = ("Conv", "ConvTranspose", "MatMul", "Gemm", "LSTM", "GRU", "ConvInteger", "MatMulInteger", "QLinearConv")
 _FEW_TENSORS, _MOST_TENSORS = 4, 12
@@ -23,9 +23,8 @@ def cpu_tail(ctx: Context) -> Tail | None:
     """All that follows a data-dependent shape, and the refused nodes that nothing on the target follows."""
     blamed = ctx.shared(blame)
     graph = blamed.graph
-    starts = {node.name for region in blamed.regions for node in region.cause}
     refused = {node.name for _, nodes in blamed.refused for node in nodes if not node.is_qdq}
-    tail = _from_there_on(graph, starts)
+    tail = _behind_regions(graph, blamed.regions)
     for node in reversed(graph.nodes):
         is_last = all(reader in tail for x in node.writes() for reader in graph.consumers(x))
         if is_last and node.name in refused:
@@ -40,6 +39,29 @@ def cpu_tail(ctx: Context) -> Tail | None:
     kept = [x for x in graph.outputs if graph.producer(x) in behind and x not in cut]
     running = [node for node in tail if not all(x.constant for x in node.writes())]
     return Tail([*cut, *kept], {node.name for node in running}, sum(node.op_type in _LAYERS for node in running))
+
+
+def chief_region(regions: Sequence[Region]) -> Region | None:
+    return max(regions, key=lambda region: len(region.dragged), default=None)
+
+
+def _behind_regions(graph: Graph, regions: Sequence[Region]) -> set[Node]:
+    """All that follows the largest region, and each other kind of region that costs no further layer."""
+    chief = chief_region(regions)
+    in_order = sorted(regions, key=lambda region: region is not chief)
+    tail: set[Node] = set()
+    for op_type in dict.fromkeys(node.op_type for region in in_order for node in region.cause):
+        # The runtime merges equal nodes, so a region may name only one of them.
+        names = {node.name for node in graph.nodes_of(op_type) if _starts_region(node)}
+        names |= {node.name for region in regions for node in region.cause if node.op_type == op_type}
+        more = _from_there_on(graph, names) - tail
+        if not tail or not any(node.op_type in _LAYERS for node in more):
+            tail |= more
+    return tail
+
+
+def _starts_region(node: Node) -> bool:
+    return all(x.static_shape is not None for x in node.reads()) and any(x.static_shape is None for x in node.writes())
 
 
 def _from_there_on(graph: Graph, names: Collection[str]) -> set[Node]:
@@ -63,11 +85,10 @@ def _narrowed(graph: Graph, tail: set[Node]) -> set[Node]:
     """A detector may pick its boxes class by class. The cut then moves up, over light nodes, to where it is narrow."""
     crossing, taken = set(_crossing(graph, tail)), set(tail)
     best, fewest = tail, len(crossing)
-    for node in reversed(graph.nodes):
+    for node in reversed(graph.nodes) if fewest > _FEW_TENSORS else ():
         readers = [reader for x in node.writes() for reader in graph.consumers(x)]
-        if fewest <= _FEW_TENSORS:
-            break
-        if node in taken or node.op_type in _LAYERS or node.is_qdq or any(map(graph.is_output, node.writes())):
+        is_heavy = node.op_type in _LAYERS and any(x.rank != 2 for x in node.writes())
+        if node in taken or is_heavy or node.is_qdq or any(map(graph.is_output, node.writes())):
             continue
         if not crossing.isdisjoint(node.writes()) and taken.issuperset(readers):
             taken.add(node)

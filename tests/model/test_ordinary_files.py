@@ -173,4 +173,4 @@ def test_other_ways_to_write_an_open_dimension(clean, written, name):
     model.graph.input[0].CopyFrom(helper.make_tensor_value_info("x", 1, [written, 8]))
     assert answer(save(model), {name: 2}) == clean
     (finding,) = qnnlint.lint(model, select="dynamic-shape").findings
-    assert f"--dim '{name}=1'" in finding.help
+    assert finding.help.endswith("--shape x=1,8" if name == "x[0]" else f"--dim '{name}=1'")

@@ -93,6 +93,6 @@ def _narrowed(graph: Graph, tail: set[Node]) -> set[Node]:
         if not crossing.isdisjoint(node.writes()) and taken.issuperset(readers):
             taken.add(node)
             crossing = (crossing - set(node.writes())) | set(_computed(graph, node.reads()))
-            if len(crossing) < fewest:
+            if 0 < len(crossing) < fewest:
                 best, fewest = set(taken), len(crossing)
     return best

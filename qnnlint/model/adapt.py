@@ -150,10 +150,10 @@ def _with_consts(file: ModelFile, consts: Mapping[str, str], dims: Mapping[str, 
 
 
 def _with_cut(file: ModelFile, names: tuple[str, ...], dims: Mapping[str, int]) -> ModelFile:
-    done = _recorded(file.proto).cut_at
-    names = tuple(name for name in names if name not in done)
-    if not names:
+    done, ends = _recorded(file.proto).cut_at, {text(value.name) for value in file.proto.graph.output}
+    if set(names) <= set(done):
         return file
+    names = tuple(name for name in names if name in ends or name not in done)
     graph = load_graph(file, dims)
     outputs = outputs_after_cut(graph, find_cut(graph, file.proto, names))
     if outputs == list(graph.outputs):

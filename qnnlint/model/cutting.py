@@ -8,6 +8,7 @@ import onnx
 from qnnlint.errors import UsageError
 from qnnlint.model.dtypes import DTYPE_CODES
 from qnnlint.model.graph import Graph, Tensor
+from qnnlint.model.names import text
 from qnnlint.wording import did_you_mean, listing
 
 T = TypeVar("T")
@@ -50,18 +51,18 @@ def outputs_after_cut(graph: Graph, cut: Sequence[Tensor]) -> list[Tensor]:
 def end_at(outputs: Sequence[Tensor], model: onnx.ModelProto) -> None:
     """Give the model these outputs, and remove the nodes, constants and inputs that they do not need."""
     graph = model.graph
-    declared = {value.name: value for value in graph.output}
+    declared = {text(value.name): value for value in graph.output}
     values = [declared.get(x.name) or _declaration(x) for x in outputs]
     del graph.output[:]
     graph.output.extend(values)
     producers = {name: node for node in graph.node for name in node.output if name}
-    needed, waiting = set(), [x.name for x in outputs]
+    needed, waiting = set(), [value.name for value in values]
     while waiting:
         name = waiting.pop()
         if name and name not in needed:
             needed.add(name)
             waiting += _names_read(producers[name]) if name in producers else ()
-    ends = {x.name for x in outputs}
+    ends = {value.name for value in values}
     keep_only(graph.node, lambda node: not needed.isdisjoint(node.output))
     keep_only(graph.input, lambda value: value.name in needed)
     keep_only(graph.initializer, lambda tensor: tensor.name in needed)

@@ -9,7 +9,11 @@ from pathlib import Path
 import pytest
 
 import qnnlint
+from qnnlint.config.settings import Settings
+from qnnlint.engine import analyse
 from qnnlint.rules.registry import own_rules
+from qnnlint.rules.shared.remedies import keep_on_cpu
+from qnnlint.target import Target
 from tests.helpers import findings_of, lint_text, parse, run_cli, save
 from tests.model.test_adapting import BRANCHES, DETECTOR
 from tools.paste.chain import Chain
@@ -118,6 +122,20 @@ def test_a_cut_keeps_an_output_that_is_computed_from_it():
     assert finding.tensors == ("boxes", "scores", "features")
 
 
+def test_a_second_cut_keeps_the_first():
+    model = DETECTOR.replace("float[1,6,4] features", "int64[3,?] found").replace(
+        "features = Tanh(x)", "features = Tanh(x)  found = NonZero(features)"
+    )
+    finding, _ = lint_text(model, cut_at="features").findings
+    assert finding.tensors == ("boxes", "scores", "features")
+    assert lint_text(model, cut_at=finding.tensors).placement.cpu_nodes == ()
+
+
+def test_no_cut_is_suggested_that_would_leave_the_tail():
+    model = "g (float[8] x) => (float[8] y, int64[1,?] found) { y = Tanh(x)  found = NonZero(x) }"
+    assert "--cut-at" not in lint_text(model).findings[0].help
+
+
 def test_a_cut_moves_up_to_where_it_is_narrow():
     classes = range(6)
     picks = "".join(f"c{n} = Mul(scores, scores)  p{n} = NonZero(c{n})\n" for n in classes)
@@ -187,3 +205,29 @@ def test_keeping_an_op_on_the_cpu_as_advised_mends_its_output(workdir):
     result = qnnlint.lint(proto, ep_options={option: "pins.json"}, runtime_check={"runs": 0})
     assert [node["op_type"] for node in result.runtime["placement"]["cpu_nodes"]] == ["Resize"]
     assert result.findings == ()
+
+
+@pytest.mark.slow
+@pytest.mark.compiler
+@pytest.mark.parametrize(
+    "body",
+    [
+        "[culprit] p = MatMul(t, w)  y = Add(p, b)",
+        (
+            "q = QuantizeLinear(t, s)  d = DequantizeLinear(q, s)  [culprit] p = Sigmoid(d)"
+            "  r = QuantizeLinear(p, s)  y = DequantizeLinear(r, s)"
+        ),
+    ],
+)
+def test_the_advised_pin_holds_for_a_node_that_is_fused(workdir, body):
+    model = parse(
+        "g (float[1,2,2] x) => (float[1,2,2] y) <float[2,2] w = {1, 2, 3, 4}, float[2] b = {1, 2}, float s = {0.01}>"
+        f" {{ t = Tanh(x)  {body} }}"
+    )
+    ctx, _ = analyse(model, Target(), Settings())
+    words = keep_on_cpu(ctx, [node for node in ctx.graph.nodes if node.name == "culprit"])
+    Path("pins.json").write_text(words.partition("holding ")[2])
+    runtime = qnnlint.lint(model, ep_options={"op_affinity": "pins.json"}, runtime_check={"runs": 0}).runtime
+    assert runtime["outcome"] == "ok"
+    assert "culprit" in [node["name"] for node in runtime["placement"]["cpu_nodes"]]
+    assert runtime["placement"]["partitions"]

@@ -58,7 +58,7 @@ def command(
     words += _pairs("--const", {**info.assumed.consts, **(consts or {})})
     words += [word for name in cut_at or info.assumed.cut_at for word in flag_words("--cut-at", name)]
     for name, (low, high) in ctx.settings.input_ranges.items():
-        words += flag_words("--input-range", f"{name}={low:g}:{high:g}".removeprefix("*="))
+        words += flag_words("--input-range", f"{name}={low:.15g}:{high:.15g}".removeprefix("*="))
     return command_line("qnnlint", path_word(info.path or "model.onnx"), *target_flags(ctx.target), *flags, *words)
 
 

@@ -70,9 +70,17 @@ def _compared_with(graph: Graph, setting: Tensor) -> str:
 
 def keep_on_cpu(ctx: Context, nodes: Sequence[Node]) -> str:
     """`keep it on the CPU: ...`. The provider pins ops by their type, and has no way to pin one node."""
-    op_types = list(dict.fromkeys(node.op_type for node in nodes if not node.is_qdq)) or ["OP_TYPE"]
+    op_types = list(dict.fromkeys(kind for node in nodes for kind in _types_at_provider(ctx, node))) or ["OP_TYPE"]
     pins = json.dumps({"op_type": dict.fromkeys(op_types, "cpu")})
     since = OPTIONS["provider"]["op_affinity"].since
     release = f", from onnxruntime-qnn {'.'.join(map(str, since))}" * (ctx.target.runtime_release < since)
     which = f"every {listing(op_types)}" if nodes else "an op type"
     return f"keep {which} on the CPU with the provider option op_affinity=FILE{release}, the file holding {pins}"
+
+
+def _types_at_provider(ctx: Context, node: Node) -> list[str]:
+    """The provider sees what the runtime has made of a node, such as a Gemm for a MatMul with its bias."""
+    made = [each.op_type for each in ctx.placement.graph.nodes if node in each.origins and not each.is_qdq]
+    if node.is_qdq or node.op_type in made:
+        return [node.op_type] * (not node.is_qdq)
+    return [kind for kind in made if kind not in ("Reshape", "Transpose")] or made or [node.op_type]

@@ -35,8 +35,14 @@ def cpu_tail(ctx: Context) -> Tail | None:
     cut = _crossing(graph, tail)
     if not 0 < len(cut) <= _MOST_TENSORS or not all(x.dtype and x.container == "tensor" for x in cut):
         return None
-    behind = _from_there_on(graph, {reader.name for x in cut for reader in graph.consumers(x)}) - tail
-    kept = [x for x in graph.outputs if graph.producer(x) in behind and x not in cut]
+    behind = _from_there_on(graph, {reader.name for x in cut for reader in graph.consumers(x)})
+    ends = {x: graph.producer(x) for x in graph.outputs if x not in cut}
+    if any(node in tail and node not in behind for node in ends.values()):
+        return None
+    # Naming an output keeps it, though it is computed from the cut. The user's own cut must be named again.
+    kept = [
+        x for x, node in ends.items() if node not in tail and (node in behind or x.name in graph.info.assumed.cut_at)
+    ]
     running = [node for node in tail if not all(x.constant for x in node.writes())]
     return Tail([*cut, *kept], {node.name for node in running}, sum(node.op_type in _LAYERS for node in running))
 

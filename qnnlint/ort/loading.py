@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from qnnlint.model.graph import Graph, Node
 from qnnlint.ort.kernels import first_operand_types, has_kernel, loadable_opset, newest_ir_version, table, version
-from qnnlint.ort.kernels.limits import unmet_limit
+from qnnlint.ort.kernels.limits import missing_reduction, unmet_limit
 from qnnlint.ort.verdict import Failure, Refusal
 from qnnlint.target import Target
 from qnnlint.wording import listing
@@ -74,8 +74,8 @@ def _invalid(node: Node, complaint: str) -> Refusal:
 
 def kernel_failures(on_cpu: Iterable[tuple[Node, Refusal]], onnxruntime: str) -> list[Failure]:
     """Nodes that fall back where the CPU provider cannot run them either."""
-    failures = []
-    for node, why in on_cpu:
+    failures, fallen = [], list(on_cpu)
+    for node, why in fallen:
         if not has_kernel(node, onnxruntime, widen_float16=True) and version(node) and node.op_type != "EPContext":
             from qnnlint.ort.simplify.functions import has_function
 
@@ -84,7 +84,19 @@ def kernel_failures(on_cpu: Iterable[tuple[Node, Refusal]], onnxruntime: str) ->
         elif needed := unmet_limit(node, onnxruntime):
             reason = f"{why.reason}, and the CPU kernel for {node.op_type} that it falls back on needs {needed}"
             failures.append(Failure(Refusal("cpu-kernel-limit", reason, why.remedy, effect="fails"), node.origins))
+        elif (missing := missing_reduction(node)) and not _may_be_widened(
+            node, (other for other, _ in fallen), onnxruntime
+        ):
+            reason = f"{why.reason}, and the CPU kernel for {node.op_type} that it falls back on has no {missing}"
+            refusal = Refusal("cpu-kernel-reduction", reason, "compute it in float32", effect="run-fails")
+            failures.append(Failure(refusal, node.origins))
     return failures
+
+
+def _may_be_widened(node: Node, on_cpu: Iterable[Node], onnxruntime: str) -> bool:
+    """Between nodes that the CPU must compute in float32, a float16 node is computed in float32 as well."""
+    halves = {tensor for tensor in node.reads() if tensor.dtype == "float16"}
+    return any(not halves.isdisjoint(other.writes()) and not has_kernel(other, onnxruntime) for other in on_cpu)
 
 
 def _no_kernel(node: Node, why: Refusal, onnxruntime: str) -> Refusal:

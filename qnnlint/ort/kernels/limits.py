@@ -1,4 +1,4 @@
-"""Valid attributes that a CPU kernel rejects as the session is created."""
+"""Valid attributes that a CPU kernel rejects, as the session is created or as it runs."""
 
 from collections.abc import Callable
 
@@ -74,3 +74,18 @@ def unmet_limit(node: Node, onnxruntime: str) -> str:
     """What the node's CPU kernel asks for and the node lacks, or nothing."""
     limit = _LIMITS.get(node.qualified_type)
     return "" if limit is None or node.qualified_type in _UNCHECKED.get(onnxruntime, ()) else limit(node)
+
+
+_MISSING_REDUCTIONS = {
+    ("ScatterElements", "bool"): ("min", "max"),
+    ("ScatterElements", "float16"): ("add", "mul"),
+    ("ScatterND", "bool"): ("min", "max"),
+    ("ScatterND", "float16"): ("add", "mul", "min", "max"),
+}
+
+
+def missing_reduction(node: Node) -> str:
+    """The reduction of a scatter that its CPU kernel lacks for this type, and finds missing only when it runs."""
+    data, reduction = node.input(0), node.attributes.get("reduction")
+    missing = _MISSING_REDUCTIONS.get((node.qualified_type, data.dtype), ()) if data else ()
+    return f"reduction={reduction} for {data.dtype}" if data and reduction in missing else ""

@@ -11,6 +11,10 @@ _NO_INPUTS = Refusal(
     "store their result in the model as an initializer",
     effect="fails",
 )
+_NO_INPUTS_ON_GPU = _NO_INPUTS._replace(
+    reason="these nodes make a partition that reads only constants, on which the GPU is reported to fail",
+    evidence="reported",
+)
 _NO_OUTPUTS = Refusal(
     "dead-partition",
     "these nodes make a partition whose results nothing reads, and HTP cannot finalise a graph without outputs",
@@ -36,6 +40,11 @@ def missing_edges(partition: Partition) -> Iterator[Failure]:
         units = sorted(partition.units, key=lambda unit: unit.node.is_qdq)
         nodes = tuple(dict.fromkeys(origin for unit in units for origin in unit.origins))
         yield Failure(_NO_OUTPUTS if partition.inputs else _NO_INPUTS, nodes)
+
+
+def missing_gpu_inputs(partition: Partition) -> Iterator[Failure]:
+    found = missing_edges(partition)
+    return (Failure(_NO_INPUTS_ON_GPU, nodes) for refusal, nodes in found if refusal is _NO_INPUTS)
 
 
 def wide_edges(partition: Partition) -> Iterator[Failure]:

@@ -41,6 +41,18 @@ CONSTANT_BRANCH = """g (float[2] x) => (float[2] y) <uint8[2] w = {1, 2}, float 
     b = %s(x)
     y = Mod<fmod = 1>(a, b)
 }"""
+SATURATED_CAST = "g (float[2] x) => (double[2] y) { [culprit] y = Cast<to = 11, saturate = %d>(x) }"
+ANTIALIASED = """g (float[1,1,4,4] x) => (float[1,1,8,8] y) <float[4] scales = {1, 1, 2, 2}> {
+    [culprit] y = Resize<antialias = 1, mode = "%s">(x, "", scales)
+}"""
+HALF_SCATTER = """g (float16[4] x, float16[1] new) => (float16[4] y) <int64[1,1] at = {0}> {
+    a = %(op)s(x)
+    [culprit] b = ScatterND<reduction = "min">(a, at, new)
+    y = %(op)s(b)
+}"""
+BOOL_SCATTER = """g (bool[4] x, bool[1] new) => (bool[4] y) <int64[1] at = {0}> {
+    [culprit] y = ScatterElements<reduction = "%s">(x, at, new)
+}"""
 DEAD_BRANCH = """g (float[2] x) => (float[2] y) {
     [culprit] unused = Sin(x)
     y = %s(x)
@@ -219,6 +231,10 @@ KINDS = [
     Kind("input-row-too-long", "fails", LONG_ROWS % ("1,524289", "1,8"), LONG_ROWS % ("1,524288", "1,8"), soc=41),
     Kind("input-row-too-long", "fails", LONG_ROWS % ("9,3,32769", "9,3,8"), LONG_ROWS % ("9,3,32768", "9,3,8"), soc=41),
     Kind("constant-partition", "fails", CONSTANT_BRANCH % "Hardmax", CONSTANT_BRANCH % "Sin"),
+    Kind("cpu-kernel-limit", "fails", SATURATED_CAST % 0, SATURATED_CAST % 1),
+    Kind("cpu-kernel-limit", "fails", ANTIALIASED % "nearest", ANTIALIASED % "linear"),
+    Kind("cpu-kernel-reduction", "run-fails", HALF_SCATTER % {"op": "Relu"}, HALF_SCATTER % {"op": "Sinh"}),
+    Kind("cpu-kernel-reduction", "run-fails", BOOL_SCATTER % "max", BOOL_SCATTER % "add"),
     Kind("dead-partition", "fails", DEAD_BRANCH % "Hardmax", DEAD_BRANCH % "Cos"),
     Kind(
         "float64-at-boundary",
@@ -318,7 +334,7 @@ def test_no_chip_offers_more_than_8_mb_of_vtcm():
     assert failures(LONG_ROWS % ("1,2097153", "1,8"), soc=72)
 
 
-def test_nothing_is_claimed_of_the_gpu():
+def test_the_failures_of_htp_are_not_claimed_of_the_gpu():
     assert failures(RMS_NORM % "gamma, normed", name="qnn-gpu") == []
 
 

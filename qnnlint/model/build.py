@@ -161,7 +161,7 @@ class Builder:
                 raise ModelError(f"the Constant node for '{tensor.name}' holds no value") from None
         tensor.dtype, tensor.shape, tensor.source, tensor.stored = value.dtype, value.shape, value.source, True
         value.name = tensor.name
-        self.info.from_constant_nodes.add(tensor)
+        self.info.from_constant_nodes[tensor] = scope.qualified(proto.name) if proto.name else ""
         scope.body.initializers.append(tensor)
 
     def _inline(self, call: Node, proto: onnx.NodeProto, function: onnx.FunctionProto, outer: _Scope) -> None:

@@ -171,7 +171,8 @@ class ModelInfo:
     declared_types: Sequence[Sequence[onnx.ValueInfoProto]] = ()  # the main graph's `value_info` and outputs
     # Nodes that ONNX's inference rejects, with its complaint.
     invalid_nodes: dict[Node, str] = field(default_factory=dict)
-    from_constant_nodes: set[Tensor] = field(default_factory=set)  # the graph lists them among its initializers
+    # Each with the name of its Constant node, which may be empty. The graph lists them among its initializers.
+    from_constant_nodes: dict[Tensor, str] = field(default_factory=dict)
     lines: dict[Node, int] = field(default_factory=dict)  # for text formats
     assumed: InterfaceEdits = field(default_factory=InterfaceEdits)  # what the graph has and the file has not
 

@@ -60,11 +60,11 @@ def _figures(figures: AccuracyFigures) -> str:
 
 
 def _layer(layer: LayerError) -> str:
-    own = "" if layer["own_error"] is None else f"{_share(layer['own_error'])} in its own values, "
+    own = "" if layer["own_error"] is None else f"{error_text(layer['own_error'])} in its own values, "
     source = layer["source"] if layer["at_fault"] else "backend, within rounding"
     place = f"{layer['node']} ({layer['op_type']})"
-    return f"{percent(layer['share']):>4} {place}, {source}: {own}{_share(layer['output_error'])} in the output"
+    return f"{percent(layer['share']):>4} {place}, {source}: {own}{error_text(layer['output_error'])} in the output"
 
 
-def _share(error: float) -> str:
+def error_text(error: float) -> str:
     return f"{error:.{0 if error >= 0.1 else 1 if error >= 0.01 else 2}%}"

@@ -21,7 +21,7 @@ def estimate_lines(estimate: EstimateReport) -> list[Row]:
     if cpu:
         rows.append(("left out", _cpu(cpu)))
     if before := estimate["before"]:
-        rows.append(("change", _change(before, estimate)))
+        rows.append(("change", change_text(before, estimate)))
     rows += _shares(estimate)
     if estimate["cycles"] is not None:
         rows.append(("evidence", estimate["evidence"]))
@@ -33,10 +33,11 @@ def estimate_in_brief(estimate: EstimateReport) -> str:
     if estimate["cycles"] is None:
         return ""
     beside = " plus the CPU's part" if estimate["cpu"] and estimate["cpu"]["compute"] else ""
-    return f"{'about ' * (estimate['latency_ms'] is not None)}{_time(estimate)}{beside}"
+    return f"{'about ' * (estimate['latency_ms'] is not None)}{time_text(estimate)}{beside}"
 
 
-def _time(figures: LatencyFigures) -> str:
+def time_text(figures: LatencyFigures) -> str:
+    """The time, or the cycles for a chip without a calibration."""
     if figures["latency_ms"] is not None:
         return duration(figures["latency_ms"], digits=2)
     return "no estimate" if figures["cycles"] is None else count(figures["cycles"], "cycle")
@@ -46,7 +47,7 @@ def _figures(figures: LatencyFigures) -> str:
     parts = [count(figures["cycles"] or 0, "cycle")]
     if figures["low_ms"] is not None and figures["high_ms"] is not None:
         low, high = duration(figures["low_ms"], digits=2), duration(figures["high_ms"], digits=2)
-        parts.insert(0, f"{_time(figures)} ({low} to {high})")
+        parts.insert(0, f"{time_text(figures)} ({low} to {high})")
     parts.append(f"{byte_size(figures['spill_bytes']) if figures['spill_bytes'] else 'nothing'} spilt from VTCM")
     return ", ".join([*parts, f"context binary {byte_size(figures['context_bytes'] or 0)}"])
 
@@ -72,8 +73,8 @@ def _cpu(cpu: CpuPart) -> str:
     return text
 
 
-def _change(before: EarlierEstimate, after: EstimateReport) -> str:
-    text = f"{_time(before)} to {_time(after)}"
+def change_text(before: EarlierEstimate, after: EstimateReport) -> str:
+    text = f"{time_text(before)} to {time_text(after)}"
     if before["cycles"] and after["cycles"] is not None:
         growth = after["cycles"] / before["cycles"] - 1
         text += f" ({growth:+.1%} in cycles)" if growth else " (the same cycles)"

@@ -15,14 +15,12 @@ from qnnlint.schemas.fixes import (
 )
 from qnnlint.wording import count, listing, percent
 
-_MOST_OUTPUTS = 8
 
-
-def fix_lines(fixes: FixReport) -> list[tuple[str, str]]:
+def fix_lines(fixes: FixReport, most_outputs: int = 8) -> list[tuple[str, str]]:
     """(label, text) rows. The text may hold a model's own names, so a renderer must escape it."""
     rows = []
     for fix in fixes["applied"]:
-        measured = f"; {_error(fix['error'])}" if fix["safety"] == "unsafe" and fix["error"] else ""
+        measured = f"; {difference_text(fix['error'])}" if fix["safety"] == "unsafe" and fix["error"] else ""
         rows.append(("fixed" if fix["safety"] == "safe" else "fixed (unsafe)", _what(fix) + measured))
     if calibration := fixes["calibration"]:
         rows.append(("calibrated", _calibration(calibration)))
@@ -32,7 +30,7 @@ def fix_lines(fixes: FixReport) -> list[tuple[str, str]]:
     rows += [("rolled back", f"{_what(fix)}: {fix['reason']}") for fix in fixes["rolled_back"]]
     rows += [("not applied", f"{_what(fix)}: needs --unsafe-fixes") for fix in fixes["withheld"]]
     if verified := fixes["verified"]:
-        rows += _verification(verified)
+        rows += _verification(verified, most_outputs)
         placements = {"before": fixes["before"], "after": fixes["after"]}
         rows += [(when, _placement(placement)) for when, placement in placements.items() if placement]
     written = listing(filter(None, (fixes["output"], fixes["output_data"])))
@@ -65,15 +63,15 @@ def _as_python(overrides: dict[str, TensorOverride]) -> str:
     return " | ".join(f"{{name: [{{{settings}}}] for name in {each!r}}}" for settings, each in names.items())
 
 
-def _verification(verified: FixVerification) -> Iterator[tuple[str, str]]:
+def _verification(verified: FixVerification, most_outputs: int) -> Iterator[tuple[str, str]]:
     """A model that was quantised is called verified only once the target has run it well."""
     target = verified["target"]
     if verified["error"]:
         label = "compared" if target else "verified"
-        yield label, f"against the original with {verified['engine']}: {_error(verified['error'])}"
+        yield label, f"against the original with {verified['engine']}: {difference_text(verified['error'])}"
     if target is None:
         if verified["target_error"]:
-            yield "verified", f"on the target against the original: {_error(verified['target_error'])}"
+            yield "verified", f"on the target against the original: {difference_text(verified['target_error'])}"
     elif target["unchecked"]:
         yield "unchecked", f"the target's numbers: {target['unchecked']}"
     else:
@@ -82,7 +80,7 @@ def _verification(verified: FixVerification) -> Iterator[tuple[str, str]]:
             yield "wrong", f"{where}: {target['fault']}"
         if target["loss"]:
             yield "lossy", f"even on the CPU: {target['loss']}; --reference with the float model names the layers"
-        for output in target["outputs"][:_MOST_OUTPUTS]:
+        for output in target["outputs"][:most_outputs]:
             label = "measured" if target["fault"] or target["loss"] or output["fault"] else "verified"
             yield label, f"{where}, {count(target['samples'], 'sample')}: {output_line(output, target['samples'])}"
 
@@ -100,7 +98,7 @@ def _calibration(calibration: FixCalibration) -> str:
     return f"on {sets} of random values{mixed}, which real data may exceed: give real data with --inputs"
 
 
-def _error(error: FixDifference) -> str:
+def difference_text(error: FixDifference) -> str:
     if not error["max_error"]:
         return "identical results"
     differing = f", {percent(error['mismatched'])} of integers differ" if error["mismatched"] else ""

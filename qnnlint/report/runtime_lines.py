@@ -12,8 +12,8 @@ from qnnlint.schemas.runtime import (
 from qnnlint.wording import byte_size, count, duration, listing, percent
 
 Row = tuple[str, str]
-_DEVICES = {"npu": "NPU", "gpu": "GPU", "simulator": "HTP simulator"}
-_NO_PROFILE = (
+DEVICES = {"npu": "NPU", "gpu": "GPU", "simulator": "HTP simulator"}
+NO_PROFILE = (
     "the simulator's figures vary fivefold between runs and say nothing of a device, so they are only in the JSON; "
     "--estimate shows where the time goes"
 )
@@ -32,7 +32,7 @@ def runtime_lines(runtime: RuntimeReport) -> list[Row]:
     if timings := runtime["cpu_timings"]:
         rows.append(("cpu", _timings(timings)))
     if profile := runtime["profile"]:
-        rows += [("profile", _NO_PROFILE)] if runtime["device"] == "simulator" else _profile(profile)
+        rows += [("profile", NO_PROFILE)] if runtime["device"] == "simulator" else _profile(profile)
     rows += [(saved["kind"], f"wrote {saved['path']} ({byte_size(saved['bytes'])})") for saved in runtime["artefacts"]]
     return rows + [("note", note) for note in runtime["notes"]]
 
@@ -46,7 +46,7 @@ def _outcome(runtime: RuntimeReport) -> str:
     if runtime["signal"]:
         text += f" ({runtime['signal']})"
     if runtime["device"]:
-        text += f" on the {_DEVICES[runtime['device']]}"
+        text += f" on the {DEVICES[runtime['device']]}"
     if runtime["host"]:
         text += f" at {runtime['host']}"
     return ", ".join([text, *(f"{package} {version}" for package, version in runtime["versions"].items())])

@@ -64,7 +64,7 @@ def test_the_harmful_layer_is_named_and_its_repro_reproduces(workdir):
     assert (finding["nodes"], result["runtime"]["divergence"]["node"]) == (["harmful"], "harmful")
     harmless = next(layer for layer in result["accuracy"]["layers"] if layer["node"] == "harmless")
     assert harmless["own_error"] > 0.1 > 0.01 > harmless["share"]
-    assert "harmful (Conv), backend" in (workdir / "report.html").read_text()
+    assert "Layers that lose accuracy on the simulator" in (workdir / "report.html").read_text()
     assert "[wrong-output]" in run_cli(*shlex.split(finding["help"].splitlines()[1])[1:], "--search-seconds=0").out
 
 

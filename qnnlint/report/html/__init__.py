@@ -8,15 +8,22 @@ from importlib.resources import files
 from string import Template
 
 from qnnlint.report import Report, text
+from qnnlint.report.escaping import for_log
 from qnnlint.report.html.content import content
+from qnnlint.report.html.status import run_status
 
 # They become one script, in this order.
-_SCRIPTS = ("elements", "boxes", "layout", "viewport", "drawing", "inspector", "explorer", "findings", "page")
+_SCRIPTS = (
+    *("elements", "blocks", "names", "boxes", "layout", "viewport", "drawing"),
+    *("inspector", "explorer", "search", "findings", "page"),
+)
+_STYLES = ("page", "findings", "blocks", "graph")
 
 
 def render(report: Report) -> str:
     """Pure ASCII, so that no console's encoding can break the hashes that let the script run."""
-    style, library = _read("assets/report.css"), _read("vendor/dagre.min.js")
+    library = _read("vendor/dagre.min.js")
+    style = "\n".join(_read(f"assets/{name}.css") for name in _STYLES)
     script = "\n".join(_read(f"assets/{name}.js") for name in _SCRIPTS)
     policy = (
         f"default-src 'none'; script-src {_hash(library)} {_hash(script)}; style-src {_hash(style)}; "
@@ -25,7 +32,7 @@ def render(report: Report) -> str:
     page = Template(_read("assets/page.html")).substitute(
         policy=policy,
         style=style,
-        plain=escape(text.render(report)),
+        plain=escape(f"{for_log(str(run_status(report)))}\n\n{text.render(report)}"),
         content=_inert_json(content(report)),
         licence=_read("vendor/dagre.min.js.LEGAL.txt"),
         library=library,

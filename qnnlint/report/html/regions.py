@@ -82,14 +82,14 @@ class Regions:
         ops, edges = self._graph.ops, self._graph.edges  # the edges are ordered by their target
         stages = {number: 0 for number, op in enumerate(ops) if op.kind == "cpu"}
         fed = {number for number, op in enumerate(ops) if op.kind != "cpu"}
-        for source, target, _, _ in edges:
+        for source, target, *_ in edges:
             if source in fed and target in stages:
                 fed.add(target)
                 partition = ops[source].partition
                 stages[target] = max(stages[target], stages.get(source, 0) if partition is None else partition + 1)
         # Work on weights alone could run first of all, but belongs beside its earliest reader.
         needed: dict[int, int] = {}
-        for source, target, _, _ in reversed(edges):
+        for source, target, *_ in reversed(edges):
             if source not in fed:
                 stage = stages.get(target, ops[target].partition or 0)
                 stages[source] = needed[source] = min(stage, needed.get(source, stage))
@@ -99,7 +99,7 @@ class Regions:
         """By stage, the connected sets of ops on the CPU."""
         stages = self._stages()
         neighbours: dict[int, list[int]] = {op: [] for op in stages}
-        for source, target, _, _ in self._graph.edges:
+        for source, target, *_ in self._graph.edges:
             if source in stages and stages[source] == stages.get(target):
                 neighbours[source].append(target)
                 neighbours[target].append(source)

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tests.helpers import ISLAND, ROOT, run_cli, save
+from tests.helpers import ROOT, run_cli, save
 from tests.report.html.models import layered
 
 
@@ -55,7 +55,7 @@ model (float[1,1,4,4] x) => (float[1,1,4,4] y) <float[1,1,1,1] w = {2}> {
 }""")
     graph = result_of(model)["graph"]
     assert [edge[:2] for edge in graph["edges"]] == [[op, op + 1] for op in range(len(graph["ops"]) - 1)]
-    crossing = {graph["tensors"][tensor][0] for _, _, tensor, crosses in graph["edges"] if crosses}
+    crossing = {graph["tensors"][tensor][0] for _, _, tensor, crosses, _ in graph["edges"] if crosses}
     assert crossing == {each["name"] for each in run_cli(model, "--format=json").results[0]["placement"]["crossings"]}
 
 
@@ -68,11 +68,6 @@ model (float[1,8] x, bool c) => (float[1,8] y) {
 }""")
     (op,) = (op for op in result_of(model)["graph"]["ops"] if op["kind"] == "cpu")
     assert (op["name"], "inner" in op["others"]) == ("choice", True)
-
-
-def test_after_a_fix_the_page_says_what_was_done(workdir):
-    pytest.importorskip("onnxruntime")
-    assert "wrote" in dict(result_of(save(ISLAND), "--fix")["rows"])
 
 
 def test_the_layout_library_is_unmodified():

@@ -6,16 +6,19 @@ const MOST_OPS_OF_AN_OPEN_ISLAND = 3;
 
 class Boxes {
   constructor(graph) {
-    this.tensors = graph.tensors.map(([name, type, bytes]) => ({ name, type, bytes }));
     this.ops = [];
     this.all = [];
     this.top = graph.boxes.map((box, region) => this.#adopt(box, null, region, graph.ops));
     this.regions = this.top.filter((box) => !isEnd(box));
-    this.edges = graph.edges.map(([source, target, tensor, crosses]) => ({
+    this.names = new Names(graph, this.ops);
+    const { tensors } = this.names;
+    for (const op of this.ops) op.constants = op.constants.map(([at, remark]) => ({ tensor: tensors[at], remark }));
+    this.edges = graph.edges.map(([source, target, tensor, crosses, copies]) => ({
       source: this.ops[source],
       target: this.ops[target],
-      tensor: this.tensors[tensor],
+      tensor: tensors[tensor],
       crosses,
+      copies: Array(copies).fill(tensors[tensor]),
     }));
     this.reset();
   }
@@ -29,6 +32,7 @@ class Boxes {
     } else {
       box.children = data.children.map((child) => this.#adopt(child, box, region, ops));
       box.size = box.children.reduce((sum, child) => sum + child.size, 0);
+      box.time = box.children.reduce((sum, child) => sum + (child.time ?? 0), 0);
     }
     return box;
   }
@@ -52,16 +56,22 @@ class Boxes {
     return boxes.flatMap((box) => (box.open ? [box, ...this.shown(box.children)] : [box]));
   }
 
-  /** One link for each pair of closed boxes that tensors pass between. */
+  /** One link for each pair of closed boxes that tensors pass between. A box keeps the `copies` made within it. */
   links() {
     const links = new Map();
+    for (const box of this.all) box.copies = [];
     for (const edge of this.edges) {
       const [source, target] = [standIn(edge.source), standIn(edge.target)];
-      if (source === target) continue;
       const key = `${source.id} ${target.id}`;
-      if (!links.has(key)) links.set(key, { source, target, tensors: new Set(), copied: new Set() });
-      links.get(key).tensors.add(edge.tensor);
-      if (edge.crosses) links.get(key).copied.add(edge.tensor);
+      if (source === target) {
+        source.copies.push(...edge.copies);
+        continue;
+      }
+      if (!links.has(key)) links.set(key, { source, target, tensors: new Set(), crosses: false, copies: [] });
+      const link = links.get(key);
+      link.tensors.add(edge.tensor);
+      link.copies.push(...edge.copies);
+      link.crosses ||= edge.crosses;
     }
     return [...links.values()];
   }
@@ -75,13 +85,6 @@ class Boxes {
       if (from !== to && (edge.crosses || !side.has(edge.tensor))) side.set(edge.tensor, edge);
     }
     return { entering: [...entering.values()], leaving: [...leaving.values()] };
-  }
-
-  search(text) {
-    const wanted = text.toLowerCase();
-    const matches = (op) =>
-      [op.name, op.type, op.module ?? "", ...(op.others ?? [])].some((word) => word.toLowerCase().includes(wanted));
-    return this.ops.filter(matches);
   }
 }
 
@@ -97,9 +100,12 @@ const standIn = (op) => lineage(op).findLast((box) => !box.open);
 
 const isEnd = (box) => box.kind === "input" || box.kind === "output";
 
-function totalSize(tensors) {
-  const known = [...tensors].filter((tensor) => tensor.bytes !== null);
+/** A tensor is listed once for each time that it is copied. */
+function totalSize(copies) {
+  const known = copies.filter((tensor) => tensor.bytes !== null);
   if (!known.length) return "dynamic size";
   const size = byteSize(known.reduce((sum, tensor) => sum + tensor.bytes, 0));
-  return known.length < tensors.size ? `${size}+` : size;
+  return known.length < copies.length ? `${size}+` : size;
 }
+
+const sizeOf = (tensor) => totalSize([tensor]);

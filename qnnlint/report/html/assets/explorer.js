@@ -3,13 +3,15 @@
 const MOST_LONG_EDGES_AT_FIRST = 24;
 
 class Explorer {
-  #marked = [];
+  #stops = []; // the places that the stepper runs through
+  #at = -1; // where the stepper is. It stays there whatever is selected meanwhile.
   #selected = null;
+  #asked = null; // the place that led to the selection
   #links = [];
 
   constructor(chooseFinding) {
     this.chooseFinding = chooseFinding;
-    this.view = new Viewport(byId("canvas"), byId("scene"), byId("inspector"));
+    this.view = new Viewport(byId("canvas"), byId("scene"));
     byId("long-edges").onchange = () => this.#emphasise();
     byId("canvas").addEventListener("focusin", ({ target }) => {
       const box = target.matches(".box:focus-visible") && this.boxes.all.find(({ id }) => id === target.id);
@@ -17,25 +19,30 @@ class Explorer {
     });
   }
 
-  load(result) {
-    this.device = result.device;
-    this.boxes = new Boxes(result.graph);
-    fill(byId("ribbon"), drawRibbon(this.boxes.regions, (region) => this.visit(region)));
-    this.flag(result.findings);
+  get isUnderWay() {
+    return this.#at >= 0;
+  }
+
+  get hasCard() {
+    return !byId("inspector").hidden;
+  }
+
+  load(boxes, { device, findings }) {
+    Object.assign(this, { boxes, device });
+    fill(byId("ribbon"), drawRibbon(boxes.regions, (region) => this.#visit(region)));
+    byId("time-key").hidden = !boxes.top.some((box) => box.time);
+    byId("unknown-key").hidden = !boxes.ops.some((op) => op.kind === "unknown");
+    this.flag(findings);
     this.reset();
     byId("long-edges").checked = this.#links.filter((link) => link.long).length <= MOST_LONG_EDGES_AT_FIRST;
     this.#emphasise();
-  }
-
-  opsOf(finding) {
-    return [...new Set(finding.spots.map(([, op]) => this.boxes.ops[op]).filter(Boolean))];
   }
 
   /** Gives each box the worst severity of these findings within it. They come worst first. */
   flag(findings) {
     for (const box of this.boxes.all) Object.assign(box, { severity: null, findings: [] });
     for (const finding of findings) {
-      for (const op of this.opsOf(finding)) {
+      for (const { op } of finding.places.filter((place) => place.op && !isGone(place))) {
         op.findings.push(finding);
         for (const box of lineage(op)) box.severity ??= finding.severity;
       }
@@ -43,8 +50,9 @@ class Explorer {
   }
 
   reset() {
-    this.#marked = [];
-    this.#selected = null;
+    this.#stops = [];
+    this.#at = -1;
+    this.#selected = this.#asked = null;
     this.boxes.reset();
     this.draw();
     this.view.show(this.whole);
@@ -55,40 +63,74 @@ class Explorer {
     this.view.fit(this.whole);
   }
 
-  /** Marks some ops, and goes to one of them unless `first` is null. */
-  mark(ops, first = ops[0]) {
-    this.#marked = ops;
-    if (first) this.#jump(first);
-    else this.#emphasise();
+  /** Gives the stepper its places, without going to any. */
+  mark(places) {
+    this.#stops = places;
+    this.#at = -1;
+    this.#emphasise();
+  }
+
+  /** Puts the stepper at the selected box, without moving the picture. */
+  stayAmong(places) {
+    this.#stops = places;
+    this.#at = places.findIndex((place) => place.op && holds(this.#selected, place.op));
+    this.#showMarks();
   }
 
   step(direction) {
-    const marked = this.#marked;
-    const at = marked.indexOf(this.#selected);
-    if (marked.length) this.#jump(marked.at((at < 0 ? Math.min(0, direction) : at + direction) % marked.length));
+    const total = this.#stops.length;
+    if (total) this.goTo((this.isUnderWay ? this.#at + direction + total : Math.min(0, direction) + total) % total);
   }
 
-  visit(box) {
-    this.boxes.reveal(box);
-    this.#selected = box;
-    this.draw();
-    this.view.show(box.frame);
-  }
-
-  /** What the last jump opened is closed again, so that the picture stays small. */
-  #jump(op) {
+  /** Goes to one of the stepper's places, or to `place` with the stepper there. What the last one opened is closed. */
+  goTo(at, place = this.#stops[at]) {
+    this.#at = at;
     this.boxes.reset();
-    this.visit(op);
+    this.#visit(place.op, place);
+    byId("views").scrollIntoView({ block: "nearest" });
+  }
+
+  closeCard() {
+    const box = this.#selected;
+    this.#selected = this.#asked = null;
+    this.#keepingFocus(() => this.#emphasise(), box);
+  }
+
+  focus(box = this.#selected) {
+    const shown = box && lineage(box).find(({ id }) => byId(id));
+    byId(shown?.id ?? "canvas").focus({ preventScroll: true });
+  }
+
+  /** If a change removes the element that has the focus, the focus goes to a box instead of being lost. */
+  #keepingFocus(change, box) {
+    const focused = document.activeElement;
+    change();
+    if (!focused.isConnected) this.focus(box);
+  }
+
+  #visit(box, place = null) {
+    this.#selected = box;
+    this.#asked = place;
+    if (box) this.boxes.reveal(box);
+    this.draw();
+    this.view.show(box?.frame ?? this.whole);
   }
 
   #activate(box) {
     this.#selected = box;
-    if (!box.children) return this.#emphasise();
+    this.#asked = null;
+    const stop = this.#stops.findIndex((place) => place.op === box);
+    if (stop >= 0) this.#at = stop;
     const before = box.frame;
-    box.open = !box.open;
-    this.draw();
-    this.view.follow(before, box.frame);
-    byId(box.id).focus({ preventScroll: true });
+    if (box.children) {
+      box.open = !box.open;
+      this.draw();
+      this.view.follow(before, box.frame);
+    } else {
+      this.#emphasise();
+    }
+    this.view.keepInSight(box.frame); // the card may just have taken its room
+    this.focus();
   }
 
   draw() {
@@ -98,50 +140,55 @@ class Explorer {
     for (const link of this.#links) link.element = drawLink(link);
     // Boxes stay in the order of a run for the Tab key; open ones are translucent, so the edges show through.
     const boxes = shown.map((box) => drawBox(box, () => this.#activate(box)));
-    fill(byId("scene"), [this.#links.map((link) => link.element), boxes]);
-    this.#emphasise();
+    this.#keepingFocus(() => {
+      fill(byId("scene"), [this.#links.map((link) => link.element), boxes, drawLongLabels(this.#links)]);
+      this.#emphasise();
+    });
   }
 
   #emphasise() {
     const selected = this.#selected;
-    const marked = new Set(this.#marked.map(standIn));
-    for (const box of this.boxes.shown()) {
-      byId(box.id).classList.toggle("marked", marked.has(box));
-      byId(box.id).classList.toggle("selected", box === selected);
-    }
+    for (const box of this.boxes.shown()) byId(box.id).classList.toggle("selected", box === selected);
     for (const link of this.#links) {
       link.element.classList.toggle("selected", holds(selected, link.source) !== holds(selected, link.target));
     }
-    byId("scene").classList.toggle("without-long-edges", !byId("long-edges").checked);
     for (const [at, region] of this.boxes.regions.entries()) {
       byId("ribbon").children[at].classList.toggle("selected", holds(region, selected));
     }
-    this.#showPosition();
+    this.#showLongEdges();
+    this.#showMarks();
     this.#inspect();
   }
 
-  #showPosition() {
-    const [at, total] = [this.#marked.indexOf(this.#selected) + 1, this.#marked.length];
-    byId("stepper").hidden = !total && !byId("node-search").value;
-    byId("position").textContent = at ? `${number(at)} of ${number(total)}` : count(total, "op");
+  /** The bytes of hidden edges are given beside their switch, so that what is on show still adds up. */
+  #showLongEdges() {
+    const [long, isShown] = [this.#links.filter((link) => link.long), byId("long-edges").checked];
+    const copies = long.flatMap((link) => link.copies);
+    byId("scene").classList.toggle("without-long-edges", !isShown);
+    byId("long").hidden = !long.length;
+    byId("long-label").textContent = `long edges${copies.length && !isShown ? ` (${totalSize(copies)})` : ""}`;
+  }
+
+  #showMarks() {
+    const marked = new Set(this.#stops.filter((place) => place.op).map((place) => standIn(place.op)));
+    for (const box of this.boxes.shown()) byId(box.id).classList.toggle("marked", marked.has(box));
+    const total = this.#stops.length;
+    byId("stepper").hidden = !total && !byId("node-search").value.trim();
+    byId("position").textContent = this.isUnderWay
+      ? `${number(this.#at + 1)} of ${number(total)}`
+      : count(total, "match", "matches");
   }
 
   #inspect() {
-    byId("inspector").hidden = !this.#selected;
-    if (!this.#selected) return;
-    const close = () => {
-      this.#selected = null;
-      this.#emphasise();
+    const card = byId("inspector");
+    card.hidden = !this.#selected && !this.#asked;
+    const actions = {
+      follow: (box) => this.#visit(box),
+      fold: (group) => this.#visit(Object.assign(group, { open: false })),
+      choose: this.chooseFinding,
+      close: () => this.closeCard(),
     };
-    const visit = (box) => {
-      this.visit(box);
-      byId(box.id).focus({ preventScroll: true }); // the button that had the focus is gone
-    };
-    const fold = (group) => {
-      group.open = false;
-      visit(group);
-    };
-    const actions = { visit, fold, choose: this.chooseFinding, close };
-    fill(byId("inspector"), describe(this.#selected, this.boxes, this.device, actions));
+    fill(card, card.hidden ? [] : describe(this.#selected, this.#asked, this.boxes, this.device, actions));
+    card.scrollTop = 0;
   }
 }

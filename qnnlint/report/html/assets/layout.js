@@ -16,7 +16,7 @@ function layOut(boxes, links) {
   markLong(links);
   const routed = links.filter((link) => !link.long);
   for (const link of routed) {
-    const room = link.copied.size ? { width: linkLabel(link).length * LABEL_CHARACTER_WIDTH, height: 12 } : {};
+    const room = link.copies.length ? { width: copiesLabel(link.copies).length * LABEL_CHARACTER_WIDTH, height: 12 } : {};
     graph.setEdge(link.source.id, link.target.id, { ...room, labelpos: "c" });
   }
   dagre.layout(graph);
@@ -44,6 +44,4 @@ function markLong(links) {
   }
 }
 
-function linkLabel({ copied }) {
-  return copied.size > 1 ? `${copied.size} tensors, ${totalSize(copied)}` : totalSize(copied);
-}
+const copiesLabel = (copies) => (copies.length > 1 ? `${copies.length} copies, ` : "") + totalSize(copies);

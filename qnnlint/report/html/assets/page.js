@@ -1,63 +1,163 @@
-// Puts the page together.
+// Puts the page together. The URL's fragment says which result and which view of it are on show.
 
-const HINT = "Click a box to open it. Drag or scroll to pan; Ctrl+scroll to zoom.";
-const HINT_ON_FAILURE = "The session fails: this is how the nodes would have been placed.";
+const LEAST_HEIGHT_FOR_OVERVIEW = 640; // below it, the table would push the worst finding off the screen
+const GRAPH = { title: "Graph", tone: "" };
 
 const report = JSON.parse(byId("content").textContent);
-const explorer = new Explorer(chooseFinding);
-const findings = new Findings(new Map(report.rules), chooseFinding, flagFindings);
+const explorer = new Explorer(goFromCard);
+const search = new Search(explorer);
+const findings = new Findings(new Map(report.rules), goToFinding, flagFindings);
 let result;
+let view;
+let boxes;
+let isGraphLoaded;
 
-function showResult(at) {
-  result = report.results[at];
-  document.title = `${result.path}${DOT}qnnlint`;
-  byId("path").textContent = result.path;
-  byId("target").textContent = `on ${result.target}`;
-  Object.assign(byId("verdict"), { textContent: result.verdict, className: result.tone });
-  fill(byId("figures"), result.figures.map(([figure, words]) => html("li", {}, html("b", {}, figure), words)));
-  fill(byId("errors"), result.errors.map((text) => html("p", { class: "card error" }, `Not checked: ${text}`)));
-  fill(byId("rows"), labelledRows(result.rows));
-  for (const button of byId("overview").querySelectorAll("button")) {
-    button.setAttribute("aria-current", Number(button.value) === at);
-  }
-  findings.load(result);
-  byId("graph").hidden = !result.graph;
-  byId("no-graph").hidden = Boolean(result.graph);
-  byId("device").textContent = result.device;
-  byId("hint").textContent = result.fails ? HINT_ON_FAILURE : HINT;
-  byId("node-search").value = "";
-  if (result.graph) explorer.load(result);
+const viewsOf = ({ graph, sections }) => (graph ? [GRAPH, ...sections] : sections);
+
+const nameOf = (view) => view.title.toLowerCase();
+
+/** The first view of a result needs no name. */
+function addressOf(result, view) {
+  const named = view && viewsOf(result).slice(1).find(({ title }) => title === view.title);
+  return `#${result.address}${named ? `&view=${nameOf(named)}` : ""}`;
 }
 
-function chooseFinding(finding, op) {
-  if (op === undefined) findings.unfold(finding);
-  if (!result.graph) return;
-  byId("node-search").value = "";
-  explorer.mark(finding ? explorer.opsOf(finding) : [], explorer.boxes.ops[op]);
+function followAddress() {
+  const asked = new URLSearchParams(location.hash.slice(1));
+  const fits = ({ address }) =>
+    ["model", "target", "soc", "repeat"].every((key) => new URLSearchParams(address).get(key) === asked.get(key));
+  const next = report.results.find(fits) ?? report.results[report.first];
+  if (next !== result) showResult(next);
+  showView(viewsOf(result).find((each) => nameOf(each) === asked.get("view")) ?? viewsOf(result)[0]);
+}
+
+function showResult(chosen) {
+  result = chosen;
+  view = null;
+  boxes = result.graph && new Boxes(result.graph);
+  isGraphLoaded = false;
+  document.title = [report.status.word, result.path, "qnnlint"].join(DOT);
+  fill(byId("path"), breakable(result.path));
+  byId("target").textContent = `on ${result.chip.text} (${result.chip.note})`;
+  Object.assign(byId("verdict"), { textContent: result.verdict, className: result.tone });
+  const tile = ({ figure, words, tone }) => html("li", {}, html("b", { class: tone && `toned ${tone}` }, figure), " ", words);
+  fill(byId("figures"), result.tiles.map(tile));
+  fill(byId("errors"), result.errors.map((text) => html("p", { class: "card error" }, html("b", { class: "toned" }, "Not checked: "), text)));
+  for (const finding of result.findings) {
+    for (const spot of finding.spots) spot[2] = boxes?.names.find(spot[1], spot[0]);
+    finding.places = distinct(finding.spots.map(([, , place]) => place).filter((place) => place?.op), ({ op }) => op);
+  }
+  findings.load(result);
+  byId("side").hidden = !result.findings.length && !result.errors.length;
+  search.clear();
+  const tab = (each) => html("a", { href: addressOf(result, each), class: each.tone }, each.title);
+  fill(byId("tabs"), viewsOf(result).map(tab));
+  byId("tabs").hidden = viewsOf(result).length < 2;
+}
+
+function showView(chosen) {
+  for (const anchor of byId("overview").querySelectorAll("a")) {
+    const target = report.results[anchor.dataset.result];
+    Object.assign(anchor, { href: addressOf(target, chosen === viewsOf(result)[0] ? null : chosen), ariaCurrent: target === result });
+  }
+  if (chosen === view) return;
+  view = chosen;
+  viewsOf(result).forEach((each, at) => (byId("tabs").children[at].ariaCurrent = each === view));
+  byId("graph").hidden = view !== GRAPH;
+  byId("section").hidden = !view || view === GRAPH;
+  byId("no-graph").hidden = Boolean(view);
+  if (view === GRAPH) loadGraph();
+  else if (view) showSection(view);
+}
+
+/** The graph is laid out when it is first on show, since it has no size until then. */
+function loadGraph() {
+  if (isGraphLoaded) return;
+  isGraphLoaded = true;
+  byId("device").textContent = result.device;
+  byId("basis").textContent = result.graph.basis;
+  explorer.load(boxes, result);
+  findings.refilter();
+}
+
+function showSection({ title, summary, blocks }) {
+  const place = (kind, name) => {
+    const found = boxes?.names.find(kind, name);
+    return found && (() => goTo([found], null));
+  };
+  byId("section").ariaLabel = title;
+  fill(byId("section"), [html("p", { class: "summary" }, prose(summary)), blocks.map((block) => drawBlock(block, { place }))]);
+  byId("section").scrollTop = 0;
+  fitTables();
+}
+
+/** Shows the graph at one of some places. The focus follows if what had it is now hidden or scrolled away. */
+function goTo(places, finding, place = places[0]) {
+  const leavesFocusBehind = isStacked() || byId("section").contains(document.activeElement);
+  if (view !== GRAPH) {
+    location.hash = addressOf(result, GRAPH);
+    showView(GRAPH);
+  }
+  search.clear();
+  findings.setCurrent(finding);
+  explorer.mark(places);
+  explorer.goTo(places.findIndex(({ op }) => op === place.op), place);
+  if (leavesFocusBehind) explorer.focus();
+}
+
+function goToFinding(finding, place) {
+  goTo(finding.places, finding, place);
+}
+
+/** From a node's card back to one of its findings. The stepper stays at that node. */
+function goFromCard(finding) {
+  search.clear();
+  findings.setCurrent(finding);
+  explorer.stayAmong(finding.places);
+  const heading = findings.reveal(finding);
+  if (isStacked()) heading.focus({ preventScroll: true });
 }
 
 function flagFindings(left) {
-  if (!result.graph) return;
+  if (!isGraphLoaded) return;
   explorer.flag(left);
   explorer.draw();
 }
 
-function showOverview() {
-  const cell = (tag) => ([text, at]) => {
-    if (at === null) return html(tag, {}, text);
-    const attributes = { class: `link ${report.results[at].tone}`, value: at, onclick: () => showResult(at) };
-    return html(tag, {}, html("button", attributes, text));
-  };
-  const rows = report.overview.map((row, at) => html("tr", {}, row.map(cell(at ? "td" : "th"))));
-  fill(byId("overview").querySelector("table"), rows);
-  byId("overview").querySelector("summary").textContent = count(report.results.length, "result");
-  byId("overview").hidden = report.results.length < 2;
+function showRun() {
+  const { word, tone, reason, code } = report.status;
+  byId("run").className = tone;
+  byId("brand").title = `qnnlint ${report.version}`;
+  byId("status").textContent = word;
+  fill(byId("reason"), [prose(reason), " ", html("span", { id: "exit-code" }, `Exit code ${code}.`)]);
+  const table = report.overview;
+  if (!table) return;
+  const links = { result: (at) => addressOf(report.results[at]) };
+  const [summary, body] = byId("overview").children;
+  summary.textContent = table.title;
+  fill(body, [table.caption && html("p", { class: "caption" }, table.caption), drawTable(table, links, Infinity)]);
+  Object.assign(byId("overview"), { hidden: false, open: !isStacked() && innerHeight >= LEAST_HEIGHT_FOR_OVERVIEW, ontoggle: fitTables });
+  fitTables();
 }
 
 function collapse() {
-  findings.unfold(null);
-  byId("node-search").value = "";
+  search.clear();
+  findings.setCurrent(null);
   explorer.reset();
+}
+
+/** Esc undoes the nearest thing: a field's text, then the card, then whatever has been opened. */
+function escape({ target }) {
+  if (target === byId("finding-search")) {
+    target.value = "";
+    findings.refilter();
+  } else if (target === search.field) {
+    collapse();
+    explorer.focus();
+  } else if (view === GRAPH) {
+    if (explorer.hasCard) explorer.closeCard();
+    else collapse();
+  }
 }
 
 function switchTheme() {
@@ -67,42 +167,35 @@ function switchTheme() {
 }
 
 function bindControls() {
-  const search = byId("node-search");
   const commands = [
     ["previous", ["p"], () => explorer.step(-1)],
     ["next", ["n"], () => explorer.step(1)],
-    ["collapse", ["Escape"], collapse],
+    ["collapse", [], collapse],
     ["fit", ["0"], () => explorer.fit()],
     ["zoom-out", ["-"], () => explorer.view.zoom(1 / ZOOM_STEP)],
     ["zoom-in", ["+", "="], () => explorer.view.zoom(ZOOM_STEP)],
-    ["node-search", ["/"], () => search.focus()],
+    ["node-search", ["/"], () => search.field.focus()],
   ];
   for (const [id, , run] of commands) byId(id).onclick = run;
   document.onkeydown = (event) => {
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.key === "Escape") return escape(event);
     const command = commands.find(([, keys]) => keys.includes(event.key));
-    const typing = event.target.matches("input[type=search], select");
-    if (!command || typing || !result?.graph || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (!command || view !== GRAPH || event.target.matches("input[type=search], select")) return;
     event.preventDefault();
     command[2]();
   };
-  search.oninput = () => {
-    findings.unfold(null);
-    explorer.mark(search.value ? explorer.boxes.search(search.value) : [], null); // Enter goes to the first
-  };
-  search.onkeydown = (event) => {
-    if (event.key === "Enter") explorer.step(event.shiftKey ? -1 : 1);
-  };
-  byId("theme").onclick = switchTheme;
+  search.field.addEventListener("input", () => findings.setCurrent(null));
+  window.onhashchange = followAddress;
+  window.onresize = fitTables;
 }
 
 byId("app").hidden = false;
-byId("brand").title = `qnnlint ${report.version}`;
-bindControls();
-showOverview();
+byId("theme").onclick = switchTheme;
+showRun();
 if (report.results.length) {
-  const worstFirst = ["error", "warning", "good"].map((tone) => report.results.findIndex((each) => each.tone === tone));
-  showResult(worstFirst.find((at) => at >= 0));
+  bindControls();
+  followAddress();
 } else {
-  byId("verdict").textContent = "No model was linted.";
-  document.querySelector("main").hidden = true;
+  byId("result").hidden = document.querySelector("main").hidden = true;
 }

@@ -5,24 +5,22 @@ const ZOOM_LIMITS = [0.02, 3];
 const LEAST_READABLE_ZOOM = 0.75;
 const KEY_STEP = 80;
 const LEAST_DRAG = 4;
+const MARGIN = 12;
 
 class Viewport {
   x = 0;
   y = 0;
   scale = 1;
 
-  constructor(canvas, scene, overlay) {
-    Object.assign(this, { canvas, scene, overlay });
+  constructor(canvas, scene) {
+    Object.assign(this, { canvas, scene });
     canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     canvas.addEventListener("pointerdown", (event) => this.#drag(event));
     canvas.addEventListener("keydown", (event) => this.#key(event));
   }
 
-  /** The part of the canvas that the inspector leaves free. */
   get room() {
-    const { clientWidth: width, clientHeight: height } = this.canvas;
-    const covered = this.overlay.offsetWidth;
-    return { width: covered < width / 2 ? width - covered : width, height };
+    return { width: this.canvas.clientWidth, height: this.canvas.clientHeight };
   }
 
   pan(dx, dy) {
@@ -45,15 +43,22 @@ class Viewport {
 
   /** Brings a frame to the middle at a readable size; one that is too tall is shown from its top. */
   show(frame) {
-    const fitting = Math.min(this.room.width / frame.width, this.room.height / frame.height);
+    const [across, down] = [this.room.width / frame.width, this.room.height / frame.height];
+    const fitting = down < LEAST_READABLE_ZOOM ? across : Math.min(across, down);
     this.scale = Math.max(LEAST_READABLE_ZOOM, Math.min(1, fitting));
-    this.#centre({ ...frame, height: Math.min(frame.height, (this.room.height - 24) / this.scale) });
+    this.#centre({ ...frame, height: Math.min(frame.height, (this.room.height - 2 * MARGIN) / this.scale) });
   }
 
-  /** Moves only if the frame's top is out of sight. */
-  keepInSight(frame) {
-    const [x, y] = [this.x + (frame.x + frame.width / 2) * this.scale, this.y + frame.y * this.scale];
-    if (x < 0 || y < 0 || x > this.room.width || y > this.room.height - 40) this.#centre({ ...frame, height: 0 });
+  /** Moves no further than it must to show a frame, or the middle of the top of one that is too large. */
+  keepInSight({ x, y, width, height }) {
+    const shift = (start, length, room) =>
+      Math.max(MARGIN - start, Math.min(0, room - MARGIN - start - length));
+    const [wide, tall] = [width * this.scale, height * this.scale];
+    const fits = wide <= this.room.width - 2 * MARGIN;
+    this.pan(
+      shift(this.x + x * this.scale + (fits ? 0 : wide / 2), fits ? wide : 0, this.room.width),
+      shift(this.y + y * this.scale, Math.min(tall, GROUP_SIZE.height * this.scale), this.room.height),
+    );
   }
 
   /** After a new layout, puts a box back where the eye left it. */

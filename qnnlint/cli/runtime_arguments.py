@@ -10,8 +10,8 @@ from qnnlint.runtime_check.settings import RuntimeSettings
 
 # Fields whose flags other commands share.
 _SHARED = ("overwrite", "input_ranges")
-_FOR_FIX = ("inputs", "state", "seed", "sample_seconds", "min_cosine", "runtime_python")
-_FOR_REFERENCE = (*_FOR_FIX, "reference", "search_seconds")
+_FOR_FIX = ("inputs", "state", "seed", "sample_seconds", "search_seconds", "min_cosine", "runtime_python")
+_FOR_REFERENCE = (*_FOR_FIX, "reference")
 _FOR_ESTIMATE = ("timeout", "latency_budget", "runtime_python", "provider", "provider_library")
 
 

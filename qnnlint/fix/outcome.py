@@ -119,9 +119,14 @@ def _fix(
         samples = fixer.samples
 
         def raise_precision(start: Score, earlier: Outcome | None) -> Outcome | None:
-            if not (unsafe and floats and settings.data.inputs and start.context.graph.nodes_of(DQ)):
+            if not (unsafe and settings.data.inputs and start.context.graph.nodes_of(DQ)):
                 return earlier
-            return PrecisionSearch(start, floats, samples.for_verifying, drafts, settings, runs, progress).run(earlier)
+            ideal = floats
+            if ideal is None and _quantised_by(fixer, graph):
+                ideal = Reference(runs.runner(), open_reference(original, start.context.graph, target.dims))
+            if ideal is None:
+                return earlier
+            return PrecisionSearch(start, ideal, samples.for_verifying, drafts, settings, runs, progress).run(earlier)
 
         # First, since other fixes build on the encodings that they find; and again, since they may quantise more.
         raised = raise_precision(fixer.current, None) if floats and fixer.runs_on_cpu() else None
@@ -146,6 +151,12 @@ def _fix(
         else:
             drafts.publish_copy(path, output, overwrite=overwrite)
     return {"original": str(path), "output": str(output), "output_data": data and str(data), **fixes}
+
+
+def _quantised_by(fixer: Fixer, original: Graph) -> bool:
+    """Whether the original is the float model of what the fixes made, and so serves as its reference."""
+    same_ends = not any(change.interface for change, _ in fixer.applied)
+    return same_ends and not original.nodes_of(DQ) and fixer.runs_on_cpu()
 
 
 def _account(

@@ -28,11 +28,16 @@ def legalise(node: Node, site: Site, target: Target, request: Request) -> Edit |
     return edit or (_Search(target, unsafe=True).run(node, site, request) if request.unsafe else None)
 
 
+def _in_16_bits(node: Node, site: Site) -> Sequence[Rewrite]:
+    source = site.dequantiser(node.input(0))
+    return () if source is not None and source.reads()[0].dtype == "uint16" else calibrated.FINELY
+
+
 def legalise_with(rewrites: Sequence[Rewrite], node: Node, site: Site, target: Target, request: Request) -> Edit | None:
     """The first of these rewrites that fits, with whatever the target refuses of its nodes mended in turn."""
     for named in rewrites:
         # Without float, the nearest to running in float is to run in 16 bits.
-        for rewrite in calibrated.FINELY if named is run_in_float and lacks_float(target) else (named,):
+        for rewrite in _in_16_bits(node, site) if named is run_in_float and lacks_float(target) else (named,):
             allowed = request.allows(rewrite.kind, node)
             if allowed and (edit := _Search(target, unsafe=request.unsafe).follow(rewrite, node, site, deep=True)):
                 return edit

@@ -73,6 +73,21 @@ def test_each_kind_of_loss_has_its_cure(workdir, no_simulator, outlier, options,
     assert "qnnlint[runtime]" in dict(fix_lines(result["fixes"]))["unchecked"]
 
 
+def test_a_chip_without_16_bit_weights_gets_a_second_layer_for_the_residual(workdir):
+    """The float model is the reference of its own quantised form, without `--reference`."""
+    save(with_weights("net (float[1,16,6,6] x) => (float[1,8,4,4] y) { c = Conv(x, w)  y = Relu(c) }", w=(8, 16, 3, 3)))
+    np.save("x.npy", np.random.default_rng(0).normal(size=(4, 16, 6, 6)).astype(np.float32))
+    flags = ("--soc=QCS6490", "--fix", "--unsafe-fixes", "--inputs=x.npy", "--min-cosine=0.999995")
+    (result,) = checked("model.onnx", *flags)["results"]
+    raised, target = result["fixes"]["precision"], result["fixes"]["verified"]["target"]
+    assert "residual-weights" in [fix["id"] for fix in result["fixes"]["applied"]]
+    assert raised["cosine_before"] < 0.99999 < 0.999995 < raised["cosine"]
+    assert target["outputs"][0]["worst"]["cosine"] > 0.99999
+    assert result["placement"]["partitions"] == 1
+    layers = qnnlint.lint("model.qnn.onnx", reference="model.onnx", inputs="x.npy", min_cosine=1).accuracy["layers"]
+    assert "weights" not in [layer["source"] for layer in layers[:1]]
+
+
 def test_a_cosine_out_of_the_chips_reach_fails_with_what_was_reached(workdir, no_simulator):
     save_float_model(100)
     quantise()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from qnnlint.fix.precision.plan import ACTIVATIONS, FLOAT, PER_CHANNEL, WEIGHTS, WIDER, Plan, channel_axis
+from qnnlint.fix.precision.plan import ACTIVATIONS, FLOAT, PER_CHANNEL, RESIDUAL, WEIGHTS, WIDER, Plan, channel_axis
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Graph
@@ -25,7 +25,7 @@ def overrides_of(plan: Plan, originals: Sequence[Graph]) -> dict[str, TensorOver
         pairs = plan.tensors_of(lift) or [pair for pair in plan.pairs if plan.writer(pair) is node]
         for pair in pairs if lift.kind not in (PER_CHANNEL, FLOAT) and node not in plan.floats else ():
             override, encoding = overrides.setdefault(_name(plan, pair), {}), plan.written_encoding(pair)
-            if lift.kind in (ACTIVATIONS, WEIGHTS):
+            if lift.kind in (ACTIVATIONS, WEIGHTS, RESIDUAL):
                 override["quant_type"] = "QUInt16"
             elif lift.kind == WIDER:
                 override["rmin"], override["rmax"] = encoding.low, encoding.high

@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from qnnlint.model.graph import Array, Graph, Node
     from qnnlint.runtime_check.layers.quantisation import Loss, Losses
     from qnnlint.runtime_check.layers.quantisers import Pair, Weight
+    from qnnlint.target.chips import Chip
 
-WIDER, PER_CHANNEL, ACTIVATIONS, WEIGHTS, FLOAT = (
+WIDER, PER_CHANNEL, ACTIVATIONS, WEIGHTS, RESIDUAL, FLOAT = (
     "widen-range",
     "per-channel-weights",
     "16-bit-activations",
     "16-bit-weights",
+    "residual-weights",
     "keep-in-float",
 )
 DESCRIPTIONS = {
@@ -31,10 +33,12 @@ DESCRIPTIONS = {
     PER_CHANNEL: "quantise weights per channel",
     ACTIVATIONS: "raise activations to 16 bits",
     WEIGHTS: "raise weights to 16 bits",
+    RESIDUAL: "add a second layer for what 8-bit weights round away, as this chip has no wider ones",
     FLOAT: "leave in float what 16 bits cannot hold",
 }
 _LEFT_AT_16_BITS = 2.0**-14  # of an 8-bit squared error; one bit goes to headroom
 _HEADROOM = {8: 1.1, 16: 1.5}  # for values beyond those seen
+_FIRST_WITH_16_BIT_WEIGHTS = 73
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -44,7 +48,7 @@ class Lift(NamedTuple):
     gain: float  # the effect on the outputs that it should remove
 
 
-def lifts_for(loss: Loss, effect: float, *, has_float: bool) -> Iterator[Lift]:
+def lifts_for(loss: Loss, effect: float, chip: Chip) -> Iterator[Lift]:
     """From the cheapest. Each removes a part of what the one before it leaves."""
     if loss.source == "clipping":
         yield Lift(WIDER, loss, effect)
@@ -52,7 +56,7 @@ def lifts_for(loss: Loss, effect: float, *, has_float: bool) -> Iterator[Lift]:
         if loss.pair.encoding.bits < 16:
             yield Lift(ACTIVATIONS, loss, effect)
             effect *= _LEFT_AT_16_BITS
-        if has_float:
+        if chip.has_float:
             yield Lift(FLOAT, loss, effect)
     else:
         weight = next((each for each in loss.weights if each.tensor is loss.node.input(1)), None)
@@ -64,6 +68,9 @@ def lifts_for(loss: Loss, effect: float, *, has_float: bool) -> Iterator[Lift]:
             if then < now / 2:
                 yield Lift(PER_CHANNEL, loss, effect * (1 - then / now))
                 effect *= then / now
+            if chip.arch < _FIRST_WITH_16_BIT_WEIGHTS:
+                yield Lift(RESIDUAL, loss, effect)
+                return
         if any(DTYPE_BITS[each.dequantiser.reads()[0].dtype] < 16 for each in loss.weights):
             yield Lift(WEIGHTS, loss, effect)
 
@@ -102,7 +109,8 @@ class Plan:
         self.wider = {lift.loss.pair for lift in self._of(WIDER)}
         self.per_channel = {lift.loss.node for lift in self._of(PER_CHANNEL)}
         self.wide_weights = {lift.loss.node for lift in self._of(WEIGHTS)}
-        self.wide = {node for lift in self._of(ACTIVATIONS, WEIGHTS) for node in self.layers_of(lift)}
+        self.with_residual = {lift.loss.node for lift in self._of(RESIDUAL)}
+        self.wide = {node for lift in self._of(ACTIVATIONS, WEIGHTS, RESIDUAL) for node in self.layers_of(lift)}
         self.float_pairs = {pair for lift in self._of(FLOAT) for pair in self.tensors_of(lift)}
         self.floats = {node for lift in self._of(FLOAT) for node in self.layers_of(lift)}
 

@@ -16,13 +16,15 @@ from qnnlint.model.values import floats, is_op
 from qnnlint.ops.quantisation import DQ, INTEGER_LIMITS, Encoding, Q, encoding_of
 from qnnlint.ops.traits import WEIGHTED_SUMS
 from qnnlint.rewrites.builder import numpy_type
-from qnnlint.rewrites.families.calibrated import ALIGN_SCALES, MOST_BIAS_CODE
-from qnnlint.runtime_check.layers.quantisers import Pair, Weight, selects
+from qnnlint.rewrites.families.calibrated import ALIGN_SCALES, LEAST_FACTOR, MOST_BIAS_CODE
+from qnnlint.runtime_check.layers.quantisers import Pair, Weight, residual_name, selects
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Array, Node, Tensor
 
 _CONTRIB = "com.microsoft"
+_RESIDUAL_STEPS = 32  # to one step of the weights; finer ones come near the least factor that HTP can apply
+_RESIDUAL_REACH = 1 / 16  # of the layer's output range, to either side
 _FIRST_FULL_OPSET = 21  # before it, ONNX's own Q and DQ have no 16-bit types
 
 
@@ -35,6 +37,8 @@ def requantise(model: ir.Model, plan: Plan) -> None:
             editor.give_float_constants(node)
         elif node in plan.wide or node in plan.per_channel or node in editor.new_inputs:
             editor.requantise_constants(node)
+            if node in plan.with_residual:
+                editor.add_residual(node)
     common.RemoveUnusedNodesPass()(model)
     model.graph.sort()
 
@@ -47,6 +51,7 @@ class _Editor:
         self._names = Names(model.graph)
         values = ir.convenience.create_value_mapping(model.graph)
         self._nodes = {node: values[node.writes()[0].name].producer() for node in plan.graph.nodes if node.writes()}
+        self._rounded: dict[Node, Array] = {}  # the values of the weights that were stored again
         self._weights = {weight.tensor: weight for weight in plan.weights}
 
     def _node(self, node: Node) -> ir.Node:
@@ -54,7 +59,7 @@ class _Editor:
         assert found is not None
         return found
 
-    def _add(self, op_type: str, name: str, operands: list[ir.Value | None], **attributes: int) -> ir.Value:
+    def _add(self, op_type: str, name: str, operands: list[ir.Value | None], **attributes: int | ir.Attr) -> ir.Value:
         own = op_type not in (Q, DQ) or self._model.opset_imports[""] >= _FIRST_FULL_OPSET
         if not own:
             self._model.opset_imports.setdefault(_CONTRIB, 1)
@@ -141,6 +146,25 @@ class _Editor:
             if DTYPE_BITS[_type_of(weight)] < 16:
                 self._store(node, position, weight, *encoding)
 
+    def add_residual(self, node: Node) -> None:
+        """The layer is linear in its weights, so a twin can add what their rounding left out."""
+        weight, axis, output = self._constants_of(node).get(1), channel_axis(node), self._plan.result_encoding(node)
+        data = self.new_inputs.get(node) or self._stated(node.input(0))
+        if weight is None or axis is None or output is None or data is None:
+            return
+        layer, reach = self._node(node), (output.high - output.low) * _RESIDUAL_REACH
+        result, correction = layer.outputs[0], covering(-reach, reach, "uint16")
+        readers, name = list(result.uses()), result.name or ""
+        residual = _finest(weight) - self._rounded.get(node, weight.values)
+        steps = channel_steps(_finest(weight), axis, "int8").reshape(-1) / _RESIDUAL_STEPS
+        steps = np.maximum(steps, LEAST_FACTOR * correction.scale / data.scale)
+        stored = self._constant(residual_name(weight), residual, "int8", steps, 0, axis)
+        twin = self._add(node.op_type, f"{name}_residual", [layer.inputs[0], stored], **layer.attributes)
+        main = self._round_trip(f"{name}_main", result, covering(output.low - reach, output.high + reach, "uint16"))
+        total = self._add("Add", f"{name}_residual", [main, self._round_trip(f"{name}_residual", twin, correction)])
+        for reader, position in readers:
+            reader.replace_input_with(position, total)
+
     def _stated(self, x: Tensor | None) -> Encoding | None:
         producer = self._plan.graph.producer(x)
         return encoding_of(producer) if producer is not None and producer.op_type == DQ else None
@@ -182,12 +206,24 @@ class _Editor:
         axis: int | None = None,
     ) -> None:
         values, name = _finest(weight), weight.original_name or weight.tensor.name
-        steps = np.reshape(scale, [-1 if each == axis else 1 for each in range(values.ndim)]).astype(np.float64)
-        codes = np.clip(np.rint(np.nan_to_num(values / steps)) + zero, *INTEGER_LIMITS[dtype])
-        stored = self._names.initializer(f"{name}_quantized", np.asarray(codes).astype(numpy_type(dtype)))
+        self._node(node).replace_input_with(position, self._constant(name, values, dtype, scale, zero, axis))
+        if position == 1 and node in self._plan.with_residual:
+            codes, steps = _quantised(values, dtype, scale, zero, axis)
+            self._rounded[node] = (codes - zero) * steps
+
+    def _constant(
+        self, name: str, values: Array, dtype: str, scale: Array | float, zero: float, axis: int | None
+    ) -> ir.Value:
+        codes = _quantised(values, dtype, scale, zero, axis)[0]
+        stored = self._names.initializer(f"{name}_quantized", codes.astype(numpy_type(dtype)))
         attributes = {} if axis is None else {"axis": axis}
-        result = self._add(DQ, name, [stored, *self._parameters(name, dtype, scale, zero)], **attributes)
-        self._node(node).replace_input_with(position, result)
+        return self._add(DQ, name, [stored, *self._parameters(name, dtype, scale, zero)], **attributes)
+
+
+def _quantised(values: Array, dtype: str, scale: Array | float, zero: float, axis: int | None) -> tuple[Array, Array]:
+    """The integers, and their steps in a shape that broadcasts."""
+    steps = np.reshape(scale, [-1 if each == axis else 1 for each in range(values.ndim)]).astype(np.float64)
+    return np.asarray(np.clip(np.rint(np.nan_to_num(values / steps)) + zero, *INTEGER_LIMITS[dtype])), steps
 
 
 def _take_names(old: ir.Value, new: ir.Value) -> None:

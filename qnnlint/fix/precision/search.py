@@ -11,7 +11,7 @@ import numpy as np
 
 from qnnlint.errors import QnnlintError
 from qnnlint.fix.precision.overrides import overrides_of
-from qnnlint.fix.precision.plan import ACTIVATIONS, DESCRIPTIONS, FLOAT, WEIGHTS, Lift, Plan, lifts_for
+from qnnlint.fix.precision.plan import ACTIVATIONS, DESCRIPTIONS, FLOAT, RESIDUAL, WEIGHTS, Lift, Plan, lifts_for
 from qnnlint.fix.precision.requantise import requantise
 from qnnlint.fix.score import Score
 from qnnlint.fix.verify import fitted
@@ -158,9 +158,9 @@ class PrecisionSearch:
             means = np.nanmean(shares, axis=1)
             order = np.argsort(means)
             numbers = np.sort(order[np.cumsum(means[order]) >= _NEGLIGIBLE * means.sum()])
-        has_float = self._start.context.target.chip.has_float
+        chip = self._start.context.target.chip
         pairs = zip(losses.all, np.nanmean(shares, axis=1), strict=True)
-        lifts = [lift for loss, effect in pairs for lift in lifts_for(loss, float(effect), has_float=has_float)]
+        lifts = [lift for loss, effect in pairs for lift in lifts_for(loss, float(effect), chip)]
         return losses, _best_value_first(Plan(self._graph, losses, ()), lifts, self._start.context.placement.compute)
 
     def _plan(self, lifts: Sequence[Lift]) -> Plan:
@@ -222,7 +222,7 @@ class PrecisionSearch:
                 touching.setdefault(node.writes()[0].name, []).append(lift)
         for name in {name for _, name in set(_troubled(score)) - set(_troubled(self._start))} & touching.keys():
             kinds = [lift.kind for lift in touching[name]]
-            kind = next((kind for kind in (FLOAT, WEIGHTS, ACTIVATIONS) if kind in kinds), kinds[0])
+            kind = next((kind for kind in (FLOAT, RESIDUAL, WEIGHTS, ACTIVATIONS) if kind in kinds), kinds[0])
             refused += [lift for lift in touching[name] if lift.kind == kind]
         return refused
 
@@ -270,6 +270,7 @@ def _best_value_first(plan: Plan, lifts: Sequence[Lift], compute: Mapping[Node, 
 
     def bill(lift: Lift) -> dict[tuple[str, Node], float]:
         widths = {ACTIVATIONS: [ACTIVATIONS], WEIGHTS: [ACTIVATIONS, WEIGHTS], FLOAT: [ACTIVATIONS, WEIGHTS, FLOAT]}
+        widths[RESIDUAL] = widths[WEIGHTS]
         layers = plan.layers_of(lift)
         return {
             (kind, node): 1 + _COMPUTE_COST * compute.get(node, 0) / mean

@@ -35,7 +35,7 @@ _KEEP_ENCODING = (*MOVES, "MaxPool", "Pad", "Resize", "TopK")
 _DATA_FIRST = ("Pad", "Resize")  # their other operands are settings, which stay plain
 _BETTER_LOWERED = ("BatchNormalization", "Clip", "Dropout", "Identity", "Where")
 MOST_BIAS_CODE = 2**30
-_LEAST_FACTOR = 2.0**-23  # of input scale * weight scale / output scale; HTP is right down to half of it
+LEAST_FACTOR = 2.0**-23  # of input scale * weight scale / output scale; HTP is right down to half of it
 
 
 def _quantise(b: Builder, node: Node, *, dtype: str, second: str, again: bool | None = None) -> list[Tensor]:
@@ -193,7 +193,7 @@ def _weight_and_bias(b: Builder, node: Node, data_scale: Tensor, dtype: str, out
 def _finest_scales(b: Builder, bias: Tensor | None, data_scale: Tensor, output_scale: float) -> Array:
     """For each channel, or for all, the least weight scale that HTP can apply and at which the bias fits an int32."""
     sizes = np.abs(np.zeros(1) if bias is None else _elements(b, bias)())
-    return np.maximum(sizes / MOST_BIAS_CODE, _LEAST_FACTOR * output_scale) / number(data_scale)
+    return np.maximum(sizes / MOST_BIAS_CODE, LEAST_FACTOR * output_scale) / number(data_scale)
 
 
 def _output_scale(b: Builder, layer: Node) -> float:

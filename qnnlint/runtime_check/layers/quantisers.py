@@ -78,6 +78,11 @@ class Weight:
     original_name: str = ""
 
 
+def residual_name(weight: Weight) -> str:
+    """How `--fix` starts the name of the constant that makes up for a weight's rounding."""
+    return f"{weight.original_name}_residual"
+
+
 def weights_of(graph: Graph, originals: Iterable[Graph]) -> list[Weight]:
     """Originals are found by their values, since quantisers rename constants, and fold others into them."""
     candidates: dict[tuple[int, ...] | None, list[tuple[Tensor, Array]]] = {}
@@ -99,6 +104,9 @@ def weights_of(graph: Graph, originals: Iterable[Graph]) -> list[Weight]:
         if close and (values := min(close)[-1].value(_ANY_SIZE)) is not None:
             weight.original, weight.original_name = values.astype(np.float32), min(close)[-1].name
         weights.append(weight)
+    stored = {weight.dequantiser.reads()[0].name for weight in weights}
+    for weight in (each for each in weights if f"{residual_name(each)}_quantized" in stored):
+        weight.original = None  # its rounding loses nothing
     return weights
 
 

@@ -37,7 +37,7 @@ def internal_errors(data: bytes, folder: Path) -> list[str]:
     targets = [make_target(soc=CHIPS[len(data) % len(CHIPS)], ep_options=memhandle), make_target("qnn-gpu")]
     results = list(lint_targets(folder / "model.onnx", targets, Settings(select=("all",), scan_weights=True)))
     for format_name in ("text", "json"):
-        render(Report(results, {name: rule.info for name, rule in registry().rules.items()}), format_name)
+        render(Report(results, registry().infos), format_name)
     return [problem.message for result in results for problem in result.errors if "internal error" in problem.message]
 
 

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from qnnlint.cli import console, fix_command
-from qnnlint.cli.baselines import Baselines
 from qnnlint.cli.destinations import check_destinations, writes_files
 from qnnlint.cli.jobs import Job, plan
 from qnnlint.cli.outputs import Output, outputs_from, write_report
@@ -37,23 +36,28 @@ def _lint_and_report(args: argparse.Namespace, outputs: list[Output]) -> int:
     fix_command.check_arguments(args, len(jobs), max((len(job.targets) for job in jobs), default=1))
     if is_guarding():
         check_destinations(args, jobs, outputs)
-    baselines = Baselines(jobs, args.write_baseline)
+    baselines = None
+    if args.write_baseline or any(job.baseline for job in jobs):
+        from qnnlint.cli.baselines import Baselines
+
+        baselines = Baselines(jobs, args.write_baseline)
+    elif all(output.format == "text" for output in outputs):
+        jobs = [job._replace(settings=replace(job.settings, fingerprints=False)) for job in jobs]
 
     status = console.Status()
     try:
         linted = [_fix(job, args, status) for job in jobs] if args.fix else _run(jobs, processes, status)
     finally:
         status.clear()
-    by_job = [baselines.apply(job, results) for job, results in zip(jobs, linted, strict=True)]
+    by_job = list(map(baselines.apply, jobs, linted)) if baselines else linted
     results = [result for of_job in by_job for result in of_job]
 
     problems = dict.fromkeys(f"{result.path}: {problem.message}" for result in results for problem in result.errors)
     for problem in problems:
         console.error(problem)
-    rules = {name: rule.info for name, rule in registry().rules.items()}
     fail_on = [job.settings.fail_on for job, of_job in zip(jobs, by_job, strict=True) for _ in of_job]
-    unwritten = _attempt(partial(baselines.finish, linted))
-    report = Report(results, rules, args.sarif_category, fail_on, unwritten)
+    unwritten = _attempt(partial(baselines.finish, linted)) if baselines else ()
+    report = Report(results, registry().infos, args.sarif_category, fail_on, unwritten)
     # A page states the exit code, so it comes after whatever else could change that.
     for output in sorted(outputs, key=lambda output: output.format == "html"):
         unwritten += _attempt(partial(write_report, report, output, args.color))

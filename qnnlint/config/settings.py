@@ -59,6 +59,7 @@ class Settings:
     runtime: RuntimeSettings | None = None
     cpu_only: RuntimeSettings | None = None  # --inputs, --reference and the like, when there is no runtime check
     keep_detail: bool = False  # for reports that draw the graph
+    fingerprints: bool = True  # False where no report or baseline would hold them
     max_memory: int | None = field(default=None, kw_only=True)  # in bytes
     root: Path | None = None  # of the project, which reports give paths from; None: found from the model
 
@@ -73,7 +74,10 @@ class Settings:
         return replace(self, runtime=None, cpu_only=None, estimate=False)
 
     def runs(self, rule: RuleInfo) -> bool:
-        if rule.id in self.skip or ALL_RULES in self.skip:
+        return self.may_run(rule.id, by_default=rule.default)
+
+    def may_run(self, rule_id: str, *, by_default: bool = True) -> bool:
+        if rule_id in self.skip or ALL_RULES in self.skip:
             return False
         chosen = (*(self.select or ()), *self.extend_select)
-        return rule.id in chosen or ALL_RULES in chosen or (self.select is None and rule.default)
+        return rule_id in chosen or ALL_RULES in chosen or (self.select is None and by_default)

@@ -27,12 +27,12 @@ def fail_on(text: str) -> str:
 def rule_ids(texts: Iterable[str], known: Collection[str]) -> tuple[str, ...]:
     """Rule ids from items that may each hold several. `known` holds every rule's id and every `rule/cause`."""
     ids = tuple(_names(texts))
-    rules = [name for name in known if "/" not in name]
     for rule_id in ids:
-        if rule_id != ALL_RULES and rule_id not in rules:
+        if rule_id != ALL_RULES and ("/" in rule_id or rule_id not in known):
             if causes := _causes_called(rule_id, known):
                 owners = listing((cause.partition("/")[0] for cause in causes), last="or")
                 raise UsageError(f"'{rule_id}' is a cause, which can be ignored but not selected: select {owners}")
+            rules = [name for name in known if "/" not in name]
             raise UsageError(f"unknown rule '{rule_id}' (see --list-rules){did_you_mean(rule_id, rules)}")
     return ids
 

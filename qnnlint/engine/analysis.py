@@ -20,8 +20,9 @@ from qnnlint.model.load import load_graph
 from qnnlint.model.model_file import ModelFile, open_model
 from qnnlint.placement.placement import Placement
 from qnnlint.placement.predict import place
+from qnnlint.rules.prerequisites import PREREQUISITES
 from qnnlint.rules.registry import registry
-from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.rule import Context, Diagnostic
 from qnnlint.target import Target
 
 if TYPE_CHECKING:
@@ -104,23 +105,28 @@ def run_rules(
         analysis.problems.append(str(error))
     except Exception as error:
         analysis.problems.append(internal_error("the runtime check", error))
-    for rule in registry().rules.values():
-        if settings.runs(rule.info) and target.name in rule.info.targets:
-            _apply(rule, analysis)
+    for rule_id in filter(settings.may_run, registry().rules):
+        _apply(rule_id, analysis)
     return analysis
 
 
-def _apply(rule: Rule, analysis: Analysis) -> None:
+def _apply(rule_id: str, analysis: Analysis) -> None:
+    context = analysis.context
     try:
-        said = list(rule.check(analysis.context))
+        if rule_id in PREREQUISITES and not PREREQUISITES[rule_id](context):
+            return
+        rule = registry().rules[rule_id]
+        if not context.settings.runs(rule.info) or context.target.name not in rule.info.targets:
+            return
+        said = list(rule.check(context))
         analysis.said.extend((rule.info, diagnostic) for diagnostic in said)
         for diagnostic in said:
             if diagnostic.rewrites and not diagnostic.is_fixable:
                 from qnnlint.engine.offers import offer
 
-                diagnostic.fix = offer(rule.info.id, diagnostic, analysis.context) or diagnostic.fix
+                diagnostic.fix = offer(rule_id, diagnostic, context) or diagnostic.fix
     except Exception as error:
-        analysis.problems.append(internal_error(f"rule {rule.info.id}", error))
+        analysis.problems.append(internal_error(f"rule {rule_id}", error))
 
 
 def analyse(source: ModelSource, target: Target, settings: Settings) -> tuple[Context, list[tuple[str, Diagnostic]]]:

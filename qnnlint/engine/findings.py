@@ -145,6 +145,8 @@ class FindingMaker:
         )
 
     def _fingerprint(self, rule_id: str, key: str, place: str) -> str:
+        if not self._context.settings.fingerprints:
+            return ""
         target = self._context.target
         plain = fingerprint(rule_id, self._path, target.name, target.soc, key, place)
         self._fingerprints[plain] += 1

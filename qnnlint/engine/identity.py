@@ -1,6 +1,5 @@
 """Names for nodes and findings that survive a re-export: no bytes, no node counters."""
 
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -42,6 +41,8 @@ def in_any_layer(place: str) -> str:
 
 
 def fingerprint(*parts: object) -> str:
+    import hashlib  # OpenSSL takes 3.6 MB, and the terminal shows no fingerprint
+
     return hashlib.sha256("\0".join(map(str, parts)).encode(errors="backslashreplace")).hexdigest()[:32]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from qnnlint.finding import Fix
-from qnnlint.rewrites.catalogue import sample_change
+from qnnlint.rewrites.changes import sample_change
 from qnnlint.rewrites.fault import Fault, PlacedModel
 from qnnlint.rules.rule import Context, Diagnostic
 

@@ -3,7 +3,7 @@
 from qnnlint.engine.offers import fault_of, placed_model
 from qnnlint.fix.score import Score
 from qnnlint.rewrites import whole_model
-from qnnlint.rewrites.catalogue import changes_for
+from qnnlint.rewrites.changes import changes_for
 from qnnlint.rewrites.edit import Change, Request
 from qnnlint.rewrites.families.control_flow import flatten_if
 from qnnlint.rewrites.families.integer_ops import lower_qlinear

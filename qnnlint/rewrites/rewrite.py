@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -57,3 +58,7 @@ def nodes_to_replace(rewrites: Sequence[Rewrite], fault: Fault, graph: Graph) ->
 
 def first_edit(rewrites: Sequence[Rewrite], node: Node, site: Site, request: Request) -> Edit | None:
     return next(filter(None, (each.edit(node, site) for each in rewrites if request.allows(each.kind, node))), None)
+
+
+def rewrites_in(family: ModuleType) -> dict[str, Rewrite]:
+    return {item.kind.id: item for item in vars(family).values() if isinstance(item, Rewrite)}

@@ -52,9 +52,9 @@ class Site:
         after = [each for node in judged for x in node.writes() if x.name for each in self._up_to_quantiser(x)]
         trial = list(dict.fromkeys(node for node in (*before, *judged, *after) if node is not None))
         graph = self._isolated(trial)
-        placement = place(
-            graph, replace(target, ep_options={**target.ep_options, "offload_graph_io_quantization": "0"})
-        )
+        if any(node.is_qdq for node in trial):
+            target = replace(target, ep_options={**target.ep_options, "offload_graph_io_quantization": "0"})
+        placement = place(graph, target)
         # Only the trial's small size leaves a Q or DQ alone.
         bad = {node for node, refusal in placement.cpu_nodes.items() if refusal.cause != LONE_QDQ}
         bad.update(node for failure in placement.failures for node in failure.nodes)

@@ -26,13 +26,17 @@ def examples(kind):
     ]
 
 
-def findings(rule, example):
+def all_findings(example, *flags):
     for name, content in example.files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         save(content, name) if name.endswith(".onnx") else Path(name).write_text(content)
-    run = run_cli(save(example.model), *shlex.split(example.flags), "--extend-select", rule.id, "--format", "json")
+    run = run_cli(save(example.model), *shlex.split(example.flags), *flags, "--format", "json")
     assert run.code != 2, run.err
-    return [finding for result in run.results for finding in result["findings"] if finding["rule"] == rule.id]
+    return [finding for result in run.results for finding in result["findings"]]
+
+
+def findings(rule, example):
+    return [finding for finding in all_findings(example, "--extend-select", rule.id) if finding["rule"] == rule.id]
 
 
 @pytest.mark.parametrize(("rule", "example"), examples("bad"))

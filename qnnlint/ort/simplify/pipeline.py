@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from qnnlint.model.graph import Graph, Node
 from qnnlint.model.inference.refine import Refiner
-from qnnlint.ort.simplify import conv_fusions, gemm_fusions, qdq, removals
+from qnnlint.ort.simplify import conv_fusions, gemm_fusions, removals
 from qnnlint.ort.simplify.duplicates import DuplicateMerger
 from qnnlint.ort.simplify.editor import Editor
 from qnnlint.ort.simplify.folding import fold_constants, refresh_shapes
@@ -79,6 +79,18 @@ def _disabled(target: Target) -> frozenset[str]:
     return disabled_optimisers(target)
 
 
+def _qdq_passes(disabled: frozenset[str]) -> dict[str, _Pass]:
+    from qnnlint.ort.simplify import qdq
+
+    return {
+        "DoubleQDQPairsRemover": qdq.remove_double_pairs,
+        "QDQPropagationTransformer": partial(qdq.propagate, disabled=disabled),
+        "WeightBiasQuantization": qdq.quantise_weights_and_biases,
+        "EnsureUniqueDQForNodeUnit": qdq.duplicate_dq,
+        "WhereDummyDq": qdq.add_where_dummy_dq,
+    }
+
+
 class _Optimiser:
     def __init__(self, refiner: Refiner, target: Target, disabled: frozenset[str]) -> None:
         self._refiner = refiner
@@ -91,8 +103,8 @@ class _Optimiser:
         self._removes_pairs = not target.session_flag("session.disable_double_qdq_remover")
 
     def run(self, editor: Editor) -> None:
-        if self._keeps_qdq:
-            qdq.duplicate_dq(editor)
+        if self._keeps_qdq and editor.nodes_of("DequantizeLinear"):
+            _qdq_passes(self._disabled)["EnsureUniqueDQForNodeUnit"](editor)
         self._until_stable(editor)
         for node in editor.unordered():
             if node.subgraphs:
@@ -112,17 +124,12 @@ class _Optimiser:
         editor.optimiser = ""
 
     def _passes(self, editor: Editor) -> list[tuple[str, _Pass]]:
-        quantised = bool(editor.nodes_of("QuantizeLinear", "DequantizeLinear"))
-        grouping: dict[str, _Pass] = {
-            "QDQPropagationTransformer": partial(qdq.propagate, disabled=self._disabled),
-            "WeightBiasQuantization": qdq.quantise_weights_and_biases,
-            "EnsureUniqueDQForNodeUnit": qdq.duplicate_dq,
-            "WhereDummyDq": qdq.add_where_dummy_dq,
-        }
+        grouping = _qdq_passes(self._disabled) if editor.nodes_of("QuantizeLinear", "DequantizeLinear") else {}
+        remove_pairs = grouping.pop("DoubleQDQPairsRemover", None)
         merger = DuplicateMerger(pools_constants="ConstantSharing" not in self._disabled)
         passes: dict[str, _Pass] = {
             "Level1_RuleBasedTransformer": self._apply_rules,
-            **({"DoubleQDQPairsRemover": qdq.remove_double_pairs} if quantised and self._removes_pairs else {}),
+            **({"DoubleQDQPairsRemover": remove_pairs} if remove_pairs and self._removes_pairs else {}),
             "CommonSubexpressionElimination": merger.merge,
             "ConstantFolding": lambda editor: fold_constants(editor, self._refiner, keep_dq=self._keeps_qdq),
             "MatMulAddFusion": gemm_fusions.fuse_matmul_add,
@@ -131,7 +138,7 @@ class _Optimiser:
             "SliceConcatToSpaceToDepthFusion": fuse_space_to_depth,
             "GeluFusionL1": fuse_gelu,
             "LayerNormFusionL1": fuse_layer_norm,
-            **(grouping if quantised and self._keeps_qdq else {}),
+            **(grouping if self._keeps_qdq else {}),
         }
         return [(name, step) for name, step in passes.items() if name not in self._disabled]
 

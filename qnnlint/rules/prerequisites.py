@@ -1,0 +1,73 @@
+"""What must hold before a rule can have anything to say. Until then its module is not imported.
+
+Imports are most of a lint's time. A rule that is not listed here is always asked.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from qnnlint.ops.quantisation import DQ, Q
+from qnnlint.rules.rule import Context
+from qnnlint.rules.shared.defects import miscomputations
+
+Prerequisite = Callable[[Context], object]
+
+
+def _was_measured(ctx: Context) -> object:
+    return ctx.runtime or ctx.accuracy or ctx.estimate
+
+
+def _fails(ctx: Context) -> object:
+    return ctx.placement.failures or ctx.placement.size_faults
+
+
+def _starts_badly(ctx: Context) -> object:
+    return ctx.placement.startup.flaws or ctx.placement.failures or ctx.target.session_options
+
+
+def _falls_back(ctx: Context) -> object:
+    return ctx.placement.cpu_nodes
+
+
+def _is_quantised(ctx: Context) -> object:
+    return ctx.graph.nodes_of(Q, DQ)
+
+
+def _has_budget(ctx: Context) -> object:
+    budgets = ctx.settings.max_partitions, ctx.settings.min_compute_share, ctx.settings.max_memory
+    return ctx.estimate or any(budget is not None for budget in budgets)
+
+
+def _miscomputes(rule_id: str, ctx: Context) -> bool:
+    return not ctx.target.is_gpu and any(found.defect.rule == rule_id for found in ctx.shared(miscomputations))
+
+
+_OF_DEFECTS = """
+    bias-scale-mismatch ignored-encoding inexact-resize-scale miscomputed-op miscomputed-shape mistaken-fusion
+    norm-gain-shape operand-out-of-range per-channel-axis resize-nearest-mode wide-conv-padding
+"""
+_RULES: dict[Prerequisite, str] = {
+    # These look at a bundle, and never at one model.
+    lambda _: False: """
+        broken-chain broken-stage failed-generation invalid-genai-config mismatched-cache mismatched-quantisation
+        mismatched-window
+    """,
+    _was_measured: "excessive-latency quantisation-loss runtime-failure runtime-timeout wrong-output wrong-prediction",
+    _fails: "forbidden-fallback impossible-size qdq-on-gpu run-failure session-failure",
+    _starts_badly: """
+        broken-context broken-external-data capture-option diagnostic-option disabled-backend disabled-optimiser
+        fatal-option ignored-option mismatched-context mismatched-option recompiled-context unknown-option
+    """,
+    _falls_back: "control-flow io-quantisation-on-cpu many-partitions",
+    _is_quantised: "absurd-scale erased-mask float-island invalid-scale needless-requantisation unlike-ranges",
+    _has_budget: "over-budget",
+    lambda ctx: ctx.placement.unknown_nodes: "unknown-support",
+    lambda ctx: ctx.settings.input_ranges: "unused-input-range",
+    lambda ctx: ctx.target.ep_options: "memhandle-io",
+    lambda ctx: ctx.settings.select or ctx.settings.extend_select: "graph-capture",
+}
+
+PREREQUISITES: dict[str, Prerequisite] = {
+    **{rule_id: holds for holds, ids in _RULES.items() for rule_id in ids.split()},
+    **{rule_id: partial(_miscomputes, rule_id) for rule_id in _OF_DEFECTS.split()},
+}

@@ -84,6 +84,7 @@ _FIXED_SIZE_FORMS = {
     "Unique": "compute it outside the model",
     "NonMaxSuppression": "run it outside the model, on a fixed number of boxes",
 }
+_NO_FIXED_SIZE_FORM = ("Unique", "NonMaxSuppression")
 
 
 def check(ctx: Context) -> Iterator[Diagnostic]:
@@ -237,14 +238,16 @@ def _data_dependent(ctx: Context, region: Region, on_cpu: set[str], *, gives_cut
     # Its first operand is the data, unless it makes a tensor from nothing.
     operands = region.cause[0].inputs[start.op_type not in ("Range", "ConstantOfShape") :] if region.cause else ()
     constant = make_constant(ctx, operands) if gives_cut and start.op_type in SHAPE_OPERANDS else ""
-    ways = [constant] if constant else [end_before(ctx, tail)] if tail else []
+    ways = [constant] if constant else [f"or {end_before(ctx, tail)}"] if tail else []
 
     def words_for(dragged: set[Node]) -> Wording:
         left = len(on_cpu) - sum(node.name in on_cpu for node in dragged)
         remains = f"{count(left, 'other node')} would remain on the CPU" if left else "nothing else falls back"
         return Wording(
             f"{start.qualified_type} {why}, which keeps {count(len(dragged), 'node')} off the {ctx.target.device}",
-            "; ".join([advice, f"once it is fixed, {remains}", *ways]),
+            f"{remains} if you {end_before(ctx, tail)}"
+            if tail and start.op_type in _NO_FIXED_SIZE_FORM
+            else "; ".join([advice, f"once it is fixed, {remains}", *ways]),
         )
 
     def in_every_layer(said: Sequence[Diagnostic]) -> Wording:

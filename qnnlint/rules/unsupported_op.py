@@ -92,7 +92,7 @@ def _way_out(ctx: Context, alike: list[Diagnostic]) -> str:
         return ""
     for each in alike:
         each.tensors = tail.cut_at
-    return end_before(ctx, tail)
+    return f"or {end_before(ctx, tail)}"
 
 
 def _refusals(ctx: Context) -> Iterator[Diagnostic]:

@@ -35,7 +35,7 @@ def end_before(ctx: Context, tail: Tail) -> str:
         if tail.layers
         else f"leave {rest} to the application"
     )
-    return f"or end the model before it, and {then}\n{fix_command(ctx, cut_at=[x.name for x in tail.cut_at])}"
+    return f"end the model before it, and {then}\n{fix_command(ctx, cut_at=[x.name for x in tail.cut_at])}"
 
 
 def make_constant(ctx: Context, operands: Iterable[Tensor | None]) -> str:

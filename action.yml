@@ -58,6 +58,9 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
         EXTRAS: ${{ inputs.extras }}
       run: |
+        # setup-python's Linux builds find their libpython unaided only in /opt/hostedtoolcache.
+        export LD_LIBRARY_PATH=${PYTHON%/*}/../lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+        echo "libraries=$LD_LIBRARY_PATH" >> "$GITHUB_OUTPUT"
         environment=$(mktemp -d "$RUNNER_TEMP/qnnlint-env.XXXXXX")
         "$PYTHON" -m venv "$environment"
         scripts=$environment/bin
@@ -71,6 +74,7 @@ runs:
       shell: bash
       env:
         QNNLINT: ${{ steps.install.outputs.command }}
+        LIBRARIES: ${{ steps.install.outputs.libraries }}
         PATHS: ${{ inputs.paths }}
         TARGETS: ${{ inputs.target }}
         SOCS: ${{ inputs.soc }}
@@ -98,7 +102,7 @@ runs:
         done <<< "$PATHS"
 
         code=0
-        "$QNNLINT" "${words[@]}" || code=$?
+        LD_LIBRARY_PATH=$LIBRARIES "$QNNLINT" "${words[@]}" || code=$?
         echo "exit-code=$code" >> "$GITHUB_OUTPUT"
         if [ -f "$reports/qnnlint.html" ]; then # bad usage leaves no report
           cat "$reports/summary.md" >> "$GITHUB_STEP_SUMMARY"
@@ -113,6 +117,9 @@ runs:
       uses: github/codeql-action/upload-sarif@v4
       with:
         sarif_file: ${{ steps.lint.outputs.sarif-file }}
+        # The upload hashes every file that a result names and that it finds here, only to keep our fingerprint.
+        # In .git it finds no model, and can still ask git for the commit.
+        checkout_path: ${{ github.workspace }}/.git
 
     - id: verdict
       name: Fail on findings

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,7 @@ class Runner:
         self.uploaded = None
         self.context = {f"inputs.{name}": inputs.pop(name, spec["default"]) for name, spec in ACTION["inputs"].items()}
         assert not inputs
+        self.context["github.workspace"] = str(folder)
         self.context["steps.python.outputs.python-path"] = sys.executable
         self.context["steps.install.outputs.command"] = str(Path(sys.executable).with_name("qnnlint"))
 
@@ -115,8 +117,37 @@ def test_no_input_is_shell_code(workdir):
     save(GOOD, f"{name}.onnx")
     runner = Runner(workdir, paths=f"{name}.onnx", category=name, args=f"--output '{name}.txt'")
     assert runner.after_installing() == 0, runner.log
-    assert Path(f"{name}.txt").read_text().startswith(name)
+    assert f"{name}.onnx on qnn-htp" in Path(f"{name}.txt").read_text()
     assert not Path("ran").exists()
+
+
+def test_the_upload_finds_the_commit_and_no_model_to_hash(workdir):
+    save(ISLAND)
+    for words in (["init"], ["add", "."], ["-c", "user.name=a", "-c", "user.email=a@b", "commit", "-m", "a"]):
+        subprocess.run(["git", *words], check=True, capture_output=True)
+    runner = Runner(workdir)
+    runner.after_installing()
+    searched = Path(runner.expand(STEPS["upload"]["with"]["checkout_path"]))
+    (location,) = runner.uploaded["runs"][0]["results"][0]["locations"]
+    uri = location["physicalLocation"]["artifactLocation"]["uri"]
+    assert ((workdir / uri).exists(), (searched / uri).exists()) == (True, False)
+    assert len({subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=each) for each in (workdir, searched)}) == 1
+
+
+def moved_python(folder):
+    """This Python as setup-python leaves it in a container: the loader does not know where its libpython is."""
+    library = sysconfig.get_config_var("INSTSONAME") or ""
+    program = Path(sys.executable).resolve().read_bytes()
+    if sys.platform != "linux" or ".so" not in library or library.encode() not in program:
+        return sys.executable
+    moved, unknown = folder / "bin" / "python", library.replace("python", "moved_")
+    for name in ("bin", "lib"):
+        (folder / name).mkdir(parents=True)
+    moved.write_bytes(program.replace(library.encode(), unknown.encode()))
+    moved.chmod(0o755)
+    (folder / "lib" / unknown).symlink_to(Path(sysconfig.get_config_var("LIBDIR"), library))
+    assert b"error while loading shared libraries" in subprocess.run([moved, "-V"], capture_output=True).stderr
+    return str(moved)
 
 
 @pytest.mark.network
@@ -127,6 +158,7 @@ def test_the_action_installs_its_own_checkout(workdir):
         shutil.copy(ROOT / name, checkout)
     save(ISLAND)
     runner = Runner(workdir)
+    runner.context["steps.python.outputs.python-path"] = moved_python(workdir / ".tools")
     assert runner.step("install", GITHUB_ACTION_PATH=checkout, PIP_COMPILE="0") == 0, runner.log
     assert Path(runner.context["steps.install.outputs.command"]).is_relative_to(runner.temp)
     assert runner.after_installing() == 1, runner.log

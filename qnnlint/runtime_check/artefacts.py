@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import os
+import re
+import zlib
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path, PurePath
@@ -63,10 +65,11 @@ class Artefacts:
         run = self._finished(last._replace(extra=last.extra.plus(ending), earlier=tuple(earlier)))
         writers: dict[Path, Writer] = {}
         for path in paths:
-            if not run.files.get(path.name):
+            compiled = _in_ascii(path.name)
+            if not run.files.get(compiled):
                 raise QnnlintError("the runtime wrote no compiled model, as happens when no node runs on the target")
-            content = self._runner.host.read(run.file(path.name))
-            writers |= self._fetchers(run, [path.name], path.parent)
+            content = self._runner.host.read(run.file(compiled))
+            writers[path] = partial(self._runner.host.get, run.file(compiled))
             for name in _files_named_by(onnx.load(io.BytesIO(content), load_external_data=False)):
                 if not run.files.get(name):
                     raise QnnlintError(f"the compiled model refers to '{name}', which the runtime did not write")
@@ -80,7 +83,7 @@ class Artefacts:
         provider = {} if self._target.soc_assumed or self._target.is_gpu else {"soc_model": str(self._target.soc)}
         if "," in (self._target.option("soc_model") or ""):
             provider = {}  # a binary for several chips
-        extra = Options(provider, {**session, CONTEXT_ENABLE: "1", CONTEXT_PATH: path.name})
+        extra = Options(provider, {**session, CONTEXT_ENABLE: "1", CONTEXT_PATH: _in_ascii(path.name)})
         return self._job._replace(feeds=None, extra=extra)
 
     def save_dlc(self, folder: str | Path) -> None:
@@ -91,7 +94,7 @@ class Artefacts:
         self._write("dlc", self._fetchers(run, names, Path(folder)))
 
     def profile(self, level: str, predicted: Placement) -> tuple[Profile, Run]:
-        csv = f"{self._stem}_profile.csv"
+        csv = _in_ascii(f"{self._stem}_profile.csv")
         extra = Options({"profiling_level": level, "profiling_file_path": csv}, {})
         run = self._finished(self._job._replace(extra=extra, trace=True, runs=1))
         if not run.files.get(csv):
@@ -131,6 +134,11 @@ class Artefacts:
             self._require_free(path)
         write_files(writers)
         self._saved.extend(Artefact(kind, str(path), path.stat().st_size) for path in writers)
+
+
+def _in_ascii(name: str) -> str:
+    """On Windows the provider misspells any other name. A checksum keeps two names apart."""
+    return re.sub(r"[^\0-\x7f]+", lambda run: f"{zlib.crc32(run[0].encode(errors='replace')):08x}", name)
 
 
 def _files_named_by(compiled: onnx.ModelProto) -> list[str]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from qnnlint.errors import QnnlintError
 from qnnlint.runtime_check.accuracy import AccuracyCheck
 from qnnlint.runtime_check.artefacts import Artefacts
+from qnnlint.runtime_check.backend_start import failure_to_start
 from qnnlint.runtime_check.culprit import find_culprit
 from qnnlint.runtime_check.export import part_of
 from qnnlint.runtime_check.far_side.worker import CREATE, FIRST_RUN, LOAD, SAMPLES, TIMED_RUNS
@@ -131,6 +132,7 @@ class _Check:
         if given and feeds and given.is_awkward(stopped_at) and self._on_cpu(runner, job, timed=False).stop:
             del given.samples[-1], feeds.steps[-1]  # the model is not meant for awkward values
             run = self._on_target(runner, job)
+        run.stop = failure_to_start(runner, self._target, run) or run.stop
         seen.stop, seen.versions = run.stop, run.facts.get("versions", {})
         seen.provider = run.facts.get("provider")
         if run.stop is not None and run.stop.outcome == "unavailable":
@@ -156,7 +158,7 @@ class _Check:
             return f" on {self._settings.remote}; install onnxruntime-qnn there, or choose another --remote-python"
         if self._settings.runtime_python or run.facts["missing"] == "windowsml":
             return "; install it there, or choose another --runtime-python"
-        return "; install the extra qnnlint[runtime] (in a checkout: pip install '.[runtime]')"
+        return '; install the extra qnnlint[runtime] (in a checkout: pip install ".[runtime]")'
 
     def _record(self, run: Run) -> None:
         seen, predicted, target = self._seen, self._predicted, self._target

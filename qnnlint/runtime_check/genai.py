@@ -168,7 +168,7 @@ def _record(seen: Observations, run: Run, bundle: Bundle) -> None:
         return
     on_simulator = seen.device == "simulator"
     if run.stop.outcome == "unavailable":
-        remedy = "; install the extra qnnlint[genai] (in a checkout: pip install '.[genai]')"
+        remedy = '; install the extra qnnlint[genai] (in a checkout: pip install ".[genai]")'
         seen.problems.append(run.stop.message + remedy * ("is not installed" in run.stop.message))
     elif on_simulator and any(each.target.is_gpu for each in bundle.stages if each.on_qnn):
         _excuse(seen, "the GPU backend does not start on x86-64")

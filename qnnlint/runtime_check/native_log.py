@@ -11,7 +11,7 @@ _PARTITION = re.compile(r"Non-zero status code returned while running QNNExecuti
 _NOISE = re.compile(
     r"LIBNATIVE|File mapped weights|EPContext encryption|Unable to get producer node|Some nodes were not assigned"
     r"|Rerunning with verbose|Overwriting existing framework op trace|Removing initializer|appears in graph inputs"
-    r"|GPU device discovery|Skipping pci_bus_id"
+    r"|GPU device discovery|Skipping pci_bus_id|Failed to create DXGI factory"
 )
 _REFUSED = "backendValidateOpConfig"  # an ordinary fallback, unless falling back is what went wrong
 _FALLBACK_FAILED = re.compile(r"nhwc|fallback|Could not find an implementation")

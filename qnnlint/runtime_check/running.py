@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
     from qnnlint.model.graph import Array
     from qnnlint.schemas.runtime import Outcome
+from qnnlint.runtime_check.far_side.supervisor import runtime_spelling
 from qnnlint.target import Target
 
 _DOING = {LOAD: "loading the runtime", CREATE: "creating the session", FIRST_RUN: "first run", TIMED_RUNS: "timed runs"}
@@ -145,7 +146,7 @@ class Runner:
     def stage_folder(self, folder: Path, names: Iterable[str]) -> str:
         """Where the worker finds these files. Locally that is where they are."""
         if self.host.remote is None:
-            return str(folder.absolute())
+            return str(runtime_spelling(folder.absolute()))
         copy = self.host.new_folder()
         for name in dict.fromkeys(names):
             try:
@@ -278,4 +279,6 @@ class Runner:
 
     def _without_scratch(self, text: str) -> str:
         """The scratch folder's name means nothing to the user, and changes on every run."""
-        return re.sub(re.escape(self.host.path("")) + r"\d+/?", "", text)
+        separator = r"[/\\]"
+        folder = separator.join(map(re.escape, re.split(separator, self.host.path(""))))
+        return re.sub(rf"{folder}\d+{separator}?", "", text)

@@ -7,12 +7,16 @@ import time
 
 import pytest
 
+import qnnlint
 from qnnlint import RuntimeSettings
 from qnnlint.model.load import load_graph
 from qnnlint.placement.predict import place
+from qnnlint.runtime_check.backend_start import failure_to_start
 from qnnlint.runtime_check.check import observe
+from qnnlint.runtime_check.host import connect
+from qnnlint.runtime_check.running import Run, Runner
 from qnnlint.target import Target
-from tests.helpers import GOOD, findings_of, run_cli, save
+from tests.helpers import GOOD, findings_of, parse, run_cli, save
 from tests.runtime_check.support import HANGS, check, eventually, survivors, with_weights
 
 QUANTISED = """
@@ -108,3 +112,21 @@ def test_a_backend_that_does_not_start_is_unavailable(workdir, flags):
     runtime = run.results[0]["runtime"]
     assert (run.code, runtime["outcome"], runtime["device"], runtime["timings"]) == (2, "unavailable", None, None)
     assert "the QNN backend did not start" in run.results[0]["errors"][0]["message"]
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize("flags", [(), ("--session-option=session.disable_cpu_ep_fallback=1",)])
+def test_a_backend_that_does_not_start_is_found_without_the_log(workdir, monkeypatch, flags):
+    (workdir / "sitecustomize.py").write_text("import os; os.dup2(os.open(os.devnull, os.O_WRONLY), 2)")
+    monkeypatch.setenv("PYTHONPATH", str(workdir))
+    run = run_cli(save(GOOD), "--runtime-check", "--format=json", "--target=qnn-gpu", *flags)
+    assert (run.code, run.results[0]["runtime"]["outcome"]) == (2, "unavailable")
+    assert "did not start: it does not take even a lone Sigmoid" in run.err
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize("soc", ["x-elite", "QCS6490"])
+def test_a_backend_that_takes_no_node_of_a_model_has_started(soc):
+    settings, target = RuntimeSettings(), qnnlint.lint(parse(GOOD), soc=soc).target
+    with connect(settings) as host:
+        assert failure_to_start(Runner(host, settings), target, Run(facts={"create_seconds": 1})) is None

@@ -13,6 +13,7 @@ import ctypes
 import json
 import os
 import queue
+import re
 import shutil
 import signal
 import subprocess
@@ -31,6 +32,8 @@ _POLL_SECONDS = 0.02
 _IDLE_SECONDS = 900  # a lost network closes no pipe
 _LOG_BYTES = 1 << 18
 _PR_SET_CHILD_SUBREAPER = 36
+# On Windows ONNX Runtime logs in UTF-16, between the narrow lines of other libraries.
+_WIDE_LINE = re.compile(rb"((?=[\t-~]\0)(?:..)*?(?:\n\0|.?\Z))", re.DOTALL)
 
 
 def frame(message: dict[str, Any]) -> bytes:
@@ -81,6 +84,15 @@ else:
                         os.waitpid(orphan, 0)
 
 
+def runtime_spelling(folder: Path) -> Path:
+    """On Windows the provider crashes in a folder that the code page cannot spell. Its short name is in ASCII."""
+    if sys.platform == "win32" and not str(folder).isascii():
+        short = ctypes.create_unicode_buffer(1 << 15)
+        if ctypes.windll.kernel32.GetShortPathNameW(str(folder), short, len(short)):
+            return Path(short.value)
+    return folder
+
+
 def _children() -> Iterator[int]:
     """This process is a subreaper, so the worker's orphans become its own children."""
     for stat in Path("/proc").glob("[0-9]*/stat"):
@@ -94,7 +106,9 @@ def _log_text(path: Path) -> str:
     with path.open("rb") as log:
         head = log.read(_LOG_BYTES)
         log.seek(max(log.tell(), path.stat().st_size - _LOG_BYTES))
-        return (head + log.read(_LOG_BYTES)).decode(errors="replace")
+        pieces = [piece for part in (head, log.read(_LOG_BYTES)) for piece in enumerate(_WIDE_LINE.split(part))]
+    text = "".join(piece.decode("utf-16-le" if place % 2 else "utf-8", "replace") for place, piece in pieces)
+    return text.replace("\0", "")
 
 
 class Supervisor:
@@ -227,7 +241,7 @@ def main() -> None:
         sys.exit(f"it needs Python 3.11 or later, not {sys.version.split()[0]}")
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    folder = Path(tempfile.mkdtemp(prefix="qnnlint-")).resolve()
+    folder = runtime_spelling(Path(tempfile.mkdtemp(prefix="qnnlint-")).resolve())
     try:
         supervisor = Supervisor(folder, sys.stdin.buffer, sys.stdout.buffer)
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):

@@ -170,10 +170,10 @@ class Worker:
         return session
 
     def _require_backend(self) -> None:
-        """When the backend does not start, the session still lists QNN, and only the log says otherwise."""
+        """When the backend does not start, the session still lists QNN, and only the log says why."""
         with (self._folder / "log").open(errors="replace") as log:
             for line in log:
-                _, found, reason = line.partition("QNN SetupBackend failed")
+                _, found, reason = line.replace("\0", "").partition("QNN SetupBackend failed")  # UTF-16 on Windows
                 if found:
                     raise UnavailableError(f"the QNN backend did not start: {reason.strip()}")
 

@@ -1,5 +1,7 @@
 """Errors that users can cause. Their text is one line that names the cause."""
 
+import errno
+
 
 class QnnlintError(Exception):
     """Something could not be checked."""
@@ -15,6 +17,8 @@ class ModelError(QnnlintError):
 
 def os_reason(error: OSError) -> str:
     """`no such file`, `permission denied`."""
-    if isinstance(error, FileNotFoundError):
+    # Windows finds a name with a wildcard invalid, and not just absent.
+    wildcard = error.errno == errno.EINVAL and any(char in str(error.filename) for char in "*?")
+    if isinstance(error, FileNotFoundError) or wildcard:
         return "no such file"
     return (error.strerror or str(error)).lower()

@@ -101,7 +101,7 @@ def output_for(path: Path, chosen: Path | None) -> Path:
 def require_fix_extra(*, own_runtime: bool) -> None:
     needed = ("onnx_ir", "onnxscript", *["onnxruntime"] * own_runtime)
     if missing := [name for name in needed if find_spec(name) is None]:
-        remedy = "install the extra qnnlint[fix] (in a checkout: pip install '.[fix]')"
+        remedy = 'install the extra qnnlint[fix] (in a checkout: pip install ".[fix]")'
         raise UsageError(f"--fix needs {listing(missing)}: {remedy}")
 
 

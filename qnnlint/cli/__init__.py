@@ -43,6 +43,7 @@ def run() -> NoReturn:
     """The `qnnlint` command, tuned for a short life."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread for each core
     gc.set_threshold(500_000, 50, 1000)  # a graph is many objects and no garbage
+    console.use_utf8()
     outcome: list[int] = []
     atexit.register(_leave_at_once, outcome)  # registered first, so it runs after every other handler
     with unwinding_on_termination():

@@ -6,7 +6,9 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from qnnlint.cli import console
 from qnnlint.cli.flags import add_flags
+from qnnlint.cli.wildcards import expanded
 from qnnlint.errors import UsageError
 from qnnlint.shell import unescaped
 from qnnlint.wording import did_you_mean
@@ -23,6 +25,9 @@ examples:
 
 
 class _Parser(argparse.ArgumentParser):
+    def _print_message(self, message: str, file: object = None) -> None:
+        console.out(message)  # --help and --version
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} (see --help)")
 
@@ -56,6 +61,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         known = (flag for action in parser._actions for flag in action.option_strings)
         raise UsageError(f"unknown flag {flags[0]}{did_you_mean(flags[0].partition('=')[0], known)}")
     args.paths += [word for word in rest if word != "--"]  # paths may follow flags as well as precede them
+    if sys.platform == "win32":
+        args.paths = list(expanded(args.paths))
     if args.explain is not None or args.list_rules or args.list_socs or args.schema or args.completion:
         args.paths = []
     elif not args.paths:

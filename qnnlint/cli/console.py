@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import io
 import os
 import shutil
 import sys
@@ -18,6 +20,14 @@ if TYPE_CHECKING:
     from qnnlint.report.text import Line
 
 _LOG_SECONDS = 10
+_READER_LEFT = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE, errno.ESHUTDOWN)
+
+
+def use_utf8() -> None:
+    """In a file or a pipe, Windows would write its ANSI code page, which no reader of a report expects."""
+    for stream in (sys.stdout, sys.stderr):
+        if sys.platform == "win32" and isinstance(stream, io.TextIOWrapper) and "PYTHONIOENCODING" not in os.environ:
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
 
 
 def _write(stream: TextIO, text: str) -> None:
@@ -28,7 +38,7 @@ def _write(stream: TextIO, text: str) -> None:
     except OSError as failure:
         # Python flushes once more as it exits, and would complain then.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-        if not isinstance(failure, BrokenPipeError) and stream is sys.stdout:
+        if failure.errno not in _READER_LEFT and stream is sys.stdout:
             raise UsageError(f"cannot write to standard output: {failure.strerror}") from None
 
 
@@ -59,6 +69,10 @@ def wants_colour(choice: str) -> bool:
 def out_rich(renderable: RenderableType, *, wrap: bool = False) -> None:
     from rich.console import Console
 
+    if sys.platform == "win32":
+        import colorama
+
+        colorama.just_fix_windows_console()  # cmd's own window prints escapes unless it is asked not to
     console = Console(force_terminal=True, no_color=False, markup=False, emoji=False, highlight=False)
     with console.capture() as captured:
         console.print(renderable, soft_wrap=not wrap)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from typing import TYPE_CHECKING, NamedTuple
 
 from qnnlint.config.document import Entry
@@ -22,14 +23,19 @@ class Patterns(NamedTuple):
 
     def match(self, path: str) -> bool:
         """The last pattern that matches decides, so one that starts with `!` takes a path out again."""
-        return next((bool(each.include) for each in reversed(self.compiled) if each.match_file(path)), False)
+        return next((bool(each.include) for each in reversed(self.compiled) if each.match_file(_folded(path))), False)
+
+
+def _folded(path: str) -> str:
+    """Letter case means nothing in a path on Windows, to git either."""
+    return path.lower() if sys.platform == "win32" else path
 
 
 def _compile(written: str) -> list[Pattern]:
     """Beyond git's syntax: Windows separators, `./`, `**.onnx` for any depth, and a name that itself has brackets."""
     from pathspec import GitIgnoreSpec
 
-    line = re.sub(r"^(!?)\./", r"\1/", written.strip().replace("\\", "/")).rstrip("/")
+    line = re.sub(r"^(!?)\./", r"\1/", _folded(written).strip().replace("\\", "/")).rstrip("/")
     line = re.sub(r"(?<![^/!])\*\*(?=[^/*])", "**/*", re.sub("^#", r"\\#", line))
     try:
         return list(GitIgnoreSpec.from_lines(dict.fromkeys([line, line.replace("[", r"\[")])).patterns)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 import stat
+import sys
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -14,6 +16,7 @@ from qnnlint.errors import UsageError, os_reason
 from qnnlint.files.guard import check_writable
 
 Writer = Callable[[IO[bytes]], object]
+_PATIENCE_SECONDS = 2  # a virus scanner or another run holds a file for a moment
 
 
 def is_stream(path: Path) -> bool:
@@ -64,6 +67,8 @@ def move_into_place(staged: Mapping[Path, Path]) -> None:
         if is_stream(path):
             raise UsageError(f"cannot write {path}: it is not a regular file")
         with naming(path):
+            if sys.platform == "win32" and path.is_file():
+                _require_replaceable(path)
             with finished.open("r+b") as file:
                 os.fsync(file.fileno())
             _inherit_access(finished, path)
@@ -74,6 +79,19 @@ def move_into_place(staged: Mapping[Path, Path]) -> None:
     except BaseException:  # a signal must not leave an old model beside new weights
         _rename({path: finished for path, finished in staged.items() if finished.exists()})
         raise
+
+
+def _require_replaceable(path: Path) -> None:
+    """Windows replaces no file that is open or read-only. That must be known before any of a set is replaced."""
+    if not os.access(path, os.W_OK):
+        raise UsageError(f"cannot write {path}: it is read-only")
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            path.rename(path)
+            return
+        time.sleep(0.05)
+    raise UsageError(f"cannot write {path}: another program has it open, or you may not replace it")
 
 
 def _rename(staged: Mapping[Path, Path]) -> None:

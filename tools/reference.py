@@ -112,7 +112,8 @@ def action_page() -> str:
 
 
 def _fix(kind: FixKind, where: str) -> tuple[str, str, str, str]:
-    return f"`{kind.id}`", "safe" if kind.safe else "unsafe", where, kind.description.replace("*", r"\*")
+    safety = ("safe" if kind.safe else "unsafe") + ", with `--estimate`" * kind.needs_estimate
+    return f"`{kind.id}`", safety, where, kind.description.replace("*", r"\*")
 
 
 def _ops(op_types: tuple[str, ...]) -> str:

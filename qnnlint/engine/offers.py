@@ -15,7 +15,7 @@ def placed_model(ctx: Context) -> PlacedModel:
 
 
 def fault_of(rule_id: str, said: Diagnostic) -> Fault:
-    return Fault(rule_id, said.nodes, said.affected, said.rewrites, said.refused, said.fails)
+    return Fault(rule_id, said.nodes, said.affected, said.rewrites, said.refused, said.fails, said.only_speed)
 
 
 def offer(rule_id: str, said: Diagnostic, ctx: Context) -> Fix | None:

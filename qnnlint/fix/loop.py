@@ -17,6 +17,7 @@ from qnnlint.fix.planning import ON_CREDIT, plan
 from qnnlint.fix.running import CPU_PROVIDER, Answer, Runs
 from qnnlint.fix.samples import Samples
 from qnnlint.fix.score import Score, checker_complaints
+from qnnlint.fix.speed import SpeedJudge
 from qnnlint.fix.steadying import steadied
 from qnnlint.fix.verify import Difference, Verifier
 from qnnlint.rewrites import whole_model
@@ -72,6 +73,8 @@ class Fixer:
         self._min_cosine = settings.runtime.min_cosine if settings.runtime else 0.0
         self._settings = settings.without_runs()
         self._progress = progress
+        self._speed = SpeedJudge(target, settings, progress) if settings.estimate else None
+        self._no_quicker: list[tuple[Change, str]] = []
         self.current = Score(first, target, self._settings)
         ctx = self.current.context
         self.samples = Samples(ctx.graph, settings.data)
@@ -89,11 +92,17 @@ class Fixer:
         self._rounds(unsafe)
         if self.current.worse_than(start):
             self.current, self._complaints, self.applied, self.rolled_back = start, complaints, [], []
-            self._strictly = True
+            self._strictly, self._no_quicker = True, []
             self._rounds(unsafe)
+        self.rolled_back += self._no_quicker
+
+    def _fresh_request(self, unsafe: bool) -> Request:
+        """Only what the compiler found no quicker is not tried again, since that takes long to learn."""
+        barred = frozenset().union(*(_bars(change) for change, _ in self._no_quicker))
+        return Request(unsafe, barred=barred, estimated=self._speed is not None)
 
     def _rounds(self, unsafe: bool) -> None:
-        request = Request(unsafe)
+        request = self._fresh_request(unsafe)
         for _ in range(_MOST_ROUNDS):
             changes = self._next(request)
             if not changes:
@@ -102,7 +111,7 @@ class Fixer:
                 changes = [Change(changes[0].fault, (whole_model.INLINE_FUNCTIONS,))]
             if self._round(changes):
                 # What failed before may work in the new model, and a second --fix must find nothing more.
-                request, self.rolled_back = Request(unsafe), []
+                request, self.rolled_back = self._fresh_request(unsafe), []
             elif changes[0].kind == whole_model.INLINE_FUNCTIONS:
                 return
             else:
@@ -135,6 +144,10 @@ class Fixer:
                 error = self._check_numbers(sound)
                 measured += [Applied(change, error) for change in sound]
         kept = self._sift([change for change, _ in measured], self._check_whole)
+        judge = self._speed if kept and kept[0].fault.only_speed else None
+        if judge and (objection := judge.objection(self.current.path, self._build(kept))):
+            self._no_quicker += [(change, objection) for change in kept]
+            return False
         if kept:
             draft = self._build(kept)
             self.applied += [each for each in measured if any(each.change is change for change in kept)]
@@ -230,7 +243,9 @@ class Fixer:
         if not on_credit and (worse := score.worse_than(self.current, strictly=self._strictly)):
             raise RejectedError(worse)
         enables_others = on_credit or changes[0].kind == whole_model.INLINE_FUNCTIONS
-        if not enables_others and not score.better_than(self.current, [change.fault for change in changes]):
+        # As one slow pattern goes the share of the others grows, so their findings are no measure of the gain.
+        faults = [change.fault for change in changes]
+        if not (enables_others or faults[0].only_speed or score.better_than(self.current, faults)):
             raise RejectedError("it does not cure the finding")
         self._check_numbers(changes)
         safe = all(change.safe for change in (*changes, *(each.change for each in self.applied)))

@@ -15,6 +15,7 @@ from qnnlint.rewrites.pending import pending_in
 _TO_QDQ = (lower_qlinear.kind, wrap_in_qdq.kind)
 # These only prepare for later rounds. Whether that paid is judged at the end.
 ON_CREDIT = (*_TO_QDQ, leave_float16.kind, flatten_if.kind)
+_SPEED_TURN = 4
 
 
 def plan(score: Score, request: Request) -> list[Change]:
@@ -26,12 +27,16 @@ def plan(score: Score, request: Request) -> list[Change]:
     versions = [change for change in whole if change.kind == whole_model.LOWER_VERSIONS]
     turn = min(map(_turn, changes), default=0)
     changes = [change for change in changes if _turn(change) == turn]
+    if turn == _SPEED_TURN:  # one kind at a time, so that each is measured by itself
+        return [change for change in changes if change.kind == changes[0].kind]
     # Mending a failure often ends the doubts about numbers there, as when it lets HTP fuse a norm.
     return versions or whole or [change for change in changes if change.fault.refused] or changes
 
 
 def _turn(change: Change) -> int:
     """Changes of an earlier turn go first, and the others are planned afresh after them."""
+    if change.fault.only_speed:
+        return _SPEED_TURN
     if change.kind in _TO_QDQ:
         return -1
     if change.kind == lower_quantiser.kind:  # a Q or DQ is often refused only for the op beside it

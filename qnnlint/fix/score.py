@@ -38,7 +38,7 @@ class Score:
             self.causes[rule] += len(diagnostic.nodes) or 1
             severity = diagnostic.severity or registry().rules[rule].info.severity
             # Refusals and fallbacks follow from the placement, which is compared directly.
-            if severity != "note" and not (diagnostic.refused or diagnostic.is_fallback):
+            if severity != "note" and not (diagnostic.refused or diagnostic.is_fallback or diagnostic.only_speed):
                 self.serious[severity, rule] += 1
                 self.unfixable[severity, rule] += not diagnostic.is_fixable
 

@@ -34,6 +34,13 @@ class WindowAxis(NamedTuple):
         return (self.outputs - 1) * self.stride
 
     @property
+    def reaching_taps(self) -> range:
+        """The taps of the kernel from the first that ever meets the input, rather than padding, to the last."""
+        dilation = max(self.dilation, 1)
+        first = -((self.last_start - self.before) // dilation)
+        return range(max(first, 0), min((self.before + self.size - 1) // dilation + 1, self.kernel))
+
+    @property
     def padded(self) -> bool:
         return bool(self.before or self.after)
 

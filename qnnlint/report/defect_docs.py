@@ -1,10 +1,12 @@
-"""A declared defect's documentation as Markdown: its own page for `--explain`, and its row in `rules.md`."""
+"""A declared defect or slow pattern as Markdown: its own page for `--explain`, and its row in `rules.md`."""
 
 from collections.abc import Iterable
 from string import Template
 
+from qnnlint.analysis.speed.pattern import SlowPattern
 from qnnlint.evidence import EVIDENCE_MEANING
 from qnnlint.qnn.defect import EVERY_CHIP, Defect
+from qnnlint.qnn.examples import Examples
 from qnnlint.report.markdown_parts import sentence, table
 from qnnlint.wording import listing
 
@@ -33,7 +35,6 @@ def explain_defect(defect: Defect) -> str:
         ("Releases", _releases(defect) or "every one that was measured"),
         ("Evidence", f"{defect.evidence}: {EVIDENCE_MEANING[defect.evidence]}"),
     )
-    rewrites = listing((f"`{rewrite}`" for rewrite in defect.rewrites), last="then", most=len(defect.rewrites))
     parts = [
         f"# {defect.rule}/{defect.id}",
         defect.condition,
@@ -42,14 +43,37 @@ def explain_defect(defect: Defect) -> str:
         sentence(_in_general(defect, defect.message)),
         "## How to mend it",
         *map(sentence, _in_general(defect, defect.remedy).split("\n")),
-        *([f"`--fix` tries {rewrites}."] if rewrites else []),
+        *_rewrites(defect.rewrites),
         f"`--ignore {defect.id}` hides this defect alone.",
-        "## Examples",
-        _EXAMPLE_SYNTAX,
-        f"**Bad.**\n\n```\n{defect.examples.bad}\n```",
-        f"**Good.**\n\n```\n{defect.examples.good}\n```",
+        *_examples(defect.examples),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def explain_slow_pattern(rule_id: str, pattern: SlowPattern) -> str:
+    erratic = "The compiler's figure for it leaps with the sizes, and a device may not bear it out. It is only a note."
+    parts = [
+        f"# {rule_id}/{pattern.id}",
+        pattern.condition,
+        "## Why is this bad?",
+        sentence(pattern.message),
+        *[erratic] * pattern.erratic,
+        "## How to mend it",
+        sentence(pattern.remedy),
+        *_rewrites(pattern.rewrites, "--fix --estimate"),
+        f"`--ignore {pattern.id}` hides this pattern alone.",
+        *_examples(pattern.examples),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _rewrites(ids: tuple[str, ...], flags: str = "--fix") -> list[str]:
+    return [f"`{flags}` tries {listing((f'`{each}`' for each in ids), last='then', most=len(ids))}."] if ids else []
+
+
+def _examples(examples: Examples) -> list[str]:
+    bad, good = f"**Bad.**\n\n```\n{examples.bad}\n```", f"**Good.**\n\n```\n{examples.good}\n```"
+    return ["## Examples", _EXAMPLE_SYNTAX, bad, good]
 
 
 def defects_table(defects: Iterable[Defect]) -> str:

@@ -3,15 +3,17 @@
 from collections.abc import Iterable
 from textwrap import dedent
 
+from qnnlint.analysis.speed.patterns import PATTERNS
 from qnnlint.evidence import EVIDENCE_MEANING
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.report.defect_docs import defects_table, explain_defect
+from qnnlint.report.defect_docs import defects_table, explain_defect, explain_slow_pattern
 from qnnlint.report.markdown_parts import sentence, table
 from qnnlint.rules.causes import defect_called, defects_reported_by
 
 _SEVERITIES = """\
 An **error** means that the session will fail, hang or crash, or that the numbers are certainly wrong.
-A **warning** means that work falls back to the CPU, that numbers are probably wrong, or that an option is ignored.
+A **warning** means that work falls back to the CPU, that numbers are probably wrong, that an option is ignored,
+or that most of the time is wasted.
 A **note** is advice, or something that merely might happen.
 """
 _DEFECTS = "Each is a cause of its own. `qnnlint --explain DEFECT` gives its remedy and its examples."
@@ -45,6 +47,8 @@ def explain(rule: RuleInfo, level: int = 1) -> str:
 def explain_cause(rule: RuleInfo, cause: str) -> str:
     if (defect := defect_called(cause)) and (defect.rule == rule.id or cause not in rule.causes):
         return explain_defect(defect)
+    if cause in PATTERNS and cause in rule.causes:
+        return explain_slow_pattern(rule.id, PATTERNS[cause])
     if cause not in rule.causes:
         return explain(rule)
     parts = [

@@ -19,6 +19,7 @@ class FixKind(NamedTuple):
     id: str
     description: str  # imperative, lower case, no full stop
     safe: bool = True  # keeps the results within rounding, and the interface
+    needs_estimate: bool = False  # makes some models quicker and others slower, so only the compiler can tell
 
 
 class Edit(NamedTuple):
@@ -68,9 +69,11 @@ class Request(NamedTuple):
     unsafe: bool = False
     sample: bool = False  # look at a few nodes only: enough to say whether there is a fix
     barred: frozenset[tuple[str, str]] = frozenset()  # what was rolled back: kind ids, each with a node's name or ""
+    estimated: bool = False  # the compiler will judge each change that is meant to be quicker
 
     def allows(self, kind: FixKind, node: Node) -> bool:
-        return (self.unsafe or kind.safe) and (kind.id, node.name) not in self.barred
+        wanted = (self.unsafe or kind.safe) and (self.estimated or not kind.needs_estimate)
+        return wanted and (kind.id, node.name) not in self.barred
 
 
 def change_of(fault: Fault, edits: Sequence[Edit]) -> Change:

@@ -41,3 +41,4 @@ class Fault(NamedTuple):
     rewrites: Sequence[str | Rewrite]  # the best first
     refused: bool  # the target does not take the nodes as they are
     fails: bool  # the session or its first run does, so a mend is worth a fallback
+    only_speed: bool = False  # nothing is wrong but the time that it takes

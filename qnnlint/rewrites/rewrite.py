@@ -42,14 +42,21 @@ class Rewrite(NamedTuple):
 
 
 def rewrite(
-    description: str, *op_types: str, safe: bool = True, at: Locate | None = None
+    description: str, *op_types: str, safe: bool = True, at: Locate | None = None, needs_estimate: bool = False
 ) -> Callable[[Build], Rewrite]:
     """Declare a function as a rewrite of these ops, or of any if none is given. Its name is the fix's public id.
 
     The function gets a builder and a node, and returns what stands for the node's results. It raises
     `InapplicableError` for a node that it does not fit. A safe rewrite keeps the results within rounding.
+    One that `needs_estimate` is tried only with `--estimate`.
     """
-    return lambda build: Rewrite(FixKind(build.__name__.replace("_", "-"), description, safe), op_types, build, at)
+
+    def declare(build: Build) -> Rewrite:
+        return Rewrite(
+            FixKind(build.__name__.replace("_", "-"), description, safe, needs_estimate), op_types, build, at
+        )
+
+    return declare
 
 
 def nodes_to_replace(rewrites: Sequence[Rewrite], fault: Fault, graph: Graph) -> Sequence[Node]:

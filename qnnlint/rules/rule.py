@@ -91,6 +91,7 @@ class Diagnostic:
     refused: bool = False  # the target does not take its nodes as they are; `--fix` mends these first
     fails: bool = False  # it stops the session or its first run, so a fix is worth a fallback
     common_cause: CommonCause | None = None
+    only_speed: bool = False  # `--fix` mends it last, lets it arise from other fixes, and with `--estimate` measures it
 
     @property
     def is_fixable(self) -> bool:

@@ -6,6 +6,7 @@ import random
 import onnx
 import pytest
 
+from qnnlint.analysis.speed.patterns import PATTERNS
 from qnnlint.errors import QnnlintError
 from qnnlint.model.load import load_graph
 from qnnlint.rewrites.catalogue import BY_ID, NODE_REWRITES
@@ -34,7 +35,8 @@ def test_every_rewrite_that_is_named_exists():
 
 def test_every_rewrite_has_a_case():
     only_for_the_gpu = {"strip-qdq", "round-pool-down", "resize-by-half-pixel", "lower-is-nan"}  # the cases run on HTP
-    assert NODE_REWRITES.keys() - {case.fix for case in CASES} - only_for_the_gpu == set()
+    for_speed = {each for pattern in PATTERNS.values() for each in pattern.rewrites}  # see test_speed_rewrites.py
+    assert NODE_REWRITES.keys() - {case.fix for case in CASES} - for_speed - only_for_the_gpu == set()
 
 
 def edit_with(build):

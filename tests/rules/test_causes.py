@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import qnnlint
+from qnnlint.analysis.speed.patterns import PATTERNS
 from qnnlint.qnn.catalogue import DEFECTS
 from qnnlint.rules.causes import causes_of
 from qnnlint.rules.registry import own_rules
@@ -37,7 +38,7 @@ def test_ids_are_kebab_case_with_a_summary():
     for cause, summary in (pair for declared in CAUSES.values() for pair in declared.items()):
         assert re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", cause)
         assert summary
-        assert summary.endswith(".") == (cause in DEFECTS)
+        assert summary.endswith(".") == (cause in DEFECTS or cause in PATTERNS)
 
 
 def test_every_cause_in_the_source_is_declared():

@@ -4,6 +4,7 @@ import math
 from itertools import groupby
 
 from qnnlint.model.graph import Node, Tensor
+from qnnlint.ops.chains import transposed_blocks
 from qnnlint.rewrites.builder import Builder, around, dims, number, operand, result, size
 from qnnlint.rewrites.carriers import COMMON_RANK, MAX_RANK, carrier_shape
 from qnnlint.rewrites.edit import require
@@ -81,11 +82,7 @@ def fold_transpose(b: Builder, node: Node) -> Tensor:
     x = operand(node)
     shape = dims(x)
     require(len(shape) > COMMON_RANK)
-    present = [axis for axis, length in enumerate(shape) if length != 1]
-    order = [axis for axis in node.attributes.get("perm") or range(len(shape))[::-1] if axis in present]
-    # Axes that stay neighbours move as one block.
-    runs = groupby(enumerate(order), key=lambda pair: present.index(pair[1]) - pair[0])
-    wanted = [tuple(axis for _, axis in run) for _, run in runs]
+    wanted = transposed_blocks(node)
     blocks = sorted(wanted)
 
     def extent(part: list[tuple[int, ...]]) -> int:

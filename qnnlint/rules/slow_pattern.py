@@ -1,0 +1,73 @@
+"""Forms that run on the NPU, and waste a real share of its time."""
+
+from collections.abc import Iterator
+
+from qnnlint.analysis.speed.patterns import PATTERNS
+from qnnlint.analysis.speed.shares import Slowness, slow_patterns
+from qnnlint.finding import Example, RuleInfo
+from qnnlint.model.graph import Node
+from qnnlint.rules.rule import Context, Diagnostic, Rule
+from qnnlint.rules.shared.commands import command
+from qnnlint.rules.shared.memory import memory
+from qnnlint.target import HTP
+
+_LEAST_SHARE = 0.1
+_DOMINANT_SHARE, _DOMINANT_CYCLES = 2 / 3, 300_000  # three times as slow, and by 0.2 ms or more
+_SOFTMAX = "model (float[1,{0}] x) => (float[1,{0}] y) {{ y = Softmax<axis = {1}>(x) }}"
+
+INFO = RuleInfo(
+    id="slow-pattern",
+    severity="warning",
+    evidence="measured",
+    targets=(HTP,),
+    summary="a form that runs on the NPU wastes a real share of the model's time",
+    what="Finds forms for which the compiler estimates about three times the cycles of an equivalent, or more. One "
+    "that wastes a tenth of the NPU's time is a note, and one that wastes two thirds of it is a warning.",
+    why="The model runs wholly and rightly on the NPU, but more slowly than it could.",
+    remedy="`--fix` applies the rewrites that always measured better. `--fix --estimate` tries the others too, and "
+    "keeps each only if the compiler's estimate of that model improves. `--explain CAUSE` gives each pattern's remedy.",
+    proof="Each pattern's examples are compiled by onnxruntime-qnn 2.7.0 in the tests. The cycles are the compiler's "
+    "estimate for a QCS9100, and no device was used. A finding's share is a rough one, from the sizes of tensors.",
+    causes={pattern.id: pattern.condition for pattern in PATTERNS.values()},
+    bad=(Example("A Softmax over the classes of a large image", _SOFTMAX.format("2,256,256", 1)),),
+    good=(
+        Example("The classes last", _SOFTMAX.format("256,256,2", 3)),
+        Example("Too small to matter", _SOFTMAX.format("2,8,8", 1)),
+    ),
+)
+
+
+def check(ctx: Context) -> Iterator[Diagnostic]:
+    if ctx.placement.session == "fails":
+        return
+    for slow in slow_patterns(ctx.placement, lambda: ctx.shared(memory).weight_bytes or 0):
+        if slow.share >= _LEAST_SHARE:
+            yield from diagnostics(ctx, slow)
+
+
+def diagnostics(ctx: Context, slow: Slowness) -> Iterator[Diagnostic]:
+    pattern = slow.pattern
+    places = [own for place in slow.places if (own := [each for node in place.nodes for each in _own(node)])]
+    dominates = slow.share >= _DOMINANT_SHARE and slow.cycles >= _DOMINANT_CYCLES and not pattern.erratic
+    share = "a large share" if pattern.erratic else f"roughly {min(round(slow.share * 10), 9)}0%"
+    if places:
+        yield Diagnostic(
+            pattern.message,
+            f"{pattern.remedy}\n{command(ctx, *['--fix'] * bool(pattern.rewrites), '--estimate')}",
+            nodes=[nodes[0] for nodes in places],
+            affected=[node for nodes in places for node in nodes[1:]],
+            key=pattern.id,
+            cause=pattern.id,
+            severity="warning" if dominates else "note",
+            details=[f"it {'may waste' if pattern.erratic else 'wastes'} {share} of the NPU's time"],
+            rewrites=pattern.rewrites,
+            only_speed=True,
+        )
+
+
+def _own(node: Node) -> list[Node]:
+    """The model's own nodes behind one that the runtime may have fused, those of the same op first."""
+    return sorted(node.origins, key=lambda origin: origin.op_type != node.op_type)
+
+
+RULE = Rule(INFO, check)

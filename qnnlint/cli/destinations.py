@@ -11,7 +11,6 @@ from qnnlint.engine.repository import is_model_file
 from qnnlint.errors import UsageError
 from qnnlint.files.guard import check_writable, identities, is_same_file, protect
 from qnnlint.files.writer import is_stream
-from qnnlint.fix_api import output_for
 
 # A model that is no part of the run is not protected, but nobody means a report to have such a name.
 _MODEL_ENDINGS = (".onnx", ".onnx.data", ".onnx_data")
@@ -40,6 +39,8 @@ def check_destinations(args: argparse.Namespace, jobs: Sequence[Job], outputs: S
 
 
 def _fixed_models(args: argparse.Namespace, jobs: Sequence[Job]) -> Iterator[tuple[Path, str]]:
+    from qnnlint.fix_api import output_for
+
     for job in jobs:
         if is_model_file(job.path):
             output = output_for(Path(job.path), args.output_model)

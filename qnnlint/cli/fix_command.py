@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qnnlint.errors import UsageError
-from qnnlint.fix_api import fix_path, output_for, require_fix_extra
 
 if TYPE_CHECKING:
     from qnnlint.config.settings import Settings
@@ -22,6 +21,8 @@ def check_arguments(args: argparse.Namespace, model_count: int, target_count: in
             if given:
                 raise UsageError(f"{flag} needs --fix")
         return
+    from qnnlint.fix_api import output_for, require_fix_extra
+
     if target_count > 1:
         raise UsageError("--fix mends a model for one target and chip; give --target and --soc once each")
     if args.output_model is not None and model_count > 1:
@@ -31,5 +32,7 @@ def check_arguments(args: argparse.Namespace, model_count: int, target_count: in
 
 
 def fix_model(path: Path, target: Target, settings: Settings, args: argparse.Namespace, progress: Progress) -> Result:
+    from qnnlint.fix_api import fix_path, output_for
+
     output, unsafe = output_for(path, args.output_model), args.unsafe_fixes
     return fix_path(path, output, target, settings, unsafe=unsafe, overwrite=args.overwrite, progress=progress)

@@ -7,8 +7,6 @@ from functools import partial
 import onnx
 
 from qnnlint.errors import UsageError
-from qnnlint.model.constant_inputs import constant_for, make_constant
-from qnnlint.model.cutting import end_at, find_cut, keep_only, outputs_after_cut
 from qnnlint.model.declared import declared_tensor, name_open_dims, with_dims
 from qnnlint.model.graph import Graph, Tensor
 from qnnlint.model.interface import RECORD_KEY, InterfaceEdits, recorded_edits
@@ -56,6 +54,8 @@ def with_record(file: ModelFile) -> ModelFile:
     """The model with its edits noted in its metadata, as `--fix` writes it."""
     if not any(file.assumed):
         return file
+
+    from qnnlint.model.cutting import keep_only
 
     def note(model: onnx.ModelProto) -> None:
         earlier = _recorded(model)
@@ -139,6 +139,8 @@ def _free_axes(shapes: Mapping[str, tuple[int, ...]], ambiguous: Collection[str]
 def _with_consts(file: ModelFile, consts: Mapping[str, str], dims: Mapping[str, int]) -> ModelFile:
     if not consts:
         return file
+    from qnnlint.model.constant_inputs import constant_for, make_constant
+
     inputs, arrays = _inputs(file), {}
     for name, value in consts.items():
         try:
@@ -153,6 +155,8 @@ def _with_cut(file: ModelFile, names: tuple[str, ...], dims: Mapping[str, int]) 
     done, ends = _recorded(file.proto).cut_at, {text(value.name) for value in file.proto.graph.output}
     if set(names) <= set(done):
         return file
+    from qnnlint.model.cutting import end_at, find_cut, outputs_after_cut
+
     names = tuple(name for name in names if name in ends or name not in done)
     graph = load_graph(file, dims)
     outputs = outputs_after_cut(graph, find_cut(graph, file.proto, names))

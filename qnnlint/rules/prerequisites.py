@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from qnnlint.ops.quantisation import DQ, Q
+from qnnlint.ort.verdict import IO_OFFLOAD
 from qnnlint.rules.rule import Context
 from qnnlint.rules.shared.defects import miscomputations
 
@@ -27,6 +28,16 @@ def _starts_badly(ctx: Context) -> object:
 
 def _falls_back(ctx: Context) -> object:
     return ctx.placement.cpu_nodes
+
+
+def _is_refused(ctx: Context) -> object:
+    placement = ctx.placement
+    return placement.helped_by_cpu or any(refusal.cause != IO_OFFLOAD for refusal in placement.cpu_nodes.values())
+
+
+def _may_be_dynamic(ctx: Context) -> object:
+    is_open = any(tensor.static_shape is None for tensor in ctx.graph.inputs)
+    return is_open or ctx.target.dims or any(ctx.graph.info.assumed) or _is_refused(ctx)
 
 
 def _is_quantised(ctx: Context) -> object:
@@ -59,6 +70,8 @@ _RULES: dict[Prerequisite, str] = {
         fatal-option ignored-option mismatched-context mismatched-option recompiled-context unknown-option
     """,
     _falls_back: "control-flow io-quantisation-on-cpu many-partitions",
+    _is_refused: "unsupported-op",
+    _may_be_dynamic: "dynamic-shape",
     _is_quantised: "absurd-scale erased-mask float-island invalid-scale needless-requantisation unlike-ranges",
     _has_budget: "over-budget",
     lambda ctx: ctx.placement.unknown_nodes: "unknown-support",

@@ -11,7 +11,7 @@ from qnnlint.ops.attention import GQA, head_size
 Role = Literal["batch", "channels", "height", "width", "length", "size"]
 
 # What exporters call a dimension that its author did not name, and qnnlint's own `x[2]`.
-_MADE_UP = re.compile(r"(\[[0-9]+\]|DynamicDimension\.[0-9]+|_dim_?[0-9]+|_axes_[0-9]+|^(unk__|[sud])[0-9]+|^None)$")
+_MADE_UP = r"(\[[0-9]+\]|DynamicDimension\.[0-9]+|_dim_?[0-9]+|_axes_[0-9]+|^(unk__|[sud])[0-9]+|^None)$"
 _ROLES_BY_NAME: dict[Role, str] = {
     "batch": r"batch|^(n|b|bs)$",
     "channels": r"channel|^c$",
@@ -24,7 +24,7 @@ _MOST_CHANNELS = 4  # of a picture
 
 
 def is_made_up(dimension: str) -> bool:
-    return bool(_MADE_UP.search(dimension))
+    return bool(re.search(_MADE_UP, dimension))
 
 
 def roles(graph: Graph) -> dict[str, Role]:

@@ -44,7 +44,7 @@ def blame(ctx: Context) -> Blame:
     unoptimised = set(loss.nodes) if (loss := ctx.shared(optimiser_loss)) else set()  # they have a rule of their own
     on_cpu = {node.name: node for node in placement.cpu_nodes if node not in unoptimised}
     fallbacks = [unit for unit, refusal in fixed.refusals.items() if refusal.effect == "cpu"]
-    starts = _starts(fixed.graph) if fallbacks else {}
+    starts = dynamic_starts(fixed.graph) if fallbacks else {}
     regions: dict[Node, Region] = {}
     refused = []
     explained: set[Node] = set()
@@ -77,7 +77,7 @@ def blame(ctx: Context) -> Blame:
     return Blame(names, fixed, graph, by_inputs, real, refused)
 
 
-def _starts(graph: Graph) -> dict[Tensor, Node | None]:
+def dynamic_starts(graph: Graph) -> dict[Tensor, Node | None]:
     """For each dynamic tensor, and each number taken from one's shape, the op where that began; None for an input."""
     starts: dict[Tensor, Node | None] = {tensor: None for tensor in graph.inputs if _is_dynamic(tensor)}
     sizes: set[Tensor] = set()

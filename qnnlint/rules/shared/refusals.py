@@ -20,7 +20,6 @@ from qnnlint.ort.verdict import (
 )
 from qnnlint.rules.rule import Context, Diagnostic
 from qnnlint.rules.shared.common_causes import common_cause
-from qnnlint.rules.shared.size_advice import FIXED_IN_THE_FILE, with_size_advice
 
 # Causes that have a rule of their own, or that the user asked for.
 REPORTED_ELSEWHERE = frozenset(
@@ -54,6 +53,8 @@ def mendable(ctx: Context, message: str, refusal: Refusal, nodes: Sequence[Node]
 
 def failures(ctx: Context, outcomes: dict[Effect, str]) -> Iterator[Diagnostic]:
     """A diagnostic for each failure whose effect is among `outcomes`, which says it in words."""
+    from qnnlint.rules.shared.size_advice import FIXED_IN_THE_FILE, with_size_advice
+
     for refusal, nodes in ctx.placement.failures:
         if refusal.effect in outcomes and refusal.cause not in (*REPORTED_ELSEWHERE, OBSERVED):
             message = outcomes[refusal.effect] + (f" at {nodes[0].qualified_type}" if nodes else "")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from qnnlint.model.graph import Graph, Node, Tensor
 from qnnlint.rules.rule import Context
-from qnnlint.rules.shared.dynamic import Region, blame
+from qnnlint.rules.shared.dynamic import Region, blame, dynamic_starts
 
 _LAYERS = ("Conv", "ConvTranspose", "MatMul", "Gemm", "LSTM", "GRU", "ConvInteger", "MatMulInteger", "QLinearConv")
 _FEW_TENSORS, _MOST_TENSORS = 4, 12
@@ -53,21 +53,17 @@ def chief_region(regions: Sequence[Region]) -> Region | None:
 
 def _behind_regions(graph: Graph, regions: Sequence[Region]) -> set[Node]:
     """All that follows the largest region, and each other kind of region that costs no further layer."""
-    chief = chief_region(regions)
+    chief, starts = chief_region(regions), set(dynamic_starts(graph).values()) if regions else set()
     in_order = sorted(regions, key=lambda region: region is not chief)
     tail: set[Node] = set()
     for op_type in dict.fromkeys(node.op_type for region in in_order for node in region.cause):
         # The runtime merges equal nodes, so a region may name only one of them.
-        names = {node.name for node in graph.nodes_of(op_type) if _starts_region(node)}
+        names = {node.name for node in graph.nodes_of(op_type) if node in starts}
         names |= {node.name for region in regions for node in region.cause if node.op_type == op_type}
         more = _from_there_on(graph, names) - tail
         if not tail or not any(node.op_type in _LAYERS for node in more):
             tail |= more
     return tail
-
-
-def _starts_region(node: Node) -> bool:
-    return all(x.static_shape is not None for x in node.reads()) and any(x.static_shape is None for x in node.writes())
 
 
 def _from_there_on(graph: Graph, names: Collection[str]) -> set[Node]:

@@ -10,7 +10,7 @@ from qnnlint.finding import Finding, Result
 from qnnlint.report import Report, phrases
 from qnnlint.report.exit_code import failing_findings
 from qnnlint.report.html.graph_content import GraphContent, Json
-from qnnlint.report.html.overview import addresses, chip_cell, overview
+from qnnlint.report.html.overview import addresses, chip_cell, in_one_line, overview
 from qnnlint.report.html.sections import sections
 from qnnlint.report.html.status import run_status
 from qnnlint.report.html.tiles import tiles
@@ -67,7 +67,7 @@ def _result(result: Result, configs: dict[tuple[str, str, int], Result]) -> Json
     config = configs.get((result.stage["config"], result.target.name, result.target.soc)) if result.stage else result
     return {
         "path": result.path,
-        "chip": chip_cell(result.target),
+        "chip": in_one_line(chip_cell(result.target)),
         "device": result.target.device,
         "verdict": phrases.verdict(result),
         "tone": _tone(result),
@@ -94,8 +94,8 @@ def _finding(finding: Finding) -> Json:
         ("cause", phrases.cause(finding)),
         ("evidence", finding.evidence),
     )
-    nodes = [(name, "node") for name in finding.nodes]
-    tensors = [(name, "tensor") for name in finding.tensors]
+    nodes = [{"kind": "node", "name": name} for name in finding.nodes]
+    tensors = [{"kind": "tensor", "name": name} for name in finding.tensors]
     source = finding.source
     return {
         "rule": finding.rule,

@@ -21,10 +21,14 @@ def chip_cell(target: Target) -> Cell:
     """The name that the chip is sold under, above its part number."""
     chip = target.chip
     if target.is_gpu and target.soc_assumed:
-        return Cell("GPU", target.name)
+        return Cell("Adreno GPU")
     product = f"Snapdragon {chip.product}" if chip.product else chip.part
-    beneath = (chip.part if chip.product else "", "assumed" * target.soc_assumed, target.name)
+    beneath = (chip.part if chip.product else "", "assumed" * target.soc_assumed)
     return Cell(product + " GPU" * target.is_gpu, ", ".join(filter(None, beneath)))
+
+
+def in_one_line(chip: Cell) -> str:
+    return f"{chip.text} ({chip.note})" if chip.note else chip.text
 
 
 def addresses(results: Sequence[Result]) -> Iterator[str]:
@@ -53,7 +57,7 @@ def overview(report: Report) -> Table:
         caption = f"Each cell gives the share of the compute on the {devices}, the partitions, and what was found."
         notes = "".join(cell.note for row in rows for cell in row)
         caption += " ~ marks a rough share." * ("~" in notes) + " ? marks ops of unknown support." * ("?" in notes)
-        return table(title, ["Model", *(f"{chip.text} ({chip.note})" for chip in chips)], rows, caption)
+        return table(title, ["Model", *map(in_one_line, chips)], rows, caption)
     by_chip = len(models) == 1
     columns = ("Chip" if by_chip else "Model", "Chip", "Result", f"Compute on the {devices}", "Partitions")
     rows = [
@@ -81,6 +85,7 @@ def _figures(result: Result) -> Iterator[Cell]:
         yield from (Cell(obstacle(result) or phrases.outcome(result)), figure(""), figure(""))
     else:
         doubt = f"with {count(len(placement.unknown_nodes), 'node')} of unknown support" * bool(placement.unknown_nodes)
+        doubt = doubt or "unverified" * (result.target.is_gpu and result.runtime is None)
         yield Cell(share_text(placement), doubt, tone="qnn", bar=placement.compute_share)
         yield figure(f"{placement.partitions:,}", tone="warning" if is_cut_up(placement) else "")
         yield figure(f"{len(placement.cpu_nodes):,}")

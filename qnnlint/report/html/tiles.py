@@ -19,6 +19,7 @@ class Tile:
     figure: str
     words: str
     tone: Tone = ""
+    note: str = ""
 
 
 def obstacle(result: Result) -> str:
@@ -56,7 +57,7 @@ def tiles(result: Result, edges: Sequence[Edge]) -> Iterator[Tile]:
     yield _copied([edge for edge in edges if edge.copies])
     if (estimate := result.estimate) is not None and estimate["cycles"] is not None:
         words = "estimated, NPU only" if estimate["cpu"] else "estimated"
-        yield Tile(time_text(estimate), ", ".join(filter(None, (words, span(estimate)))))
+        yield Tile(time_text(estimate), words, note=span(estimate))
 
 
 def _copied(edges: Sequence[Edge]) -> Tile:

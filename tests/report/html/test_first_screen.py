@@ -53,7 +53,7 @@ def test_the_status_follows_another_report_that_cannot_be_written(open_report):
     assert_status(open_report(save(GOOD), "--report=sarif=/dev/full"), 2, "An output is missing")
 
 
-@pytest.mark.parametrize("width", [390, pytest.param(940, marks=pytest.mark.slow), 1400])
+@pytest.mark.parametrize("width", [390, *(pytest.param(width, marks=pytest.mark.slow) for width in (940, 1400))])
 def test_the_status_and_the_worst_findings_remedy_need_no_scrolling(open_report, width):
     page = open_report(save(GOOD, "good.onnx"), save(TROUBLED), width=width)
     worst = page.run.results[1]["findings"][0]
@@ -64,6 +64,7 @@ def test_the_status_and_the_worst_findings_remedy_need_no_scrolling(open_report,
     assert not scrolls_sideways(page)
 
 
+@pytest.mark.slow
 def test_cards_show_that_they_open(open_report):
     page = open_report(save(TROUBLED))
     worst, other = page.locator(".finding").first, page.locator(".finding.warning")
@@ -86,6 +87,7 @@ def test_cards_show_that_they_open(open_report):
     ],
     ids=["creation", "first run"],
 )
+@pytest.mark.slow
 def test_a_model_that_gives_no_results_is_given_no_share(open_report, model, chip):
     result = lint_text(model, soc=chip)
     page = open_report(save(model), save(model, "copy.onnx"), "--soc", chip)
@@ -94,6 +96,7 @@ def test_a_model_that_gives_no_results_is_given_no_share(open_report, model, chi
     assert not any(word in page.inner_text("header") for word in ("%", "compiles"))
 
 
+@pytest.mark.slow
 def test_many_partitions_come_before_the_share(open_report):
     page = open_report(layered(6, 3))
-    assert page.locator("#figures li").first.text_content() == "7 partitions"
+    assert page.locator("#figures li").first.inner_text().split() == ["7", "partitions"]

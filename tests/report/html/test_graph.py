@@ -3,9 +3,9 @@
 import pytest
 
 from qnnlint.engine import analysis
-from tests.helpers import ISLAND, lint_text, save
+from tests.helpers import GOOD, ISLAND, lint_text, save
 from tests.report.html.models import layered
-from tests.report.html.reading import bytes_in, is_in_sight, titles
+from tests.report.html.reading import bytes_in, is_in_sight, scrolls_sideways, titles
 
 SIGNED_SCALE = """
 model (uint16[1,4] x) => (uint16[1,4] y)
@@ -60,6 +60,7 @@ def test_a_node_on_the_cpu_shows_its_reason_and_its_constants(open_report):
     assert page.inner_text("h4:text-is('Constant inputs') + ul") == "gamma\nint8[4], quantised per-tensor"
 
 
+@pytest.mark.slow
 def test_a_node_that_stops_the_session_shows_why(open_report):
     model = "model (float[1,1,4,4] x) => (float[1,1,4,4] y) <float[1,1,1,1] w = {2}> { [conv] y = Conv(x, w) }"
     page = open_report(save(model), "--soc=QCS6490")
@@ -81,6 +82,7 @@ def test_the_bytes_in_the_header_are_those_on_the_edges(open_report, model):
     assert_bytes_add_up(page)
 
 
+@pytest.mark.slow
 def test_long_edges_can_be_hidden(open_report):
     page = open_report(layered(4, 20))
     assert page.locator(".edge.long:visible").count() == 2  # the mask, to the third and fourth layers
@@ -90,6 +92,7 @@ def test_long_edges_can_be_hidden(open_report):
 
 
 @pytest.mark.compiler
+@pytest.mark.slow
 def test_a_node_that_the_runtime_did_not_fold_is_drawn(open_report):
     limit = "--session-option=optimization.constant_folding_max_output_size_in_bytes=1"
     page = open_report(save(CONSTANT_PICK), limit, "--runtime-check", "--runs=0")
@@ -147,6 +150,7 @@ def test_six_thousand_nodes_stay_readable_and_a_finding_leads_to_its_nodes(open_
     assert page.locator(".box").count() < 80
 
 
+@pytest.mark.slow
 def test_boxes_open_and_close_and_the_view_moves(open_report):
     page = open_report(layered(3, 20))
     partition = page.locator(".box.qnn[aria-expanded]").first
@@ -168,3 +172,21 @@ def test_boxes_open_and_close_and_the_view_moves(open_report):
     page.click("#fit")
     assert is_in_sight(page, ".box.input")
     assert is_in_sight(page, ".box.output")
+
+
+@pytest.mark.slow
+def test_two_fingers_zoom(open_report):
+    page = open_report(save(GOOD), width=390)
+    before, touch = page.locator(".box.op.qnn").bounding_box(), page.context.new_cdp_session(page)
+    for kind, gap in (("touchStart", 50), ("touchMove", 100), ("touchEnd", None)):
+        points = [{"x": x, "y": before["y"]} for x in (100, 100 + gap)] if gap else []
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    assert page.locator(".box.op.qnn").bounding_box()["width"] == pytest.approx(2 * before["width"], abs=4)
+
+
+@pytest.mark.slow
+def test_long_names_stay_inside_their_boxes(open_report):
+    name = "W" * 200
+    page = open_report(save(f"model (float[1,8] {name}) => (float[1,8] y) {{ [{name}] y = Relu({name}) }}"), width=390)
+    widths = page.locator(".box.op").evaluate_all("boxes => boxes.map((box) => box.getBBox().width)")
+    assert (len(set(widths)), scrolls_sideways(page)) == (1, False)

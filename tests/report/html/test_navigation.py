@@ -17,8 +17,7 @@ def island(layer):
     ("width", "height"),
     [
         (390, 844),
-        (940, 700),
-        *(pytest.param(*size, marks=slow) for size in [(390, 600), (600, 844), (801, 600), (844, 390)]),
+        *(pytest.param(*size, marks=slow) for size in [(940, 700), (390, 600), (600, 844), (801, 600), (844, 390)]),
     ],
 )
 def test_a_finding_brings_its_node_into_sight_beside_the_card(open_report, width, height):
@@ -31,7 +30,8 @@ def test_a_finding_brings_its_node_into_sight_beside_the_card(open_report, width
     assert not scrolls_sideways(page)
 
 
-@pytest.mark.parametrize("width", [390, pytest.param(940, marks=slow)])
+@pytest.mark.parametrize("width", [390, 940])
+@slow
 def test_closing_the_card_or_following_a_link_keeps_the_place_and_the_focus(open_report, width):
     page = open_report(layered(5, 12), width=width)
     page.press(".finding .heading", "Enter")
@@ -62,6 +62,7 @@ def test_closing_the_card_or_following_a_link_keeps_the_place_and_the_focus(open
     )
 
 
+@slow
 def test_escape_works_from_the_search_fields(open_report):
     page = open_report(layered(5, 12), width=390)
     boxes = page.locator(".box").count()
@@ -77,6 +78,7 @@ def test_escape_works_from_the_search_fields(open_report):
     assert page.locator(".finding:visible").count() == 2
 
 
+@slow
 def test_the_keyboard_opens_boxes_and_pans(open_report):
     page = open_report(layered(3, 20))
     page.focus("#canvas")
@@ -88,6 +90,7 @@ def test_the_keyboard_opens_boxes_and_pans(open_report):
     assert page.locator(".box.input").bounding_box()["y"] < before["y"]
 
 
+@slow
 def test_filters(open_report):
     page = open_report(layered(6, 3))
 
@@ -114,6 +117,7 @@ def test_the_chip_table_names_products_and_its_figures(open_report):
     assert [row[head] for head in ("Compute on the NPU", "Partitions", "Nodes on the CPU")] == ["0%", "0", "3"]
 
 
+@slow
 def test_the_chosen_result_and_view_are_in_the_url(open_report):
     models = save(GOOD, "a #1 & b.onnx"), save(ISLAND, "b.onnx"), "absent.onnx"
     page = open_report(*models, "--soc=60", "--soc=QCS6490")
@@ -130,7 +134,7 @@ def test_the_chosen_result_and_view_are_in_the_url(open_report):
     assert page.url.endswith("#model=a+%231+%26+b.onnx&target=qnn-htp&soc=QCS6490")
     open_view(page, "Memory")
     page.reload()
-    assert (page.inner_text("#path"), page.inner_text("#target")) == ("a #1 & b.onnx", "on QCS6490 (qnn-htp)")
+    assert (page.inner_text("#path"), page.inner_text("#target")) == ("a #1 & b.onnx", "on QCS6490")
     assert page.inner_text("#tabs [aria-current=true]") == "Memory"
     page.go_back()
     page.wait_for_selector("#graph")

@@ -44,6 +44,7 @@ LEAST_CONTRAST = """() => {
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.slow
 def test_text_has_enough_contrast_in_either_scheme(open_report, scheme):
     page = open_report(save(TROUBLED), "--soc=60", "--soc=QCS6490")
     page.emulate_media(color_scheme=scheme)
@@ -55,6 +56,7 @@ def test_text_has_enough_contrast_in_either_scheme(open_report, scheme):
     assert (page.evaluate(redness) < 128) == (scheme == "light")
 
 
+@pytest.mark.slow
 def test_without_scripts_the_status_and_the_text_report_show(browser, open_report):
     report = open_report(save(ISLAND)).report
     with browser.new_page(java_script_enabled=False) as page:

@@ -49,6 +49,7 @@ def test_an_exact_name_comes_first_whatever_its_case_and_spaces(find):
     assert find("absent").suggestions == ["No node, tensor, op type or module matches."]
 
 
+@pytest.mark.slow
 def test_tensors_are_found(find):
     page = find("gate")
     assert page.suggestions == ["gate\ntensor \u00b7 float32[1, 1, 4, 4]", "gate_mul\nMul"]
@@ -60,6 +61,7 @@ def test_tensors_are_found(find):
     assert page.locator(".box.selected").count() == 0
 
 
+@pytest.mark.slow
 def test_a_node_that_was_optimised_away_is_explained(find):
     for name, why, shown in (
         ("norm", "ConvBNFusion: it is merged into the weights", "Conv conv"),

@@ -31,6 +31,7 @@ def test_every_part_of_a_result_has_its_place_on_the_page():
     assert {field.name for field in fields(Result) if field.metadata.get("json", True)} == in_sections | elsewhere
 
 
+@slow
 def test_memory(open_report):
     page = open_report(save(convolutions("Tanh")), width=390)
     memory, blocks = page.run.results[0]["memory"], open_view(page, "Memory")
@@ -46,6 +47,7 @@ def test_memory(open_report):
     assert (is_in_sight(page, ".box.selected .body"), has_focus(page, ".box.selected")) == (True, True)
 
 
+@slow
 def test_the_line_of_pytorch_and_the_comparison(open_report):
     exports = ROOT / "tests/data/pytorch"
     Path("net.py").write_bytes((exports / "net.py").read_bytes())
@@ -92,6 +94,7 @@ def test_a_crash_of_the_runtime(open_report):
     assert "%" not in page.inner_text("header")
 
 
+@slow
 def test_the_layers_that_lose_accuracy(open_report):
     pytest.importorskip("onnxruntime")
     from tests.runtime_check.quantised import quantise, save_float_model

@@ -6,7 +6,8 @@ const MOST_ROWS_AT_FIRST = 10;
 function drawBlock(block, links) {
   const body = { table: drawTable, chart: drawChart, facts: drawFacts }[block.kind](block, links);
   const caption = block.caption && html("p", { class: "caption" }, prose(block.caption));
-  return html("figure", { class: `block ${block.kind}` }, html("figcaption", {}, html("h3", {}, block.title), caption), body);
+  const heading = html("figcaption", {}, html("h3", {}, block.title), caption);
+  return html("figure", { class: `block ${block.kind}` }, heading, body);
 }
 
 const drawFacts = ({ rows }) => html("dl", {}, labelledRows(rows));
@@ -36,13 +37,13 @@ function fitTables() {
 
 function drawCell({ text, note, style, tone, bar, result }, links) {
   const isName = ["name", "node", "tensor"].includes(style);
-  const words = html(isName ? "code" : "span", { class: tone && bar === null ? `toned ${tone}` : null }, isName ? breakable(text) : text);
+  const colour = tone && bar === null ? `toned ${tone}` : null;
   const go = (style === "node" || style === "tensor") && links.place(style, text);
-  const shown = result !== null ? html("a", { href: links.result(result), "data-result": result }, words) : go ? link(go, words) : words;
-  return [
-    bar === null ? shown : html("span", { class: "gauge" }, shown, html("span", { class: "track" }, mark(`fill ${tone}`, 0, bar))),
-    note && html("small", {}, note),
-  ];
+  let shown = isName ? nameAsCode(text) : html("span", { class: colour }, prose(text));
+  if (result !== null) shown = html("a", { href: links.result(result), "data-result": result }, shown);
+  else if (go) shown = link(go, shown);
+  const track = bar !== null && html("span", { class: "track" }, bar > 0 && mark(`fill ${tone}`, 0, bar));
+  return [track ? html("span", { class: "gauge" }, shown, track) : shown, note && html("small", {}, prose(note))];
 }
 
 /** A stretch of a track, between two fractions of its length. */
@@ -50,7 +51,8 @@ const mark = (kind, from, to) =>
   html("span", { class: kind, style: { left: `${100 * from}%`, width: `${100 * (to - from)}%` } });
 
 function drawChart({ rows, top, limit }, links) {
-  const end = rows.reduce((most, bar) => Math.max(most, bar.value, bar.span?.[1] ?? 0), Math.max(top, limit?.[0] ?? 0)) || 1;
+  const least = Math.max(top, limit?.[0] ?? 0);
+  const end = rows.reduce((most, bar) => Math.max(most, bar.value, bar.span?.[1] ?? 0), least) || 1;
   const showBar = ({ label, value, text, tone, span }) =>
     html(
       "li",

@@ -107,5 +107,3 @@ function totalSize(copies) {
   const size = byteSize(known.reduce((sum, tensor) => sum + tensor.bytes, 0));
   return known.length < copies.length ? `${size}+` : size;
 }
-
-const sizeOf = (tensor) => totalSize([tensor]);

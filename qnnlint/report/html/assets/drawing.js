@@ -1,6 +1,8 @@
 // Turns laid-out boxes and links into SVG.
 
 const SEVERITIES = ["error", "warning", "note"];
+const INSET = 11;
+const LEAST_TIME = 0.005;
 
 function drawBox(box, activate) {
   const { x, y, width, height } = box.frame;
@@ -25,30 +27,55 @@ function drawBox(box, activate) {
     svg("title", {}, box.children ? `${box.title}: ${count(box.size, "op")}` : `${box.type} ${box.name}`),
     svg("rect", { class: "body", width, height, rx: shape === "op" && isEnd(box) ? height / 2 : 7 }),
     { open: openGroupFace, closed: closedGroupFace, op: opFace }[shape](box),
-    !box.open && box.time > 0 && timeBar(box),
-    !box.open && box.copies.length > 0 && label("copied inside", width - 10, 37, `${totalSize(box.copies)} copied inside`),
+    !box.open && box.time >= LEAST_TIME && timeBar(box),
     !box.open && box.severity && severityBadge(box),
   );
 }
 
 const label = (className, x, y, text) => svg("text", { class: className, x, y }, text);
 
+const ruler = document.createElement("canvas").getContext("2d");
+const FONT_FAMILY = getComputedStyle(document.body).fontFamily;
+const [TITLE_FONT, CAPTION_FONT] = [`600 13px ${FONT_FAMILY}`, `11px ${FONT_FAMILY}`];
+
+const widthOf = (text, font) => Object.assign(ruler, { font }).measureText(text).width;
+
+/** Shortens a text to so many pixels, with `cut` saying which of its characters stay. */
+function shortened(text, font, room, cut) {
+  let [length, shown] = [text.length, text];
+  for (let width = widthOf(shown, font); width > room && length > 0; width = widthOf(shown, font)) {
+    length = Math.min(length - 1, Math.floor((length * room) / width));
+    shown = length > 0 ? cut(length) : "";
+  }
+  return shown;
+}
+
+const keepStart = (text, font, room) => shortened(text, font, room, (length) => `${text.slice(0, length)}\u2026`);
+
+const keepEnd = (text, font, room) =>
+  shortened(text, font, room, (length) => `\u2026${text.slice(-length).replace(/^\./, "")}`);
+
 function opFace(op) {
   const [title, caption] = isEnd(op) ? [op.name, op.type] : [op.type, op.name || "added by the runtime"];
-  const middle = op.frame.width / 2;
-  const time = op.time >= 0.005 ? `${DOT}${percent(op.time)}` : "";
-  const heading = [keepStart(title, 21 - time.length), time && svg("tspan", { class: "time" }, time)];
-  return [label("title", middle, 18, heading), label("caption", middle, 33, keepEnd(caption, 27))];
+  const [middle, room] = [op.frame.width / 2, op.frame.width - 2 * INSET];
+  const time = op.time >= LEAST_TIME ? `${DOT}${percent(op.time)}` : "";
+  const short = keepStart(title, TITLE_FONT, room - widthOf(time, TITLE_FONT));
+  const heading = [short, time && svg("tspan", { class: "time" }, time)];
+  return [label("title", middle, 18, heading), label("caption", middle, 32, keepEnd(caption, CAPTION_FONT, room))];
 }
 
 function closedGroupFace(group) {
-  const module = group.title.startsWith(group.module) ? "" : group.module;
+  const room = group.frame.width - 2 * INSET;
   const share = group.time ? `${percent(group.time)} of the time` : `${group.share} of compute`;
   const figures = isEnd(group) ? "" : `${count(group.size, "op")}${DOT}${share}`;
+  const module = group.title.startsWith(group.module) ? "" : group.module;
+  const place = keepEnd(module, CAPTION_FONT, room - widthOf(figures + DOT, CAPTION_FONT));
+  const copied = group.copies.length ? `${totalSize(group.copies)} copied inside` : "";
   return [
-    label("title", 12, 20, `\u25b8 ${keepEnd(group.title, 34)}`),
-    label("caption", 12, 37, keepStart(group.types, group.copies.length ? 22 : 48)),
-    label("caption faint", 12, 52, [figures, keepEnd(module, 45 - figures.length)].filter(Boolean).join(DOT)),
+    label("title", INSET, 20, `\u25b8 ${keepEnd(group.title, TITLE_FONT, room - 2 * INSET)}`),
+    label("caption", INSET, 37, keepStart(group.types, CAPTION_FONT, room - widthOf(copied, TITLE_FONT))),
+    copied && label("copied inside", INSET + room, 37, copied),
+    label("caption faint", INSET, 52, [figures, place].filter(Boolean).join(DOT)),
   ];
 }
 
@@ -56,7 +83,7 @@ function openGroupFace(group) {
   const { width } = group.frame;
   return [
     svg("rect", { class: "handle", width, height: 18, rx: 7 }),
-    label("title", 8, 13, `\u25be ${keepEnd(group.title, Math.floor(width / 7) - 4)}`),
+    label("title", 8, 13, `\u25be ${keepEnd(group.title, TITLE_FONT, width - 2 * INSET)}`),
   ];
 }
 

@@ -30,9 +30,18 @@ const svg = (tag, attributes, ...children) =>
 
 const link = (onclick, content, kind = "") => html("button", { class: `link ${kind}`, onclick }, content);
 
-/** A sentence in which each flag is set as code, so that no line breaks inside one. */
-const prose = (text) =>
-  text.split(/(?<![\w-])(--[a-z][a-z-]*[a-z](?:=\w+)?)/).map((part, at) => (at % 2 ? html("code", { class: "flag" }, part) : part));
+/** A long name that breaks between its parts, rather than in the middle of a word. */
+const breakable = (name) =>
+  name.split(/(?<=[^/:][/._]|::)(?=[a-z]\w)/i).map((part, at) => [at > 0 && html("wbr", {}), part]);
+
+const nameAsCode = (name) => html("code", {}, breakable(name));
+
+/** A sentence whose lines may break inside a long name, and never inside a flag. */
+function prose(text) {
+  const special = (word) => (/^--[\w=-]+$/.test(word) ? html("code", { class: "flag" }, word) : breakable(word));
+  const parts = text.split(/(?<![\w-])(--[a-z][a-z-]*[a-z](?:=\w+)?|\S{24,})/);
+  return parts.map((part, at) => (at % 2 ? special(part) : part));
+}
 
 /** The terms and descriptions of a `dl`. Rows with the same label share one term. */
 const labelledRows = (rows) =>
@@ -40,9 +49,6 @@ const labelledRows = (rows) =>
     label !== rows[at - 1]?.[0] && html("dt", {}, label),
     html("dd", {}, typeof text === "string" ? prose(text) : text),
   ]);
-
-/** A long name that breaks after its slashes and dots, rather than in the middle of a word. */
-const breakable = (name) => name.split(/(?<=[^/][/._])(?=\w\w)/).map((part) => [part, html("wbr", {})]);
 
 /** Puts the first few items into `parent`. Returns the button that adds the rest, if any are left. */
 function showFirst(parent, items, show, most) {
@@ -82,7 +88,3 @@ function byteSize(bytes) {
   const power = Math.min(4, Math.floor(Math.log2(bytes || 1) / 10));
   return `${(bytes / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KB", "MB", "GB", "TB"][power]}`;
 }
-
-const keepStart = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}\u2026` : text);
-
-const keepEnd = (text, most) => (text.length > most ? `\u2026${text.slice(1 - most).replace(/^\./, "")}` : text);

@@ -21,7 +21,7 @@ class Findings {
     byId("finding-search").value = "";
     byId("filters").hidden = findings.length < 2;
     this.#filter();
-    if (findings.length) this.#unfold(findings[0], true);
+    for (const finding of findings) this.#unfold(finding, finding === findings[0]);
     byId("side-body").scrollTop = 0;
   }
 
@@ -65,7 +65,7 @@ class Findings {
   #filter() {
     const [rule, wanted] = [byId("rule").value, folded(byId("finding-search").value)];
     const words = ({ rule, cause, message, module, spots }) =>
-      [`${rule}/${cause}`, message, module, ...spots.map(([name]) => name)];
+      [`${rule}/${cause}`, message, module, ...spots.map(({ name }) => name)];
     const passes = (finding) =>
       !this.#hiddenSeverities.has(finding.severity) &&
       (!rule || finding.rule === rule) &&
@@ -80,6 +80,7 @@ class Findings {
     const details = html("div", { class: "details", id, hidden: "" });
     const toggle = () => this.#unfold(finding, details.hidden);
     const isDrawn = finding.places.length > 0;
+    const origin = [finding.line && `line ${finding.line}`, finding.source?.place, finding.module];
     return html(
       "article",
       { class: `card finding ${finding.severity}` },
@@ -87,14 +88,14 @@ class Findings {
         "div",
         { class: "tags" },
         html("h3", {}, html("b", {}, finding.severity), " ", html("code", {}, finding.rule)),
-        html("button", { class: "link toggle", "aria-expanded": false, "aria-controls": id, onclick: toggle }, "Details"),
+        html("button", { class: "link toggle", "aria-controls": id, onclick: toggle }),
       ),
       html(
         "button",
         { class: "heading", onclick: isDrawn ? () => this.onChoose(finding) : toggle },
         html("span", { class: "message" }, prose(finding.message)),
         html("small", {}, breakable(finding.subject)),
-        html("small", {}, [finding.line && `line ${finding.line}`, finding.source?.place, finding.module].filter(Boolean).join(", ")),
+        html("small", {}, breakable(origin.filter(Boolean).join(", "))),
         isDrawn && html("span", { class: "go" }, "Show in the graph"),
       ),
       details,
@@ -102,8 +103,8 @@ class Findings {
   }
 
   #details(finding) {
-    const showSpot = ([name, , place]) => {
-      const words = html("code", {}, breakable(name));
+    const showSpot = ({ name, place }) => {
+      const words = nameAsCode(name);
       return place ? link(() => this.onChoose(finding, place), words) : words;
     };
     const pieces = this.reasons.get(finding.rule).split("`");

@@ -10,7 +10,7 @@ function describe(box, place, boxes, device, actions) {
       html("h3", {}, title),
       html("button", { class: "close", "aria-label": "Close", title: "Close (Esc)", onclick: actions.close }, "\u00d7"),
     ),
-    place?.note && html("p", { class: "explanation" }, html("code", {}, breakable(place.name)), ` (${place.type}) ${place.note}`),
+    place?.note && html("p", { class: "explanation" }, nameAsCode(place.name), ` (${place.type}) ${place.note}`),
     box && [faults(box, actions), facts(box, device), operands(box, boxes, actions)],
   ];
 }
@@ -30,7 +30,7 @@ function faults(box, { choose }) {
       !box.children && finding.remedy && html("small", {}, prose(`Remedy: ${finding.remedy}`)),
     );
   const showConstant = ({ tensor, remark }) => [
-    html("code", {}, breakable(tensor.name)),
+    nameAsCode(tensor.name),
     html("small", {}, html("b", {}, tensor.type), remark && `, ${remark}`),
   ];
   return [
@@ -43,7 +43,7 @@ function faults(box, { choose }) {
 function facts(box, device) {
   const side = box.partition ? `the ${device}, partition ${box.partition}` : "the CPU";
   const rows = [
-    [isEnd(box) ? box.kind : "node", !box.children && (box.name ? html("code", {}, breakable(box.name)) : "added by the runtime")],
+    [isEnd(box) ? box.kind : "node", !box.children && (box.name ? nameAsCode(box.name) : "added by the runtime")],
     ["holds", box.children && `${count(box.size, "op")}: ${box.types}`],
     ["module", box.module && breakable(box.module)],
     ["runs on", !box.children && !isEnd(box) && `${side}${box.kind === "unknown" ? ", if it is supported" : ""}`],
@@ -56,14 +56,15 @@ function facts(box, device) {
 
 function operands(box, boxes, { follow, fold }) {
   const { entering, leaving } = boxes.traffic(box);
+  const copied = (tensor) => html("b", { class: "toned copy" }, ` copied, ${totalSize([tensor])}`);
   const showEdge = (end) => (edge) => [
-    link(() => follow(edge[end]), html("code", {}, breakable(edge.tensor.name))),
-    html("small", {}, edge.tensor.type, edge.crosses && html("b", { class: "toned copy" }, ` copied, ${sizeOf(edge.tensor)}`)),
+    link(() => follow(edge[end]), nameAsCode(edge.tensor.name)),
+    html("small", {}, edge.tensor.type, edge.crosses && copied(edge.tensor)),
   ];
   return [
     listed("Reads", entering, showEdge("source")),
     listed("Writes", leaving, showEdge("target")),
     listed("Inside", lineage(box).slice(1), (group) => link(() => fold(group), group.title)),
-    listed("Also stands for", box.others ?? [], (name) => html("code", {}, breakable(name))),
+    listed("Also stands for", box.others ?? [], (name) => nameAsCode(name)),
   ];
 }

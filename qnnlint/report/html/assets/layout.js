@@ -16,7 +16,8 @@ function layOut(boxes, links) {
   markLong(links);
   const routed = links.filter((link) => !link.long);
   for (const link of routed) {
-    const room = link.copies.length ? { width: copiesLabel(link.copies).length * LABEL_CHARACTER_WIDTH, height: 12 } : {};
+    const width = copiesLabel(link.copies).length * LABEL_CHARACTER_WIDTH;
+    const room = link.copies.length ? { width, height: 12 } : {};
     graph.setEdge(link.source.id, link.target.id, { ...room, labelpos: "c" });
   }
   dagre.layout(graph);

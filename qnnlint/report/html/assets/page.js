@@ -38,14 +38,16 @@ function showResult(chosen) {
   isGraphLoaded = false;
   document.title = [report.status.word, result.path, "qnnlint"].join(DOT);
   fill(byId("path"), breakable(result.path));
-  byId("target").textContent = `on ${result.chip.text} (${result.chip.note})`;
+  byId("target").textContent = `on ${result.chip}`;
   Object.assign(byId("verdict"), { textContent: result.verdict, className: result.tone });
-  const tile = ({ figure, words, tone }) => html("li", {}, html("b", { class: tone && `toned ${tone}` }, figure), " ", words);
+  const tile = ({ figure, words, tone, note }) =>
+    html("li", {}, html("b", { class: tone && `toned ${tone}` }, figure), " ", words, " ", html("small", {}, note));
   fill(byId("figures"), result.tiles.map(tile));
-  fill(byId("errors"), result.errors.map((text) => html("p", { class: "card error" }, html("b", { class: "toned" }, "Not checked: "), text)));
+  const error = (text) => html("p", { class: "card error" }, html("b", { class: "toned" }, "Not checked: "), text);
+  fill(byId("errors"), result.errors.map(error));
   for (const finding of result.findings) {
-    for (const spot of finding.spots) spot[2] = boxes?.names.find(spot[1], spot[0]);
-    finding.places = distinct(finding.spots.map(([, , place]) => place).filter((place) => place?.op), ({ op }) => op);
+    for (const spot of finding.spots) spot.place = boxes?.names.find(spot.kind, spot.name);
+    finding.places = distinct(finding.spots.map(({ place }) => place).filter((place) => place?.op), ({ op }) => op);
   }
   findings.load(result);
   byId("side").hidden = !result.findings.length && !result.errors.length;
@@ -58,7 +60,8 @@ function showResult(chosen) {
 function showView(chosen) {
   for (const anchor of byId("overview").querySelectorAll("a")) {
     const target = report.results[anchor.dataset.result];
-    Object.assign(anchor, { href: addressOf(target, chosen === viewsOf(result)[0] ? null : chosen), ariaCurrent: target === result });
+    anchor.href = addressOf(target, chosen === viewsOf(result)[0] ? null : chosen);
+    anchor.ariaCurrent = target === result;
   }
   if (chosen === view) return;
   view = chosen;
@@ -86,7 +89,8 @@ function showSection({ title, summary, blocks }) {
     return found && (() => goTo([found], null));
   };
   byId("section").ariaLabel = title;
-  fill(byId("section"), [html("p", { class: "summary" }, prose(summary)), blocks.map((block) => drawBlock(block, { place }))]);
+  const figures = blocks.map((block) => drawBlock(block, { place }));
+  fill(byId("section"), [html("p", { class: "summary" }, prose(summary)), figures]);
   byId("section").scrollTop = 0;
   fitTables();
 }
@@ -136,7 +140,8 @@ function showRun() {
   const [summary, body] = byId("overview").children;
   summary.textContent = table.title;
   fill(body, [table.caption && html("p", { class: "caption" }, table.caption), drawTable(table, links, Infinity)]);
-  Object.assign(byId("overview"), { hidden: false, open: !isStacked() && innerHeight >= LEAST_HEIGHT_FOR_OVERVIEW, ontoggle: fitTables });
+  const open = !isStacked() && innerHeight >= LEAST_HEIGHT_FOR_OVERVIEW;
+  Object.assign(byId("overview"), { hidden: false, open, ontoggle: fitTables });
   fitTables();
 }
 
@@ -196,6 +201,7 @@ showRun();
 if (report.results.length) {
   bindControls();
   followAddress();
+  if (view !== viewsOf(result)[0]) byId("views").scrollIntoView({ block: "nearest" });
 } else {
   byId("result").hidden = document.querySelector("main").hidden = true;
 }

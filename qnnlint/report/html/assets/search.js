@@ -25,6 +25,7 @@ class Search {
     this.#active = 0;
     this.explorer.mark(this.#places);
     this.#show(Boolean(this.field.value.trim()));
+    this.list.scrollIntoView({ block: "nearest" });
   }
 
   #key(event) {
@@ -47,11 +48,12 @@ class Search {
 
   #show(isOpen) {
     const option = (place, at) => {
+      const onclick = () => this.#choose(at);
       const what = [place.kind === "tensor" && "tensor", place.type, isGone(place) && "optimised away"];
       return html(
         "li",
-        { id: `suggestion-${at}`, role: "option", "aria-selected": at === this.#active, onclick: () => this.#choose(at) },
-        html("code", {}, breakable(place.name || "added by the runtime")),
+        { id: `suggestion-${at}`, role: "option", "aria-selected": at === this.#active, onclick },
+        nameAsCode(place.name || "added by the runtime"),
         html("small", {}, what.filter(Boolean).join(DOT)),
       );
     };

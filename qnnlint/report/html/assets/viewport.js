@@ -1,4 +1,4 @@
-// Pan and zoom, by pointer, wheel and keys.
+// Pan and zoom, by pointer, fingers, wheel and keys.
 
 const ZOOM_STEP = 1.25;
 const ZOOM_LIMITS = [0.02, 3];
@@ -11,11 +11,15 @@ class Viewport {
   x = 0;
   y = 0;
   scale = 1;
+  #pointers = new Map(); // the latest event of each pointer that is down
 
   constructor(canvas, scene) {
     Object.assign(this, { canvas, scene });
     canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
-    canvas.addEventListener("pointerdown", (event) => this.#drag(event));
+    canvas.addEventListener("pointerdown", (event) => event.button === 0 && this.#pointers.set(event.pointerId, event));
+    canvas.addEventListener("pointermove", (event) => this.#move(event));
+    const release = (event) => this.#pointers.delete(event.pointerId);
+    for (const end of ["pointerup", "pointercancel"]) addEventListener(end, release);
     canvas.addEventListener("keydown", (event) => this.#key(event));
   }
 
@@ -82,17 +86,18 @@ class Viewport {
     this.zoom(ZOOM_STEP ** -notches, event.clientX - corner.left, event.clientY - corner.top);
   }
 
-  #drag(start) {
-    if (start.button !== 0) return;
-    let last = start;
-    this.canvas.onpointermove = (event) => {
-      const [dx, dy] = [event.clientX - last.clientX, event.clientY - last.clientY];
-      if (!event.buttons || (last === start && Math.hypot(dx, dy) < LEAST_DRAG)) return;
-      this.canvas.setPointerCapture(event.pointerId); // which also keeps the release from being a click on a box
-      this.pan(dx, dy);
-      last = event;
-    };
-    this.canvas.onpointerup = () => (this.canvas.onpointermove = null);
+  /** One pointer drags the picture, and two pinch it. */
+  #move(event) {
+    const last = this.#pointers.get(event.pointerId);
+    const distance = (one, other) => Math.hypot(one.clientX - other.clientX, one.clientY - other.clientY);
+    if (!last || !event.buttons || (last.type === "pointerdown" && distance(last, event) < LEAST_DRAG)) return;
+    this.canvas.setPointerCapture(event.pointerId); // which also keeps the release from being a click on a box
+    const other = [...this.#pointers.values()].find(({ pointerId }) => pointerId !== event.pointerId);
+    const corner = this.canvas.getBoundingClientRect();
+    const growth = other && distance(event, other) / (distance(last, other) || 1);
+    if (other) this.zoom(growth, other.clientX - corner.left, other.clientY - corner.top);
+    else this.pan(event.clientX - last.clientX, event.clientY - last.clientY);
+    this.#pointers.set(event.pointerId, event);
   }
 
   #key(event) {

@@ -20,9 +20,9 @@ def sections(result: Result, own_bundle: BundleReport | None) -> Iterator[Sectio
     if own_bundle is not None:
         yield bundle.section(own_bundle, device)
     if result.fixes is not None:
-        yield fixes.section(result.fixes, result.estimate, device)
+        yield fixes.section(result.fixes, result)
     if result.comparison is not None:
-        yield comparison.section(result.comparison, result.estimate, device)
+        yield comparison.section(result.comparison, result)
     if result.runtime is not None:
         yield runtime.section(result.runtime, device)
     if result.accuracy is not None:

@@ -5,20 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, cast
 
+from qnnlint.report import phrases
 from qnnlint.report.html.blocks import Bar, Block, Cell, Chart, Section, Tone, figure, name, node, table
 from qnnlint.report.html.sections.estimate import change_blocks
 from qnnlint.wording import percent
 
 if TYPE_CHECKING:
+    from qnnlint.finding import Result
     from qnnlint.schemas.comparison import ChangedFinding, ComparisonReport, PlacementFigures
-    from qnnlint.schemas.estimate import EstimateReport
 
 
-def section(comparison: ComparisonReport, estimate: EstimateReport | None, device: str) -> Section:
+def section(comparison: ComparisonReport, result: Result) -> Section:
+    estimate, device = result.estimate, result.target.device
     left_target = [(node(each["name"]), each["op_type"]) for each in comparison["moved_to_cpu"]]
     left_cpu = [(name(each["name"]), each["op_type"]) for each in comparison["no_longer_on_cpu"]]
     blocks = [
-        *placement_change(comparison["before"], comparison["after"], device),
+        *placement_change(comparison["before"], comparison["after"], result),
         *(change_blocks(estimate) if estimate else ()),
         _findings("New findings", comparison["new_findings"]),
         _findings("Findings that are gone", comparison["cured_findings"]),
@@ -34,32 +36,32 @@ def _findings(title: str, findings: Sequence[ChangedFinding]) -> Block:
     return table(title, ("Finding", "Message"), rows)
 
 
-def placement_change(before: PlacementFigures, after: PlacementFigures, device: str) -> Iterator[Block]:
-    both = {"Before": before, "After": after}
-    columns = ("Model", "Outcome", f"Compute on the {device}", "Partitions", "Nodes on the CPU")
-    yield table("Placement", columns, [(when, *_cells(it)) for when, it in both.items()])
-    bars = [
-        Bar(Cell(when), 0, _failure(it))
-        if _failure(it)
-        else Bar(Cell(when), it["compute_share"], percent(it["compute_share"]), "qnn" if it is after else "muted")
-        for when, it in both.items()
+def placement_change(before: PlacementFigures, after: PlacementFigures, result: Result) -> Iterator[Block]:
+    """`after` describes the result. A model that gives no results gets no figures."""
+    old_failure = "session creation fails" if before["session"] == "fails" else ""
+    if before.get("first_run_fails"):
+        old_failure = old_failure or "the first run fails"
+    both: list[tuple[str, PlacementFigures, str, Tone]] = [
+        ("Before", before, old_failure, "muted"),
+        ("After", after, phrases.failure(result), "qnn"),
     ]
-    yield Chart(f"Compute on the {device}", bars, top=1)
-    if before["partitions"] != after["partitions"] and not any(map(_failure, both.values())):
-        bars = [
-            Bar(Cell(when), it["partitions"], f"{it['partitions']:,}", "copy" if it is after else "muted")
-            for when, it in both.items()
-        ]
+    share = f"Compute on the {result.target.device}"
+    columns = ("Model", "Outcome", share, "Partitions", "Nodes on the CPU")
+    yield table("Placement", columns, [(when, *_cells(it, failure)) for when, it, failure, _ in both])
+    bars = [
+        Bar(Cell(when), 0, failure)
+        if failure
+        else Bar(Cell(when), it["compute_share"], percent(it["compute_share"]), tone)
+        for when, it, failure, tone in both
+    ]
+    yield Chart(share, bars, top=1)
+    if before["partitions"] != after["partitions"] and not any(failure for _, _, failure, _ in both):
+        bars = [Bar(Cell(when), it["partitions"], f"{it['partitions']:,}", tone) for when, it, _, tone in both]
         yield Chart("Partitions", bars, "Tensors are copied into and out of each.")
 
 
-def _cells(it: PlacementFigures) -> Sequence[Cell]:
-    """A model that gives no results gets no figures."""
-    if _failure(it):
-        return Cell(_failure(it), tone="error"), figure(""), figure(""), figure("")
+def _cells(it: PlacementFigures, failure: str) -> Sequence[Cell]:
+    if failure:
+        return Cell(failure, tone="error"), figure(""), figure(""), figure("")
     figures = (percent(it["compute_share"]), f"{it['partitions']:,}", f"{it['cpu_nodes']:,}")
     return Cell("the session starts" if it["session"] == "ok" else "not known"), *map(figure, figures)
-
-
-def _failure(it: PlacementFigures) -> str:
-    return "the session fails" if it["session"] == "fails" else "the first run fails" * bool(it.get("first_run_fails"))

@@ -12,14 +12,15 @@ from qnnlint.report.html.sections.estimate import change_blocks
 from qnnlint.wording import count, listing
 
 if TYPE_CHECKING:
-    from qnnlint.schemas.estimate import EstimateReport
+    from qnnlint.finding import Result
     from qnnlint.schemas.fixes import AppliedFix, FixEntry, FixReport
 
 # The terminal's rows that the tables replace. Every other row is shown in the terminal's words.
 _TABULATED = ("fixed", "fixed (unsafe)", "interface", "rolled back", "not applied", "before", "after")
 
 
-def section(fixes: FixReport, estimate: EstimateReport | None, device: str) -> Section:
+def section(fixes: FixReport, result: Result) -> Section:
+    estimate, device = result.estimate, result.target.device
     applied = [(*_entry(fix), _effect(fix)) for fix in fixes["applied"]]
     rolled_back = [(*_entry(fix), fix["reason"]) for fix in fixes["rolled_back"]]
     interface = [(name(end["name"]), name(end["before"]), name(end["after"])) for end in fixes["interface"]]
@@ -27,7 +28,7 @@ def section(fixes: FixReport, estimate: EstimateReport | None, device: str) -> S
     target = fixes["verified"]["target"] if fixes["verified"] else None
     columns = ("Fix", "Safety")
     blocks = [
-        *(placement_change(before, after, device) if before and after and applied else ()),
+        *(placement_change(before, after, result) if before and after and applied else ()),
         *(change_blocks(estimate) if estimate else ()),
         table("Applied", (*columns, "Against the original"), applied),
         table("Rolled back", (*columns, "Why"), rolled_back),

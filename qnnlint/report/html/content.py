@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -38,7 +39,9 @@ def content(report: Report) -> Any:
 
 
 def _printable(value: Any) -> Any:
-    """Invisible characters could disguise one name as another."""
+    """Invisible characters could disguise one name as another, and JSON has no NaN or infinity for a bar's length."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else 0.0
     if isinstance(value, str):
         return printable(value)
     if isinstance(value, list | tuple):

@@ -2,11 +2,15 @@
 
 import hashlib
 import json
+import math
 import re
+from dataclasses import replace
 
 import pytest
 
-from tests.helpers import ROOT, run_cli, save
+from qnnlint.report import Report
+from qnnlint.report.html.content import content
+from tests.helpers import GOOD, ROOT, lint_text, run_cli, save
 from tests.report.html.models import layered
 
 
@@ -73,3 +77,12 @@ model (float[1,8] x, bool c) => (float[1,8] y) {
 def test_the_layout_library_is_unmodified():
     vendor = ROOT / "qnnlint/report/html/vendor"
     assert hashlib.sha256((vendor / "dagre.min.js").read_bytes()).hexdigest() in (vendor / "README.md").read_text()
+
+
+def test_a_figure_that_is_not_finite_leaves_the_content_valid():
+    figures = {"cosine": math.nan, "sqnr_db": math.nan, "max_error": math.inf, "agreement": None}
+    output = {"name": "y", "comparison": "backend", "worst": figures, "median": figures, "worst_sample": "a"}
+    output |= {"fault": "it is NaN", "faulty_samples": 1, "changed_samples": None}
+    accuracy = {"samples": 1, "samples_given": 1, "state": {}, "outputs": [output]}
+    result = replace(lint_text(GOOD), accuracy=accuracy | {"layers": [], "searches": [], "notes": []})
+    assert "nan dB" in json.dumps(content(Report([result], {})), allow_nan=False)

@@ -45,6 +45,7 @@ def test_a_shape_fixes_every_input_that_shares_its_dimensions(workdir, sizes):
 
 
 @pytest.mark.parametrize("declared", ["float[?,?]", "float[size,size]", "float[]"])
+@pytest.mark.slow
 def test_a_shape_fixes_axes_without_names_of_their_own(workdir, declared):
     path = save(f"model ({declared} x) => (float[?,?] y) {{ y = Relu(x) }}")
     assert run_cli(path, "--shape", "x=2,8", "--fix").code == 0
@@ -109,6 +110,7 @@ def test_a_model_in_memory_is_left_as_it_was():
     assert model == parse(DETECTOR)
 
 
+@pytest.mark.slow
 def test_one_configuration_suits_the_original_and_the_fixed_model(workdir):
     save(DETECTOR.replace("float[1,6,4] x", "float[batch,6,4] x"))
     Path("qnnlint.yaml").write_text("shapes: {x: [1, 6, 4]}\nconsts: {logits: 0.5}\ncut-at: [boxes, scores]\n")
@@ -118,6 +120,7 @@ def test_one_configuration_suits_the_original_and_the_fixed_model(workdir):
     assert "--fix has made it 0.5" in run_cli("model.qnn.onnx", "--const", "logits=1").err
 
 
+@pytest.mark.slow
 def test_the_reference_gets_the_constants_and_the_cut_of_a_fixed_model(workdir):
     """The samples still hold the inputs that are gone."""
     np.savez("sample.npz", x=np.ones((1, 6, 4)), logits=np.zeros((1, 1, 6)), least=[0.1])
@@ -129,6 +132,7 @@ def test_the_reference_gets_the_constants_and_the_cut_of_a_fixed_model(workdir):
     assert {output["name"] for output in result["accuracy"]["outputs"]} == {"features", "boxes", "scores"}
 
 
+@pytest.mark.slow
 def test_the_reference_is_cut_before_the_quantisers_q_and_dq(workdir):
     quantised = DETECTOR.replace("picked = NonMaxSuppression(boxes", "codes = QuantizeLinear(boxes, step)\n"
         "rounded = DequantizeLinear(codes, step)\npicked = NonMaxSuppression(rounded")  # fmt: skip
@@ -141,12 +145,14 @@ def test_the_reference_is_cut_before_the_quantisers_q_and_dq(workdir):
 @pytest.mark.parametrize(
     ("model", "given"), [(BRANCHES, {"consts": {"rate": 8000}}), (DETECTOR, {"cut_at": ["boxes", "scores"]})]
 )
+@pytest.mark.slow
 def test_the_real_runtime_takes_all_that_is_left(model, given):
     runtime = lint_text(model, runtime_check={"runs": 0}, **given).runtime
     assert runtime["outcome"] == "ok"
     assert runtime["placement"]["cpu_nodes"] == []
 
 
+@pytest.mark.slow
 def test_sizes_are_written_though_others_stay_open(workdir):
     run_cli(save(TWO_INPUTS), "--dim", "batch=1", "--fix")
     batch, length = onnx.load("model.qnn.onnx").graph.input[0].type.tensor_type.shape.dim

@@ -161,11 +161,11 @@ def pasted(model, flags="", files=None, values=None):
     return [paste.outcome for paste in pastes]
 
 
-def test_the_commands_that_the_rules_examples_suggest_work(workdir):
+def pasted_from_examples(rule_ids):
     examples = {
         example.title: example
-        for rule in own_rules().values()
-        for example in rule.info.bad
+        for rule_id in rule_ids
+        for example in own_rules()[rule_id].info.bad
         if not re.search("--(runtime-check|reference|estimate)", example.flags)
     }
     outcomes = []
@@ -173,8 +173,21 @@ def test_the_commands_that_the_rules_examples_suggest_work(workdir):
         Path(str(number)).mkdir()
         with chdir(str(number)):
             outcomes += pasted(example.model, example.flags, example.files, {"TOKENS": 4, "LENGTH": 4})
-    assert outcomes.count("works") >= 4
+    return outcomes
+
+
+ABOUT_SIZES = {"dynamic-shape", "impossible-size"}
+
+
+def test_the_commands_that_examples_about_sizes_suggest_work(workdir):
+    outcomes = pasted_from_examples(ABOUT_SIZES)
+    assert outcomes.count("works") >= 3
     assert "asks" in outcomes
+
+
+@pytest.mark.slow
+def test_the_commands_that_all_other_examples_suggest_work(workdir):
+    assert "works" in pasted_from_examples(own_rules().keys() - ABOUT_SIZES)
 
 
 @pytest.mark.slow
@@ -196,6 +209,7 @@ def test_a_constant_or_a_cut_removes_the_finding_that_suggests_it(workdir, model
 
 
 @pytest.mark.compiler
+@pytest.mark.slow
 def test_keeping_an_op_on_the_cpu_as_advised_mends_its_output(workdir):
     proto = parse("""g (float[1,2,9,9] x) => (float[1,2,5,5] y) <float[4] scales = {1, 1, 0.65, 0.65}> {
         t = Tanh(x)  y = Resize<mode = "linear">(t, "", scales) }""")

@@ -21,13 +21,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the models are kept")
     parser.add_argument("models", nargs="*", help=f"of {', '.join(MODELS)} (default: all)")
-    parser.add_argument("--no-hints", action="store_true", help="do not also add --fix where a fix line offers it")
     args = parser.parse_args()
     outcomes: Counter[str] = Counter()
     for name in args.models or MODELS:
         model, folder = MODELS[name], args.folder.absolute() / name
         model.fetch(folder)
-        for paste in Chain(_in_sh, model.values, not args.no_hints).pastes(f"qnnlint {model.file}", folder):
+        for paste in Chain(_in_sh, model.values, model.follows_hints).pastes(f"qnnlint {model.file}", folder):
             outcomes[paste.outcome] += 1
             print(f"{name}: {paste.outcome}: {paste.command}", *filter(None, [paste.why]), sep="\n    ", flush=True)
     print(", ".join(f"{number} {outcome}" for outcome, number in outcomes.items()))

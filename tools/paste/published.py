@@ -16,6 +16,7 @@ class Published(NamedTuple):
     file: str
     values: Mapping[str, object] = {}
     beside: tuple[str, ...] = ()
+    follows_hints: bool = True  # a voice offers so many fixes that trying every order of them takes too long
 
     def fetch(self, folder: Path) -> None:
         for name in (name for name in (self.file, *self.beside) if not (folder / name).exists()):
@@ -29,7 +30,7 @@ class Published(NamedTuple):
 
 
 def _voice(path: str) -> Published:
-    return Published(_PIPER, f"en/{path}.onnx", {"PHONEMES": 32}, (f"en/{path}.onnx.json",))
+    return Published(_PIPER, f"en/{path}.onnx", {"PHONEMES": 32}, (f"en/{path}.onnx.json",), follows_hints=False)
 
 
 MODELS = {
@@ -47,6 +48,8 @@ MODELS = {
     "minilm-quantised": Published(_MINILM, "onnx/model_quantized.onnx", {"SEQUENCE_LENGTH": 32}, _CONFIGS),
     "piper-medium": _voice("en_US/ljspeech/medium/en_US-ljspeech-medium"),
     "piper-high": _voice("en_GB/cori/high/en_GB-cori-high"),
-    "kokoro": Published(_KOKORO, "onnx/model.onnx", {"SEQUENCE_LENGTH": 8}, _CONFIGS),
-    "kokoro-quantised": Published(_KOKORO, "onnx/model_quantized.onnx", {"SEQUENCE_LENGTH": 8}, _CONFIGS),
+    "kokoro": Published(_KOKORO, "onnx/model.onnx", {"SEQUENCE_LENGTH": 8}, _CONFIGS, follows_hints=False),
+    "kokoro-quantised": Published(
+        _KOKORO, "onnx/model_quantized.onnx", {"SEQUENCE_LENGTH": 8}, _CONFIGS, follows_hints=False
+    ),
 }

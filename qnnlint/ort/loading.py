@@ -11,6 +11,13 @@ from qnnlint.target import Target
 from qnnlint.wording import listing
 
 _RENAMED = {"Upsample": "Resize", "Scatter": "ScatterElements"}
+_MISTYPED_FUNCTION = Refusal(
+    "no-cpu-kernel",
+    "the CPU runs MeanVarianceNormalization only in float32, and the function that stands in for it has float32 "
+    "constants, which do not fit another type",
+    "cast its input to float32",
+    effect="fails",
+)
 
 
 def load_failures(graph: Graph, target: Target, onnxruntime: str) -> list[Failure]:
@@ -28,7 +35,17 @@ def load_failures(graph: Graph, target: Target, onnxruntime: str) -> list[Failur
     )
     for node, complaint in graph.info.invalid_nodes.items():
         refusals.setdefault(node, _invalid(node, complaint))
+    for node in graph.nodes_of("MeanVarianceNormalization"):
+        if _has_mistyped_function(node):
+            refusals.setdefault(node, _MISTYPED_FUNCTION)
     return [Failure(refusal, (node,)) for node, refusal in refusals.items()]
+
+
+def _has_mistyped_function(node: Node) -> bool:
+    """No provider takes it, so it is expanded, at the opsets where its function is valid."""
+    from qnnlint.ort.simplify.functions import has_function
+
+    return any(tensor.dtype in ("float16", "float64") for tensor in node.reads()) and has_function(node)
 
 
 def _too_new(graph: Graph, onnxruntime: str) -> list[Failure]:

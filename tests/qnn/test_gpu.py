@@ -31,6 +31,13 @@ def outcome(placement):
         ("(float[2,8,4,4] x) => (int64[1,8,4,4] y) { y = ArgMax<axis = 0>(x) }", "fails"),
         ("(float[1,8,4,4] x) => (float[1,8,4,4] y) { y = LRN<size = 3>(x) }", "gpu"),
         ("(float[2,8] x) => (float[2,8] y) { y = Softplus(x) }", "unknown"),
+        ("(bool[2,2,2,8] x) => (bool[2,2,2,8] y) { y = Not(x) }", "gpu"),
+        ("(float16[2,2,2,2,2,8] x) => (float16[2,2,2,2,2,8] y) { y = Relu(x) }", "gpu"),
+        ("(float[2] x) => (float[2] y) <int32[2] c = {1, 2}> { y = CastLike(c, x) }", "fails"),
+        ("(float[2] x) => (float[2] y) <int32[2] c = {1, 2}> { f = CastLike(c, x) y = Add(f, x) }", "gpu"),
+        ("(int16[2] x, float[2] like) => (float[2] y) { y = CastLike<saturate = 0>(x, like) }", "fails"),
+        ("(float[1,2,8] x) => (float[1,2,8] y) { y = AveragePool<kernel_shape = [3], pads = [1, 1]>(x) }", "fails"),
+        ("(float[2,8] x, int32[2,2] i) => (float[2] y) { j = Cast<to = 7>(i) y = GatherND(x, j) }", "cpu"),
         # Inside the graph an int64 tensor is int32, so its rank of 4 does no harm.
         (
             "(int64[1,8] x) => (float[1,1,1,8] y) <int64[2] a = {1, 2}> { u = Unsqueeze(x, a) y = Cast<to = 1>(u) }",
@@ -40,6 +47,13 @@ def outcome(placement):
 )
 def test_reported_outcomes(graph, expected):
     assert outcome(lint_text(f"g {graph}", "qnn-gpu").placement) == expected
+
+
+def test_a_contrib_op_is_expanded_in_a_model_that_imports_no_standard_opset():
+    """The expansion needs an Erf, which the CPU lacks in float64."""
+    header = '<ir_version: 10, opset_import: ["com.microsoft": 1]>'
+    model = f"{header} g (double[2,4] x) => (double[2,4] y) {{ y = com.microsoft.Gelu(x) }}"
+    assert lint_text(model, "qnn-gpu").placement.session == "fails"
 
 
 def test_a_refusal_gives_its_evidence_and_what_is_accepted():
@@ -57,6 +71,15 @@ def test_the_table_credits_its_source():
 RESIZE = """(float[1,2,4,4] x) => (float[1,2,8,8] y) <float[4] s = {1,1,2,2}> {
     y = Resize<mode = "linear", coordinate_transformation_mode = "pytorch_half_pixel">(x, "", s)
 }"""
+
+PIXEL_SHUFFLE = """(float[2,8,3,5] x) => (float[2,2,6,10] y)
+<int64[6] split = {2,2,2,2,3,5}, int64[4] joined = {2,2,6,10}> {
+    a = Reshape(x, split)
+    b = Transpose<perm = [0,1,4,2,5,3]>(a)
+    c = Tanh(b)
+    y = Reshape(c, joined)
+}"""
+SLOW = pytest.mark.slow
 
 
 def pool(op, attributes, size):
@@ -82,6 +105,13 @@ def pool(op, attributes, size):
             "fold-reduction",
         ),
         ("(float[2,8] x) => (bool[2,8] y) { y = IsNaN(x) }", "lower-is-nan"),
+        pytest.param("(float[2,8,4,4] x) => (int64[1,8,4,4] y) { y = ArgMax(x) }", "plain-arg-max", marks=SLOW),
+        pytest.param(PIXEL_SHUFFLE, "fold-transpose", marks=SLOW),
+        pytest.param(
+            "(float[1,2,8] x) => (float[1,2,8] y) { y = AveragePool<kernel_shape = [3], pads = [1, 1]>(x) }",
+            "lower-pool",
+            marks=SLOW,
+        ),
     ],
 )
 def test_a_fix_keeps_the_results_and_moves_the_model_to_the_gpu(workdir, graph, fix):

@@ -9,11 +9,11 @@ from tools.winml import distil, results
 
 
 def test_a_mark_needs_a_clear_majority_and_an_invalid_case_refutes_nothing():
-    seen = [Counter("+" * 19 + "F"), Counter("++--"), Counter("+xxx"), Counter("x"), Counter("FF-")]
+    seen = [Counter("+" * 19 + "F"), Counter("++--"), Counter("+xxx"), Counter("x"), Counter("FFF"), Counter("FF-")]
     forms = {Form("Abs", "float32", rank): marks for rank, marks in enumerate(seen)}
     forms[Form("Abs", "int8", 2)] = Counter("x")
     rows = json.loads(distil.render(forms))["forms"]["Abs"]
-    assert rows == {"float32": {"*": {"ranks": "+?+.F.."}}, "int8": {"*": {"ranks": "..-...."}}}
+    assert rows == {"float32": {"*": {"ranks": "+?+.F-."}}, "int8": {"*": {"ranks": "..-...."}}}
 
 
 def test_a_held_out_case_takes_its_twin_at_another_opset_with_it(monkeypatch):

@@ -18,10 +18,11 @@ def main() -> None:
     parser.add_argument("wheel", type=Path, help="the unpacked wheel, whose generators of cases are run")
     parser.add_argument("--count", type=int, default=1500, help="the number of NPU cases")
     parser.add_argument("--seed", type=int, default=1, help="of the NPU cases")
+    parser.add_argument("--development", action="store_true", help="score the GPU cases that may be studied")
     arguments = parser.parse_args()
     wheel = arguments.wheel.resolve()
     if arguments.job == "gpu":
-        score.score_gpu(wheel, results.held_out(wheel))
+        score.score_gpu(wheel, results.development(wheel) if arguments.development else results.held_out(wheel))
     elif arguments.job == "npu":
         score.score_npu(wheel, results.sample(results.sheets(wheel, "NPU"), arguments.count, arguments.seed))
     else:

@@ -82,6 +82,8 @@ def tally(observed: Iterable[Observation]) -> tuple[dict[Form, Counter[str]], di
         graph = load_graph(case.model)
         unit = single(graph, graph.nodes[0])
         static = all(each.tensor.static_shape is not None for each in unit.inputs + unit.outputs if each)
+        if unit.attribute("pads") and unit.attribute("auto_pad") not in (None, "NOTSET"):
+            continue  # ONNX forbids both at once, and the runtime's parts disagree on which holds
         check = profile.checks.get(unit.op_type)
         if not static or check is None or ((checked := check(unit, profile)) and checked.effect != "unknown"):
             continue
@@ -103,6 +105,8 @@ def _mark(seen: Counter[str]) -> str:
         return _NOT_TAKEN if seen else UNPROBED
     if _STRAY < clear[ACCEPTED] / clear.total() < 1 - _STRAY:
         return MIXED
+    if clear[REFUSED] / clear.total() > _STRAY and clear[ACCEPTED] / clear.total() <= _STRAY:
+        return REFUSED  # a failure is an error for the user, and so needs results that agree on it
     return max(sorted(clear), key=clear.get)
 
 

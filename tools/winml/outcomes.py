@@ -11,9 +11,8 @@ UNKNOWN = "unknown"
 
 
 def predicted(case: Case, target: str) -> str:
-    result = qnnlint.lint(case.model, target=target, select=["run-failure"])
-    placement = result.placement
-    if placement is None or placement.session == "fails" or result.findings:
+    placement = qnnlint.lint(case.model, target=target, select=["run-failure"]).placement
+    if placement is None or placement.session == "fails" or placement.first_run_fails:
         return FAILS
     if placement.unknown_nodes:
         return UNKNOWN

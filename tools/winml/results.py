@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 SOURCE = "winml-cli 0.4.0 (Microsoft, MIT licence)"
 RUNS, FALLS_BACK, FAILS = "runs", "falls back", "fails"
-HELD_OUT, _HELD_OUT_SEED = 2000, 0
+HELD_OUT, _HELD_OUT_SEED, _DEVELOPMENT_SEED = 2000, 1, 0
 _FOLDER = "winml/modelkit/analyze/rules/runtime_check_rules"
 _NAME = re.compile(r"(\w+?)_QNNExecutionProvider_\w+?_([\w.]+)_opset(\d+)(_qdq)?")
 
@@ -94,23 +94,30 @@ def _outcomes(sheet: Sheet) -> dict[frozenset[Any], str]:
     return {frozenset(each.conditions.items()): each.outcome for each in read(sheet)} if sheet.path.exists() else {}
 
 
-def sample(by_op: dict[str, list[Sheet]], count: int, seed: int) -> list[Result]:
+def sample(by_op: dict[str, list[Sheet]], count: int, seed: int, besides: Sequence[Result] = ()) -> list[Result]:
     """An op's share goes by the square root of its number of cases, or five ops would fill half of the sample."""
     from pyarrow import parquet
 
     rng, chosen = random.Random(seed), defaultdict(set)
     sizes = {sheet: parquet.read_metadata(sheet.path).num_rows for some in by_op.values() for sheet in some}
     weights = [size / sum(map(sizes.get, by_op[sheet.op_type])) ** 0.5 for sheet, size in sizes.items()]
+    barred = {(result.sheet, result.number) for result in besides}
     while missing := count - sum(map(len, chosen.values())):
         for sheet in rng.choices(list(sizes), weights, k=missing):
-            chosen[sheet].add(rng.randrange(sizes[sheet]))
+            if (sheet, number := rng.randrange(sizes[sheet])) not in barred:
+                chosen[sheet].add(number)
     return [result for sheet in sorted(chosen) for result in read(sheet, sorted(chosen[sheet]))]
+
+
+def development(wheel: Path) -> list[Result]:
+    """The GPU cases whose misses may be studied."""
+    return sample(sheets(wheel, "GPU"), HELD_OUT, _DEVELOPMENT_SEED)
 
 
 @cache
 def held_out(wheel: Path) -> list[Result]:
     """The GPU cases that are scored, and so never distilled."""
-    return sample(sheets(wheel, "GPU"), HELD_OUT, _HELD_OUT_SEED)
+    return sample(sheets(wheel, "GPU"), HELD_OUT, _HELD_OUT_SEED, development(wheel))
 
 
 def without_held_out(wheel: Path, results: Sequence[Result]) -> list[Result]:

@@ -37,7 +37,7 @@ def expand(call: Node, refiner: Refiner) -> list[Node] | None:
             tuple([tensor and (tensors.get(tensor) or Tensor(call.name)) for tensor in member.outputs]),
             member.attributes,
             member.domain,
-            refiner.opset,
+            refiner.opset or onnx.defs.onnx_opset_version(),  # a model of contrib ops may import no standard opset
             call.index,
             captures=tuple([tensors.get(tensor, tensor) for tensor in member.captures]),
             stands_for=call.origins,

@@ -15,6 +15,7 @@ _RESHAPES = ("Flatten", "Squeeze", "Unsqueeze")
 _NARROWED = {"int64": "int32", "float64": "float32"}
 _COMPUTED_ALIKE = {"int64": "int32", "float16": "float32"}
 _USUAL_RANK = 4
+_SINGLE_AXIS_SOFTMAX = 13
 
 
 class Form(NamedTuple):
@@ -33,6 +34,11 @@ class _Variant(NamedTuple):
 
 def _off_last_axis(unit: Unit) -> bool:
     return axis_of(unit.node, -1) != first(unit).rank - 1
+
+
+def _off_last_axis_as_computed(unit: Unit) -> bool:
+    """Before opset 13 a softmax merges all the axes from its own onwards, and so works along the last."""
+    return (unit.op_type == "TopK" or unit.node.opset >= _SINGLE_AXIS_SOFTMAX) and _off_last_axis(unit)
 
 
 def _on_first_axis(unit: Unit, default: int = 0) -> bool:
@@ -57,9 +63,10 @@ def _indices(unit: Unit) -> tuple[int, ...]:
     return indices.dims if indices else ()
 
 
-def _is_larger(operand: Operand, other: Operand) -> bool:
-    sizes = zip(reversed(operand.dims), reversed(other.dims), strict=False)
-    return operand.rank > other.rank or any(size > other_size for size, other_size in sizes)
+def _scatters_at_one_index(unit: Unit) -> bool:
+    """The driver takes the index's only axis for a batch, which passes if the updates happen to start with its size."""
+    updates = unit.input(2)
+    return len(_indices(unit)) == 1 and updates is not None and (updates.dims or (1,))[:1] != _indices(unit)
 
 
 def _mixes_kinds(unit: Unit) -> bool:
@@ -74,11 +81,13 @@ _REDUCTIONS = "ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum"
 _LAST_AXIS = "move that axis to the end with a Transpose, or merge the axes around it with a Reshape"
 _FIRST_AXIS = "put an axis of size 1 in front, merging others with a Reshape to stay within rank 4"
 _AS_GATHER = "flatten the indexed axes, and use Gather with computed offsets"
+_AS_INT32 = "declare that input or output of the model as int32"
+_OP_REMEDIES = {"GatherElements": _AS_GATHER}
 _VARIANTS = (
     _Variant("ArgMax ArgMin Concat Split", "along the first axis", _FIRST_AXIS, _on_first_axis),
     _Variant("LpNormalization", "along the first axis", _FIRST_AXIS, lambda unit: _on_first_axis(unit, -1)),
     _Variant("LayerNormalization", "over several axes", "merge those axes with a Reshape", _off_last_axis),
-    _Variant("LogSoftmax Softmax TopK", "off the last axis", _LAST_AXIS, _off_last_axis),
+    _Variant("LogSoftmax Softmax TopK", "off the last axis", _LAST_AXIS, _off_last_axis_as_computed),
     _Variant("TopK", "of the smallest", "negate the input", lambda unit: not int_attribute(unit.node, "largest", 1)),
     _Variant(_REDUCTIONS, "over the first axis and others", "reduce one axis at a time", _reduces_batch_and_more),
     _Variant(
@@ -100,8 +109,14 @@ _VARIANTS = (
         lambda unit: len(_indices(unit)) >= _USUAL_RANK,
     ),
     _Variant("GatherND", "with a batch of indices", _AS_GATHER, lambda unit: len(_indices(unit)) > 1),
-    _Variant("GatherND ScatterND", "of single elements", _AS_GATHER, lambda u: _indices(u)[-1:] == (first(u).rank,)),
-    _Variant("ScatterND", "at one index", "give the indices a first axis of 1", lambda unit: len(_indices(unit)) == 1),
+    _Variant("GatherND", "of single elements", _AS_GATHER, lambda unit: _indices(unit)[-1:] == (first(unit).rank,)),
+    _Variant(
+        "ScatterND",
+        "that indexes 5 or more axes",
+        "merge the indexed axes with a Reshape, and compute the offsets",
+        lambda unit: _indices(unit)[-1:] > (_USUAL_RANK,),
+    ),
+    _Variant("ScatterND", "at one index", "give the indices a first axis of 1", _scatters_at_one_index),
     _Variant(
         "Gemm",
         "with a bias that is no vector",
@@ -113,9 +128,15 @@ _VARIANTS = (
     _Variant("Pad", "of the first axis", "join a constant to it with Concat", _pads_batch),
     _Variant(
         "PRelu",
-        "with a slope larger than its input",
+        "with a slope of higher rank than its input",
         "Expand the input first",
-        lambda unit: any(_is_larger(slope, first(unit)) for slope in present(unit)[1:]),
+        lambda unit: any(slope.rank > first(unit).rank for slope in present(unit)[1:]),
+    ),
+    _Variant(
+        "PRelu",
+        "that broadcasts above rank 4",
+        "merge the axes that broadcast alike with a Reshape",
+        lambda unit: result(unit).rank > _USUAL_RANK and len({each.rank for each in present(unit)}) > 1,
     ),
     _Variant("Pow", "with an exponent of another type", "give the exponent the type of the base", _mixes_kinds),
     _Variant(
@@ -130,12 +151,8 @@ _VARIANTS = (
         "merge the axes that broadcast alike with a Reshape",
         lambda unit: result(unit).rank > _USUAL_RANK and list(first(unit).dims) != values(unit.input(1)),
     ),
-    _Variant(
-        "Gather",
-        "from a constant or at a scalar index",
-        "declare that input or output of the model as int32",
-        lambda unit: _element(unit) == "int64" and (first(unit).constant or not _indices(unit)),
-    ),
+    _Variant("Gather", "from a constant", _AS_INT32, lambda unit: _element(unit) == "int64" and first(unit).constant),
+    _Variant("Gather", "at a scalar index", _AS_INT32, lambda unit: _element(unit) == "int64" and not _indices(unit)),
 )
 _BY_OP = {
     op_type: [variant for variant in _VARIANTS if op_type in variant.op_types.split()]
@@ -148,9 +165,19 @@ def form_of(unit: Unit) -> Form:
     if unit.op_type in ("Cast", "CastLike"):
         source, output = first(unit), result(unit)
         return Form(f"Cast to {_as_computed(output, (output,))}", _as_computed(source, (source,)), rank)
-    variants = [variant for variant in _BY_OP.get(unit.op_type, ()) if variant.applies(unit)]
+    variants = _variants(unit)
     name = " ".join(["Reshape" if unit.op_type in _RESHAPES else unit.op_type, *(each.words for each in variants)])
-    return Form(name, _element(unit), rank, variants[0].remedy if variants else "")
+    return Form(name, _element(unit), rank, variants[0].remedy if variants else _OP_REMEDIES.get(name, ""))
+
+
+def simpler_forms(unit: Unit, form: Form) -> list[Form]:
+    """For a unit that is of several variants at once: the form that each of them would have alone."""
+    variants = _variants(unit)
+    return [form._replace(name=f"{unit.op_type} {each.words}", remedy=each.remedy) for each in variants if variants[1:]]
+
+
+def _variants(unit: Unit) -> list[_Variant]:
+    return [variant for variant in _BY_OP.get(unit.op_type, ()) if variant.applies(unit)]
 
 
 def _data(unit: Unit) -> Operand:

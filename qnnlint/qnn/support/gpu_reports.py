@@ -4,7 +4,7 @@ from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE
 from qnnlint.ort.verdict import Effect, Refusal
 from qnnlint.qnn.profile import GPU_CLASS, Profile
 from qnnlint.qnn.support.gpu import is_known_broken
-from qnnlint.qnn.support.gpu_forms import Form, form_of
+from qnnlint.qnn.support.gpu_forms import Form, form_of, simpler_forms
 from qnnlint.qnn.support.measured import HIGH_RANK
 from qnnlint.qnn.support.operand_types import after_layout
 from qnnlint.qnn.support.refusals import either
@@ -19,6 +19,7 @@ _EFFECTS: dict[str, tuple[Effect, str]] = {
     MIXED: ("unknown", "take only some cases of"),
 }
 _NEVER_TAKEN = ("float64", "int8", "int16", "uint16", "uint64")
+_OTHER_FLOAT = {"float16": "float32", "float32": "float16"}
 _BEST_TYPES = ("int32", "float32", "float16")
 
 
@@ -29,6 +30,9 @@ def with_reports(checked: Refusal | None, unit: Unit, profile: Profile) -> Refus
     table, form = profile.gpu_reports, form_of(unit)
     mark = reported_mark(table, form)
     if mark == UNPROBED:
+        for simpler in simpler_forms(unit, form):  # one variant that is not taken is enough
+            if (mark := reported_mark(table, simpler)) in (REFUSED, FAILS):
+                return _refusal(table, simpler, mark)
         return _by_type_alone(table, form, unit) or checked
     if mark == ACCEPTED:
         return checked if checked and is_known_broken(checked) else None
@@ -36,19 +40,32 @@ def with_reports(checked: Refusal | None, unit: Unit, profile: Profile) -> Refus
 
 
 def reported_mark(table: SupportTable, form: Form) -> str:
-    """A rank that was not tried is judged by its neighbours: what works at a rank is taken to work below it."""
-    if form.element not in table.rows(form.name, GPU_CLASS):
-        return UNPROBED
-    marks, rank = table.ranks(form.name, form.element, GPU_CLASS), min(form.rank, TOP_RANK)
+    """A rank that was not tried is judged by the other float type, and then by its neighbours.
+
+    What works at a rank is taken to work below it.
+    """
+    marks, rank = _marks(table, form), min(form.rank, TOP_RANK)
     if marks[rank] != UNPROBED:
         return marks[rank]
+    if (
+        form.element in _OTHER_FLOAT
+        and _marks(table, form._replace(element=_OTHER_FLOAT[form.element]))[rank] == ACCEPTED
+    ):
+        return ACCEPTED
     if ACCEPTED not in marks:  # what happens at a usual rank is down to the type or the form
         return marks[:HIGH_RANK].lstrip(UNPROBED)[:1] or UNPROBED
     if marks[rank:].lstrip(UNPROBED).startswith(ACCEPTED):
         return ACCEPTED
     if form.element == "int64":  # between its Casts, the op is one of int32
         return reported_mark(table, form._replace(element="int32"))
-    return REFUSED if marks[:rank].rstrip(UNPROBED).endswith(REFUSED) else UNPROBED
+    below = marks[:rank].rstrip(UNPROBED)[-1:]
+    usual = rank < HIGH_RANK and not marks[rank:HIGH_RANK].strip(UNPROBED)  # and no usual rank above it is refused
+    return below if below == REFUSED or (below == ACCEPTED and usual) else UNPROBED
+
+
+def _marks(table: SupportTable, form: Form) -> str:
+    tried = form.element in table.rows(form.name, GPU_CLASS)
+    return table.ranks(form.name, form.element, GPU_CLASS) if tried else UNPROBED * (TOP_RANK + 1)
 
 
 def _by_type_alone(table: SupportTable, form: Form, unit: Unit) -> Refusal | None:

@@ -121,7 +121,7 @@ def reduce_under_mask(b: Builder, node: Node) -> Tensor:
 def plain_arg_max(b: Builder, node: Node) -> Tensor:
     x = operand(node)
     axis = axis_of(node, 0)
-    if not 1 < len(dims(x)) <= 4:
+    if not 1 < len(dims(x)) <= (4 if axis else 3):  # the GPU fails along the first of 4 axes
         x, axis = b.reshape(x, around(dims(x), axis)), 1
     if not node.attributes.get("select_last_index"):
         return b.op(node.op_type, x, axis=axis, keepdims=0)

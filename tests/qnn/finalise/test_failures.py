@@ -53,6 +53,9 @@ HALF_SCATTER = """g (float16[4] x, float16[1] new) => (float16[4] y) <int64[1,1]
 BOOL_SCATTER = """g (bool[4] x, bool[1] new) => (bool[4] y) <int64[1] at = {0}> {
     [culprit] y = ScatterElements<reduction = "%s">(x, at, new)
 }"""
+NORMALISED = """<ir_version: 10, opset_import: ["": 18]> g (%(type)s[2,4] x) => (%(type)s[2,4] y) {
+    [culprit] y = MeanVarianceNormalization<axes = [1]>(x)
+}"""
 DEAD_BRANCH = """g (float[2] x) => (float[2] y) {
     [culprit] unused = Sin(x)
     y = %s(x)
@@ -235,6 +238,7 @@ KINDS = [
     Kind("cpu-kernel-limit", "fails", ANTIALIASED % "nearest", ANTIALIASED % "linear"),
     Kind("cpu-kernel-reduction", "run-fails", HALF_SCATTER % {"op": "Relu"}, HALF_SCATTER % {"op": "Sinh"}),
     Kind("cpu-kernel-reduction", "run-fails", BOOL_SCATTER % "max", BOOL_SCATTER % "add"),
+    Kind("no-cpu-kernel", "fails", NORMALISED % {"type": "float16"}, NORMALISED % {"type": "float"}),
     Kind("dead-partition", "fails", DEAD_BRANCH % "Hardmax", DEAD_BRANCH % "Cos"),
     Kind(
         "float64-at-boundary",

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Q, DQ = "QuantizeLinear", "DequantizeLinear"
 PER_TENSOR, PER_CHANNEL, BLOCKED = "per-tensor", "per-channel", "blocked"
+BLANK_RANGE = 1.1e-4  # what the quantiser gives a tensor in which it saw only zeros
 INTEGER_LIMITS: dict[str, tuple[int, int]] = {
     name: (0, 2 ** DTYPE_BITS[name] - 1)
     if name[0] == "u"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from qnnlint.finding import Example, RuleInfo
-from qnnlint.ops.quantisation import DQ, Q
+from qnnlint.ops.quantisation import BLANK_RANGE, DQ, Q
 from qnnlint.ops.readers import real_readers
 from qnnlint.rules.rule import Context, Diagnostic, Rule
 from qnnlint.rules.shared.numbers import SIMULATOR, Numbers
@@ -46,7 +46,6 @@ INFO = RuleInfo(
     good=(Example("The same in 16 bits", _MODEL % (0.0098, 0.0000153, "uint16"), flags="--input-range 0:1"),),
 )
 
-_BLANK = 1.1e-4  # the range that the quantiser gives a tensor in which it saw only zeros
 _NOTE_FACTOR = 4
 
 
@@ -62,7 +61,7 @@ def check(ctx: Context) -> Iterator[Diagnostic]:
         operands = [
             (encoding.span / result.scale, tensor, encoding)
             for tensor in node.reads()
-            if not tensor.constant and (encoding := encoding_before(ctx, tensor)) and encoding.span > _BLANK
+            if not tensor.constant and (encoding := encoding_before(ctx, tensor)) and encoding.span > BLANK_RANGE
         ]
         if not operands:
             continue

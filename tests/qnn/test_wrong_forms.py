@@ -29,6 +29,31 @@ SLIDING = "kernel_shape = [3], pads = [1, 1], count_include_pad = 1"
 HALVING = "kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1]"
 FORMS = [
     (padded(f"y = {EDGE}(x, pads)", [0, 0, 0, 1, 0, 0, 0, -1]), "edge-pad-last-axis"),
+    (padded(f"a = Relu(x); b = Neg(a); y = {EDGE}(b, pads)", [0, 0, 1, 1] * 2), None),
+    (padded("a = Relu(x); b = Neg(a); y = Pad(b, pads, value)", [0] * 7 + [3], 0.7), "pad-within-last-tile"),
+    (pooled("1,28,128", "kernel_shape = [5], pads = [2, 2]"), "average-pool-few-channels"),
+    (pooled("1,3,8,8", f"{HALVING}, ceil_mode = 1", "MaxPool"), None),
+    (pooled("1,6,7,7", "kernel_shape = [3, 3], pads = [0, 0, 1, 1]", quantised="uint8"), None),
+    (Examples("float[1,12,2,2] x", "a = Tanh(x); y = Softplus(a)"), None),
+    (Examples("float[1,12,2,2] x", "a = Relu(x); y = Softplus(a)"), "softplus-tall-tensor"),
+    (
+        Examples(
+            "float[1,4,12,12] x",
+            "c = Conv(x, w); b = BatchNormalization(c, v, v, v, v); y = Softplus(b)",
+            WEIGHT + ", float[4] v = {1, 0.5, 1.5, 1}",
+        ),
+        "softplus-tall-tensor",
+    ),
+    (
+        Examples("float[1,4,3,3,3] x", "y = ConvTranspose<strides = [2, 2, 1]>(x, w)", "float[4,2,2,2,2] w"),
+        "uneven-3d-conv-transpose",
+    ),
+    (Examples("float[1,4,3,3,3] x", "y = ConvTranspose<strides = [1, 2, 2]>(x, w)", "float[4,2,2,2,2] w"), None),
+    (Examples("float[3,4,1] x", "y = GatherND(x, i)", "int64[2,3] i = {2, 1, 0, 1, 3, 0}"), "gather-nd-single-row"),
+    (
+        Examples("float[4,16] x", "a = Tanh(x); r = Relu(a); y = Neg(r)", quantised="uint16"),
+        "fixed-activation-encoding",
+    ),
     (padded(f"p = {EDGE}(x, pads); y = Gelu(p)", [0, 0, 1, 1] * 2), None),
     (padded(f"a = HardSwish(x); y = {EDGE}(a, pads)", [0, 0, 1, 1] * 2), None),
     (padded(f"a = LRN<size = 3>(x); y = {EDGE}(a, pads)", [0, 0, 1, 1] * 2), None),
@@ -88,6 +113,9 @@ NORM = "p = Pow(a, two); m = ReduceMean(p, last); e = Add(m, two); r = Sqrt(e)"
         ("m = MatMul(x, w); a = Add(m, gamma); y = Pow(a, two)", "note"),
         (f"a = MatMul(x, w); {NORM}; y = Div(a, r)", "note"),
         (f"a = MatMul(x, w); {NORM}; i = Reciprocal(r); n = Mul(a, i); y = Mul(n, gamma)", None),
+        (f"a = Tanh(x); {NORM}; y = Div(a, r)", "warning"),
+        ("a = MatMul(x, w); p = Pow(a, two); s = Add(p, p); y = Max(s, one)", "note"),
+        ("y = Pow(x, one)", "warning"),
         ("a = Relu(x); y = Pow(a, two)", None),
         ("three = Add(two, one); y = Pow(x, three)", None),
     ],

@@ -1,16 +1,21 @@
 """What HTP gets wrong or cannot build in functions of one tensor. `elementwise` holds their checks."""
 
+import math
+
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.ops.encodings import misread
 from qnnlint.qnn.partition import Partition
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support import layout, tiling
 from qnnlint.qnn.support.failures import rank_5_failure
 from qnnlint.qnn.support.measured import HIGH_RANK
-from qnnlint.qnn.support.operands import first
+from qnnlint.qnn.support.operands import first, result
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
+
+_LARGE, _LARGE_BATCH = 3000, 7000  # elements from which HTP splits a tensor into parts
 
 
 @defect.refusal(
@@ -97,14 +102,38 @@ def reciprocal_to_float(reciprocal: Unit, partition: Partition) -> bool:
 )
 def softplus_tall_tensor(unit: Unit, around: Surroundings) -> Answer:
     """In float, as the only reader of another op's result, with an H of 9 to 12, or over 8 with W up to 8 and D up to
-    32. After a Conv or its kin, the axes are counted channels-last.
+    32. After a Conv or its kin, the axes are counted channels-last. Unless an op that HTP runs on tiles, such as Relu
+    or MatMul, is beside it, it takes over 3,000 elements.
     """
-    node, shape = unit.own_node, unit.output_dims
-    source = around.model.producer(node.input(0)) if node is not None else None
-    if node is None or source is None or node not in around.fp16 or source not in around.fp16:
+    maker, shape = around.maker(unit, unit.input(0)), unit.output_dims
+    if maker is None or maker.node.is_qdq or not around.in_fp16(unit) or len(around.readers(maker)) != 1:
         return None
+    writer = layout.tile_writer(unit, around)
+    is_retiled = (writer is not None and writer.op_type != "Mul") or layout.feeds_tiles(unit, around)
     tall = tiling.is_tall(tiling.channels_last(shape) if layout.is_channels_last(around.graph, unit.node) else shape)
-    return tall and bool(around.model.sole_reader(node.input(0), "Softplus")) and Match({"shape": list(shape)})
+    return tall and (is_retiled or math.prod(shape) > _LARGE) and Match({"shape": list(shape)})
+
+
+@defect.miscomputation(
+    "Softplus",
+    rule="miscomputed-shape",
+    severity="warning",
+    message="HTP gets a float Mish wrong on a tensor of shape $shape, as at 8 of 9 such shapes",
+    remedy=tiling.AS_ROWS,
+    examples=Examples("float[{{2|1}},16,8,28] x", "y = Mish(x)"),
+    rewrites=("run-on-rows",),
+    since="2.4.0",
+)
+def mish_tall_batch(unit: Unit, around: Surroundings) -> Answer:
+    """A Mish in float, on a batch above 1 with over 7,000 elements and D under 32, and with an H of 9 to 12, or over 8
+    with W up to 8.
+    """
+    shape = unit.output_dims
+    if not around.in_fp16(unit) or all(origin.op_type != "Mish" for origin in unit.origins):
+        return None
+    is_split = math.prod(shape[:-3]) > 1 and math.prod(shape) > _LARGE_BATCH and shape[-1] < layout.TILE_DEPTH
+    is_wrong = is_split and tiling.is_tall(shape) and not layout.is_channels_last(around.graph, unit.node)
+    return is_wrong and Match({"shape": list(shape)})
 
 
 _SPOIL_HARD_SIGMOID = ("InstanceNormalization", "MaxPool")  # of the ops that make a tensor channels-last
@@ -131,3 +160,20 @@ def hard_sigmoid_tall_tensor(unit: Unit, around: Surroundings) -> Answer:
     if layout.is_channels_last(around.graph, unit.node):
         held = tiling.channels_last(shape) if maker.op_type in _SPOIL_HARD_SIGMOID else ()
     return layout.writes_tiles(maker) and 9 <= tiling.last_three(held)[0] <= 12 and Match({"shape": list(shape)})
+
+
+@defect.miscomputation(
+    "Swish",
+    rule="ignored-encoding",
+    message="HTP ignores the output encoding of this quantised Swish",
+    remedy="write it as x * Sigmoid(x) before quantising",
+    examples=Examples(
+        "float[4,16] x",
+        "a = QDQ<uint8, 0.03, 128>(x); b = Swish(a); y = QDQ<uint8, {{0.017, 17|0.03, 128}}>(b)",
+        opset="24",
+    ),
+    rewrites=("rescale-after", "run-in-float"),
+)
+def swish_keeps_encoding(unit: Unit, _: Surroundings) -> Answer:
+    """Quantised, with another encoding for its output than for its input, as every quantiser gives it."""
+    return misread(result(unit).tensor, result(unit).encoding, first(unit).encoding)

@@ -1,5 +1,6 @@
 """Operands beyond the range that HTP's approximation of an op covers."""
 
+import math
 from collections.abc import Callable
 
 from qnnlint.model.dtypes import INTEGERS
@@ -148,6 +149,19 @@ def log_softmax_spread(unit: Unit, around: Surroundings) -> Answer:
 def large_angle(unit: Unit, around: Surroundings) -> Answer:
     """An angle of 400 is 8% off, and one of 1,000 is 30% off."""
     return _passes(unit, around, lambda x: x.peak / 400)
+
+
+@defect.miscomputation(
+    "Tan",
+    rule=_RULE,
+    severity="warning",
+    message="$op is 5% off or more near its poles, which its input probably reaches",
+    remedy="keep its input within ±1.5, or compute it outside the model$advice",
+    examples=_unary("Tan", "0:{{1.58|1.4}}"),
+)
+def tangent_near_pole(unit: Unit, around: Surroundings) -> Answer:
+    """In float, on 64 values or more that reach π/2. Of fewer, hardly one falls near enough."""
+    return math.prod(unit.output_dims) >= 64 and _passes(unit, around, lambda x: x.peak / (math.pi / 2))
 
 
 @defect.miscomputation(

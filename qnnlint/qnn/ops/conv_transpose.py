@@ -32,6 +32,26 @@ def grouped_3d_conv_transpose(unit: Unit, _: Surroundings) -> bool:
 
 @defect.miscomputation(
     "ConvTranspose",
+    message="HTP gets a 3-D ConvTranspose wrong that has $difference",
+    remedy="give those two axes the same value, and Slice the result; or spread the input with zeros, and use a Conv",
+    examples=Examples(
+        "float[1,4,3,4,4] x", "y = ConvTranspose<pads = [{{0|1}}, 1, 1, {{0|1}}, 1, 1]>(x, w)", "float[4,2,3,3,3] w"
+    ),
+    rewrites=("lower-conv-transpose",),
+)
+def uneven_3d_conv_transpose(unit: Unit, _: Surroundings) -> Answer:
+    """Three spatial axes, with different strides on the last two, or different leading padding on the first two."""
+    axes = Window.of(unit.node).axes
+    if len(axes) != 3:
+        return None
+    depth, height, width = axes
+    if height.stride != width.stride:
+        return Match({"difference": "different strides for the height and the width"})
+    return depth.before != height.before and Match({"difference": "different padding before the depth and the height"})
+
+
+@defect.miscomputation(
+    "ConvTranspose",
     severity="warning",
     message="HTP gets a depthwise ConvTranspose with output_padding wrong",
     remedy=_MOVE_OUTPUT_PADDING,
@@ -64,10 +84,13 @@ def depthwise_output_padding(unit: Unit, _: Surroundings) -> bool:
     key="$op output-padding",
 )
 def excess_output_padding(unit: Unit, _: Surroundings) -> Answer:
-    """More `output_padding` than padding at the end. With `auto_pad`, any is wrong, and draws a warning."""
+    """More `output_padding` than padding at the end. It is a warning in 1-D or 2-D where the stride is at least the
+    kernel, and with `auto_pad`, where any is wrong.
+    """
     window = Window.of(unit.node)
-    exceeds = any(axis.output_padding > (0 if window.same else axis.after) for axis in window.axes)
-    return exceeds and Match(severity="warning" if window.same else None)
+    exceeded = [axis for axis in window.axes if axis.output_padding > (0 if window.same else axis.after)]
+    has_gaps = len(window.axes) < 3 and any(axis.stride >= axis.kernel for axis in exceeded)
+    return bool(exceeded) and Match(severity="warning" if window.same or has_gaps else None)
 
 
 _TILE = 8  # rows, and columns of 8-bit values

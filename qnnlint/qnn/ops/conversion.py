@@ -3,6 +3,7 @@
 from qnnlint.model.dtypes import FLOATS, INTEGERS
 from qnnlint.model.values import is_op
 from qnnlint.ops.quantisation import Q
+from qnnlint.ops.ranges.propagate import STATE_THE_RANGE
 from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
@@ -78,6 +79,7 @@ def _not_per_tensor(unit: Unit, kind: str, of_weight: bool) -> Refusal:
 
 @defect.miscomputation(
     "Cast",
+    "CastLike",
     message="HTP takes uint8 for bool in a Cast to float32, so every value but 0 becomes 1",
     remedy="cast to float16 or int32 first, or use a DequantizeLinear with a scale of 1",
     examples=Examples("uint8[1,3,8,8] x", "y = Cast<to = {{1|10}}>(x)"),
@@ -131,6 +133,25 @@ def merged_cast_to_bool(unit: Unit, around: Surroundings) -> bool:
     if first(unit).dtype not in FLOATS or result(unit).dtype not in INTEGERS or is_op(source, *_WHOLE_NUMBERS):
         return False
     return any(reader.op_type == "Cast" and result(reader).dtype == "bool" for reader in around.readers(unit))
+
+
+@defect.miscomputation(
+    "Cast",
+    severity="warning",
+    message="HTP casts negative values to a uint8 of 0, where the CPU wraps them round to 255",
+    remedy="Clip to 0 and 255 first, or cast to a signed type: ONNX leaves this result undefined\n" + STATE_THE_RANGE,
+    examples=Examples("float[4,8] x", "a = Floor(x); y = Cast<to = 2>(a)", input_range="{{-8|0}}:8"),
+)
+def negative_cast_to_uint8(unit: Unit, around: Surroundings) -> bool:
+    """From floats that are probably -1 or less, to uint8."""
+    source = unit.own_node.input(0) if unit.own_node else None
+    if source is None or source.dtype not in FLOATS or unit.node.writes()[0].dtype != "uint8":
+        return False
+    values = around.ranges.of(source)
+    if values.likely is not None:
+        return values.likely.least <= -values.likely.doubt
+    maker = around.model.producer(source)
+    return maker is not None and maker.is_qdq and values.low <= -1  # a calibrated range
 
 
 @defect.miscomputation(

@@ -4,12 +4,17 @@ import re
 from functools import cache
 
 from qnnlint.ort.verdict import Refusal
+from qnnlint.qnn import defect
+from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.ops.matrices import batch_words
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.gpu import known_broken
+from qnnlint.qnn.support.measured import HIGH_RANK
 from qnnlint.qnn.support.operand_types import require_types
+from qnnlint.qnn.support.operands import first
 from qnnlint.qnn.support.refusals import require_rank
 from qnnlint.qnn.support.registry import checks
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
 
 _PRODUCT, _BROADCAST, _SUM = "product", "broadcast product", "multiply and sum"
@@ -48,3 +53,20 @@ def einsum(unit: Unit, profile: Profile) -> Refusal | None:
         return broken or require_types(unit, profile, "Einsum")
     form = "Einsum" + batch_words(unit)
     return require_rank(unit, "input", data, 2, 5) or require_types(unit, profile, form, "weight")
+
+
+@defect.miscomputation(
+    "Einsum",
+    message="HTP gets a 16-bit Einsum of rank 5 wrong",
+    remedy="write it as a MatMul, or merge the batch axes with a Reshape",
+    examples=Examples(
+        "float[1,{{4|1}},2,3,4] x, float[1,{{4|1}},2,4,3] u",
+        'y = Einsum<equation = "abcij,abcjk->abcik">(x, u)',
+        quantised="uint16",
+    ),
+    rewrites=("run-in-float",),
+)
+def einsum_16_bit_rank_5(unit: Unit, _: Surroundings) -> bool:
+    """In 16 bits, with a result of rank 5 and a second axis above 1."""
+    shape, encoding = unit.output_dims, first(unit).encoding
+    return len(shape) == HIGH_RANK and shape[1] > 1 and encoding is not None and encoding.bits == 16

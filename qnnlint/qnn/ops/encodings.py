@@ -4,14 +4,14 @@ import math
 from collections.abc import Collection
 
 from qnnlint.model.graph import Tensor
-from qnnlint.model.values import axis_of, floats, numbers
+from qnnlint.model.values import floats, numbers
 from qnnlint.ops.quantisation import DQ, INTEGER_LIMITS, Encoding, Q
 from qnnlint.ops.resampling import Resampling
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
-from qnnlint.qnn.support.operands import first, result
+from qnnlint.qnn.support.operands import first, result, row_length
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 
@@ -89,11 +89,15 @@ def _leaves(unit: Unit, around: Surroundings, through: Collection[str] = ()) -> 
 )
 def fixed_activation_encoding(unit: Unit, around: Surroundings) -> Answer:
     """In 16 bits, without the fixed encoding that HTP gives it, where the result leaves the NPU or turns to float,
-    directly or through a Transpose.
+    directly or through a Transpose. After a Tanh, also where the range stands for a Relu that a quantiser has removed.
     """
     output = result(unit)
     match = misread(output.tensor, output.encoding, FIXED_ENCODINGS.get((unit.op_type, output.dtype)))
-    return match if match and _leaves(unit, around, _NOT_RESCALED_BY[unit.op_type]) else None
+    if match is None:
+        return None
+    before, after = first(unit).encoding, output.encoding
+    clips = unit.op_type == "Tanh" and before is not None and after is not None and before.low < 0 == after.low
+    return match if clips or _leaves(unit, around, _NOT_RESCALED_BY[unit.op_type]) else None
 
 
 @defect.miscomputation(
@@ -131,7 +135,7 @@ def softmax_encoding_from_zero(unit: Unit, _: Surroundings) -> Answer:
     if stated is None or stated.bits != 8 or (stated.dtype, stated.zero_point) == ("uint8", 128):
         return None
     from_zero = stated._replace(zero_point=INTEGER_LIMITS[stated.dtype][0])
-    return unit.input_dims()[axis_of(unit.node, -1) :][:1] > (2,) and misread(output.tensor, stated, from_zero)
+    return row_length(unit) > 2 and misread(output.tensor, stated, from_zero)
 
 
 @defect.miscomputation(

@@ -176,24 +176,25 @@ def int64_gathernd_at_boundary(unit: Unit, partition: Partition) -> bool:
     key="$op rank-5",
 )
 def integer_gather_rank_5(unit: Unit, _: Surroundings) -> Answer:
-    """Quantised or int32, off the first axis, with indices of several axes and a result of rank 5 whose first axis is
-    above 1. It is a warning unless the first axis of the indices is 1.
+    """On anything but floats, with indices of several axes and a result of rank 5 whose first axis is above 1. Along
+    the first axis, the indices need three axes. It is a warning unless the first axis of the indices is 1.
     """
-    data, indices = unit.input_dims(), unit.input_dims(1)
-    if first(unit).dtype in FLOATS or len(unit.output_dims) != HIGH_RANK or len(indices) < 2 or data[:1] <= (1,):
+    shape, indices = unit.output_dims, unit.input_dims(1)
+    fewest = 2 if axis_of(unit.node, 0) else 3
+    if first(unit).dtype in FLOATS or len(shape) != HIGH_RANK or len(indices) < fewest or shape[0] <= 1:
         return None
-    return axis_of(unit.node, 0) > 0 and Match(severity="error" if indices[0] == 1 else "warning")
+    return Match(severity="error" if indices[0] == 1 else "warning")
 
 
 def _is_fed_int32(unit: Unit, around: Surroundings) -> bool:
-    """Whether a float Gather along the second axis from the end reads int32 indices as the CPU hands them over."""
+    """Whether a float Gather along the second axis from the end reads one row of int32 indices from the CPU."""
     indices, rank = unit.input(1), len(unit.input_dims())
     if indices is None or indices.constant or unit.is_qdq_group or rank < 2 or axis_of(unit.node, 0) != rank - 2:
         return False
     maker = around.maker(unit, indices)
     if maker is not None and maker.op_type == "Cast":
         indices, maker = first(maker), around.maker(maker, first(maker))
-    return indices.dtype == "int32" and maker is None
+    return indices.dtype == "int32" and maker is None and math.prod(unit.input_dims(1)[:-1]) == 1
 
 
 @defect.miscomputation(
@@ -207,7 +208,7 @@ def gather_fed_int32(unit: Unit, around: Surroundings) -> bool:
     """In float, along the second axis from the end and behind an axis above 1, with one row of int32 indices from the
     CPU.
     """
-    return math.prod(unit.input_dims()[:-2]) > 1 == math.prod(unit.input_dims(1)[:-1]) and _is_fed_int32(unit, around)
+    return math.prod(unit.input_dims()[:-2]) > 1 and _is_fed_int32(unit, around)
 
 
 @defect.miscomputation(
@@ -223,7 +224,8 @@ def gather_fed_int32(unit: Unit, around: Surroundings) -> bool:
 )
 def negative_computed_index(unit: Unit, around: Surroundings) -> Answer:
     """Indices that are no constant and probably negative. It is a note for an input without a stated range. A float
-    Gather is affected only along the second axis from the end, with int32 indices from the CPU, and its run fails.
+    Gather is affected only along the second axis from the end, with one row of int32 indices from the CPU, and its
+    run fails.
     """
     indices = unit.own_node.input(1) if unit.own_node else None
     if indices is None or indices.constant:
@@ -241,17 +243,36 @@ def negative_computed_index(unit: Unit, around: Surroundings) -> Answer:
 
 @defect.miscomputation(
     "GatherND",
-    message="HTP gets a GatherND wrong that repeats the one entry of a first axis of size 1",
-    remedy="Expand the data instead",
+    message="HTP gets a GatherND wrong whose last index is into an axis of size 1",
+    remedy="flatten the indexed axes, and use a Gather",
     examples=Examples("float[{{1|2}},8] x", "y = GatherND(x, i)", "int64[4,1] i = {0, 0, 0, 0}"),
     rewrites=("lower-gather-nd",),
 )
 def gather_nd_single_row(unit: Unit, _: Surroundings) -> bool:
-    """Several indices into a first axis of size 1 alone, with data of rank 3 or less."""
+    """With data of rank 3 or less, when the last axis that is indexed has size 1. If that is also the first, it takes
+    several indices.
+    """
     data, indices = unit.input_dims(), unit.input_dims(1)
-    return (
-        len(data) <= 3
-        and data[:1] == indices[-1:] == (1,)
-        and math.prod(indices) > 1
-        and not unit.attribute("batch_dims")
-    )
+    if len(data) > 3 or not indices or unit.attribute("batch_dims"):
+        return False
+    return data[indices[-1] - 1 : indices[-1]] == (1,) and math.prod(indices) > 1 and math.prod(data) > 1
+
+
+@defect.miscomputation(
+    "GatherND",
+    message="HTP gets a GatherND along the first axis wrong from its index number $limit on",
+    remedy="write it as a Gather",
+    examples=Examples("float[5,{{2|4}},4] x", "y = GatherND(x, i)", "int64[4,1] i = {3, 1, 4, 2}"),
+    rewrites=("lower-gather-nd",),
+)
+def gather_nd_many_rows(unit: Unit, _: Surroundings) -> Answer:
+    """Into the first axis of data of rank 3 or 4, with a list of more indices than the data's middle axes have
+    elements. In 8 bits at rank 3, more than 8 are always too many.
+    """
+    data, indices = unit.input_dims(), unit.input_dims(1)
+    if len(data) not in (3, 4) or len(indices) < 2 or indices[-1] != 1 or data[0] == 1 or unit.attribute("batch_dims"):
+        return None
+    limit = math.prod(data[1:-1])
+    if len(data) == 3 and first(unit).dtype in ("uint8", "int8"):
+        limit = min(limit, 8)
+    return indices[-2] > limit and Match({"limit": limit + 1})

@@ -3,6 +3,7 @@
 import math
 
 from qnnlint.model.values import listed, scalar
+from qnnlint.ops.quantisation import DQ
 from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
@@ -67,10 +68,6 @@ def _amounts(unit: Unit, around: Surroundings, mode: str) -> list[tuple[int, int
     return [(pads[axis], pads[axis + rank]) for axis in layout.axis_order(around.graph, unit)]
 
 
-def _is_tiled(unit: Unit, around: Surroundings) -> bool:
-    return layout.writes_tiles(around.maker(unit, unit.input(0))) or any(map(layout.reads_tiles, around.readers(unit)))
-
-
 _AS_COPIES = "Concat copies of the first and last slices instead, or Gather with constant indices"
 
 
@@ -88,10 +85,13 @@ _AS_COPIES = "Concat copies of the first and last slices instead, or Gather with
 def edge_pad_last_axis(unit: Unit, around: Surroundings) -> bool:
     """In float and `edge` mode, on the last axis, also where the other end is cropped. After a Conv or its kin, that is
     the axis of the channels. It is right beside an op that HTP runs on tiles, such as Relu, Div, Softmax or MatMul,
-    and on a batch of 1 with over 3,000 elements whose third axis from the end has over 12.
+    also behind other element-wise ops, after a DQ, and on a batch of 1 with over 3,000 elements whose third axis from
+    the end has over 12.
     """
     amounts = _amounts(unit, around, "edge")
-    if not amounts or max(amounts[-1]) <= 0 or first(unit).quant or _is_tiled(unit, around):
+    if not amounts or max(amounts[-1]) <= 0 or first(unit).quant or layout.is_tiled(unit, around):
+        return False
+    if (maker := around.maker(unit, unit.input(0))) is not None and maker.op_type == DQ:
         return False
     shape = tuple(unit.input_dims()[axis] for axis in layout.axis_order(around.graph, unit))
     return tiling.last_three(shape)[0] <= 12 or math.prod(shape[:-3]) > 1 or math.prod(shape) <= 3000
@@ -140,7 +140,7 @@ def edge_pad_short_image(unit: Unit, around: Surroundings) -> Answer:
     return height < 8 < amounts[1][0] + height and max(amounts[2]) > 0 and Match({"height": height})
 
 
-_CLEARS_TILES = ("LayerNormalization", "MatMul", "Mul", "Softmax")
+_CLEARS_TILES = ("Gemm", "LayerNormalization", "MatMul", "Mul", "Softmax")
 
 
 @defect.miscomputation(
@@ -153,11 +153,11 @@ _CLEARS_TILES = ("LayerNormalization", "MatMul", "Mul", "Softmax")
     ),
     rewrites=("lower-pad",),
 )
-def pad_within_last_tile(unit: Unit, around: Surroundings) -> bool:
+def pad_within_last_tile(unit: Unit, around: Surroundings) -> Answer:
     """In `constant` mode, at the end of the last axis but not at its start, without passing a multiple of 32. Behind a
     Conv or its kin, and after MatMul, Mul, Softmax or LayerNormalization, it takes a value other than 0. Elsewhere it
     takes padding at the end of another axis, a float op that HTP runs on tiles, such as Relu, beside the Pad, or a
-    Conv or its kin after it and 8 channels or more.
+    Conv or its kin after it and 8 channels or more. In 8 bits it is rare, and a note, except after a Mul or its kin.
     """
     *others, (before, after) = _amounts(unit, around, "constant") or [(0, 0)]
     if before or after <= 0:
@@ -165,12 +165,16 @@ def pad_within_last_tile(unit: Unit, around: Surroundings) -> bool:
     depth, maker = unit.input_dims()[layout.axis_order(around.graph, unit)[-1]], around.maker(unit, unit.input(0))
     if after > -depth % layout.TILE_DEPTH:
         return False
-    if layout.is_channels_last(around.graph, unit.node) or (maker is not None and maker.op_type in _CLEARS_TILES):
+    if maker is not None and maker.op_type in ("Add", "Reshape"):
+        maker = layout.tile_writer(unit, around)
+    is_cleared = maker is not None and maker.op_type in _CLEARS_TILES and not maker.is_qdq_group
+    if is_cleared or layout.is_channels_last(around.graph, unit.node):
         return bool(real_number(unit.input(2)))
     is_transposed = any(reader.op_type in LAYOUT_SENSITIVE for reader in around.readers(unit))
-    if is_transposed and unit.input_dims()[1:2] >= (8,):
-        return True
-    return _is_tiled(unit, around) or any(end > 0 for _, end in others)
+    is_deep = is_transposed and unit.input_dims()[1:2] >= (8,)
+    is_exposed = is_deep or layout.is_tiled(unit, around) or any(end > 0 for _, end in others)
+    is_rare = first(unit).dtype in ("uint8", "int8") and (maker is None or maker.op_type not in _CLEARS_TILES)
+    return is_exposed and Match(severity="note" if is_rare else None)
 
 
 @defect.miscomputation(

@@ -93,13 +93,27 @@ def average_pool_counted_padding(unit: Unit, _: Surroundings) -> bool:
     key="$op uneven",
 )
 def average_pool_end_padding(unit: Unit, _: Surroundings) -> bool:
-    """In 2-D, or in 1-D and float, with stride 1, without `count_include_pad`, and padded only at the end of an axis,
-    as `SAME_UPPER` pads a window of 2.
+    """In float, 1-D or 2-D, with stride 1, without `count_include_pad`, and padded only at the end, as `SAME_UPPER`
+    pads a window of 2.
     """
     window = Window.of(unit.node)
-    ranks = (2,) if _is_quantised(unit) else (1, 2)
-    sliding = len(window.axes) in ranks and not window.strided and not _counts_padding(unit, window)
-    return sliding and any(axis.after and not axis.before for axis in window.axes)
+    sliding = len(window.axes) < 3 and not window.strided and not _counts_padding(unit, window)
+    return sliding and window.padded and not _is_quantised(unit) and not any(axis.before for axis in window.axes)
+
+
+@defect.miscomputation(
+    *_AVERAGES,
+    severity="warning",
+    message="HTP gets an $op of stride 1 wrong that is padded by one row at the top and nowhere else",
+    remedy=_AS_CONV,
+    examples=_examples("1,8,12,6", "kernel_shape = [2, 2], pads = [1, {{0|1}}, 0, 0]"),
+    rewrites=_REWRITES,
+)
+def average_pool_top_padding(unit: Unit, _: Surroundings) -> bool:
+    """In 2-D, with stride 1 and `pads` of 1, 0, 0, 0, without `count_include_pad`, and with any window but 3x3."""
+    window = Window.of(unit.node)
+    is_form = window.pads == (1, 0, 0, 0) and window.kernel != (3, 3)
+    return is_form and not window.strided and not _counts_padding(unit, window)
 
 
 @defect.miscomputation(
@@ -113,10 +127,12 @@ def average_pool_end_padding(unit: Unit, _: Surroundings) -> bool:
 )
 def average_pool_3x3_border(unit: Unit, _: Surroundings) -> bool:
     """A padded 3x3 window of stride 1 without `count_include_pad`, unless the padding is 1 all round and the input at
-    least 3x3.
+    least 3x3. Quantised, it takes leading padding on both axes.
     """
     window = Window.of(unit.node)
     if window.kernel != (3, 3) or window.strided or not window.padded or _counts_padding(unit, window):
+        return False
+    if _is_quantised(unit) and not all(axis.before for axis in window.axes):
         return False
     return any((axis.before, axis.after) != (1, 1) or axis.size < 3 for axis in window.axes)
 
@@ -132,8 +148,8 @@ def average_pool_3x3_border(unit: Unit, _: Surroundings) -> bool:
     key="$op uneven",
 )
 def pool_2x2_leading_padding(unit: Unit, _: Surroundings) -> bool:
-    """In float, a 2x2 window of stride 2 with leading padding. For MaxPool, only if the last axis has some, and its
-    padded size is even. With `count_include_pad`, only on several channels, and in 3-D too.
+    """In float, a 2x2 window of stride 2 with leading padding. For MaxPool, only if the last axis has some, its
+    padded size is even, and `ceil_mode` is 0. With `count_include_pad`, only on several channels, and in 3-D too.
     """
     window = Window.of(unit.node)
     if {*window.kernel, *window.strides} != {2} or len(window.axes) < 2 or _is_quantised(unit):
@@ -142,7 +158,7 @@ def pool_2x2_leading_padding(unit: Unit, _: Surroundings) -> bool:
         return False
     if unit.op_type == "MaxPool":
         row = window.axes[-1]
-        return row.before > 0 and _overhang(row) == row.after
+        return row.before > 0 and _overhang(row) == row.after and not window.ceil_mode
     return unit.input_dims()[1] > 1 if _counts_padding(unit, window) else len(window.axes) == 2
 
 
@@ -196,21 +212,27 @@ def quantised_average_pool_5x5(unit: Unit, _: Surroundings) -> bool:
 @defect.miscomputation(
     *_AVERAGES,
     severity="warning",
-    message="HTP nearly always gets a padded float $op wrong on an image of this size with fewer than 32 channels",
+    message="HTP nearly always gets a padded float $op wrong on an input of this size with fewer than 32 channels",
     remedy=_AS_CONV,
     examples=_examples("1,{{3|32}},32,32", "kernel_shape = [3, 3], pads = [1, 1, 1, 1]"),
     rewrites=_REWRITES,
     key="$op few-channels",
 )
 def average_pool_few_channels(unit: Unit, _: Surroundings) -> bool:
-    """In float, padded and without `count_include_pad`, on an image of fewer than 32 channels, where the input and the
-    result together have over 4,700 elements in their first 16 channels.
+    """In float, padded and without `count_include_pad`, with fewer than 32 channels, where the input and the result
+    together have over 4,700 elements. Of an image, only the first 16 channels count.
     """
     window, shape = Window.of(unit.node), unit.input_dims()
-    if len(shape) != 4 or shape[1] >= TILE_DEPTH or not _reads_padding(window) or _counts_padding(unit, window):
+    if (
+        len(shape) not in (3, 4)
+        or shape[1] >= TILE_DEPTH
+        or not _reads_padding(window)
+        or _counts_padding(unit, window)
+    ):
         return False
     positions = math.prod(shape[2:]) + math.prod(unit.output_dims[2:])
-    return not _is_quantised(unit) and min(shape[1], _DEEPEST_COUNTED) * positions > _MOST_SHALLOW_ELEMENTS
+    channels = min(shape[1], _DEEPEST_COUNTED) if len(shape) == 4 else shape[1]
+    return not _is_quantised(unit) and channels * positions > _MOST_SHALLOW_ELEMENTS
 
 
 @defect.miscomputation(

@@ -3,11 +3,12 @@
 import math
 
 from qnnlint.model.graph import Graph, Node, Tensor
-from qnnlint.model.values import numbers
+from qnnlint.model.values import dims_of, numbers, scalar
+from qnnlint.ops.quantisation import DQ, Encoding, Q, encoding_of
 from qnnlint.ops.ranges.propagate import Ranges
 from qnnlint.ops.ranges.range import FP16_ROUNDS_TO_ZERO
 from qnnlint.ops.readers import real_readers
-from qnnlint.ops.traits import MOVES, WEIGHTED_SUMS
+from qnnlint.ops.silence import falls_silent, keeps_zeros_of_input, source_of
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
@@ -17,30 +18,19 @@ from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
 from qnnlint.wording import figure
 
-_MOST_STEPS = 24  # nodes looked through on the way to a value's source
-_PASSES_ON = MOVES | {"Cast", "Concat", "Pad"}
-_KEEPS_SILENCE = _PASSES_ON | WEIGHTED_SUMS | {"DFT", "Div", "LeakyRelu", "Mul", "Neg", "Sin", "STFT", "Tanh"}
 _AVERAGES = ("GlobalAveragePool", "ReduceMean", "ReduceSum")
+_FEW_SQUARES = 256  # below this, one -4 among unit squares moves their mean by over 1.5%
 _LOG_OF_ZERO = math.log(2**-16)
+_COARSEST_INVERSE = 4  # a step of an inverse root, over the least value that it takes
 _HARMLESS = 0.04  # relative error
 _RAISE_THE_FLOOR = "before quantising, raise the epsilon or floor before it to $step, one step of its input"
-
-
-def _source(graph: Graph, tensor: Tensor | None) -> Node | None:
-    """The node that computes a tensor's elements, past any that only move them."""
-    node = graph.producer(tensor)
-    for _ in range(_MOST_STEPS):
-        if node is None or node.op_type not in MOVES | {"Cast"}:
-            break
-        node = graph.producer(node.input(0))
-    return node
 
 
 def _makes_negative_zeros(source: Node, graph: Graph, ranges: Ranges) -> bool:
     """Whether it does so on ordinary inputs, as a mask does when it multiplies a negative value."""
 
     def holds_zeros(factor: Tensor) -> bool:
-        maker = _source(graph, factor)
+        maker = source_of(graph, factor)
         if maker is not None and maker.op_type == "Relu":
             return True
         found = ranges.of(factor)
@@ -49,21 +39,32 @@ def _makes_negative_zeros(source: Node, graph: Graph, ranges: Ranges) -> bool:
     return source.op_type in ("Ceil", "Round") or (source.op_type == "Mul" and any(map(holds_zeros, source.reads())))
 
 
-def _falls_silent(graph: Graph, tensor: Tensor | None) -> bool:
-    """Whether the tensor is near zero wherever an input of the model is, since nothing adds a bias on the way."""
-    filtered = False
-    for _ in range(_MOST_STEPS):
-        node = graph.producer(tensor)
-        if node is None:
-            return graph.is_input(tensor)
-        if node.op_type in ("Add", "Sub"):  # their own zeros are positive, but those of a filter after them need not be
-            if not filtered or any(each.constant for each in node.reads()):
-                return False
-        elif node.op_type not in _KEEPS_SILENCE or (node.op_type in WEIGHTED_SUMS and any(numbers(node.input(2)))):
-            return False
-        filtered |= node.op_type in WEIGHTED_SUMS
-        tensor = next((each for each in node.reads() if not each.constant), None)
-    return False
+def _sum_is_floored(graph: Graph, square: Node) -> bool:
+    """Whether squares are added, and the next op takes a negative sum for silence. HTP's Pow(-4, 0.3) is 0."""
+    total = graph.sole_reader(square.output(), "Add")
+    if total is None or graph.is_output(total.output()):
+        return False
+    readers = graph.consumers(total.output())
+    return bool(readers) and all(map(_floors, readers))
+
+
+def _floors(node: Node) -> bool:
+    return node.op_type in ("Clip", "Max", "Relu") or (node.op_type == "Pow" and 0 < (scalar(node.input(1)) or 0) < 0.4)
+
+
+def _likely_harm(node: Node, graph: Graph, ranges: Ranges) -> str:
+    """Why the base of a Pow probably holds a -0 that matters, as the end of a sentence. Empty if it does not."""
+    base, source = node.input(0), source_of(graph, node.input(0))
+    if source is not None and _makes_negative_zeros(source, graph, ranges):
+        return f", as the {source.op_type} before it leaves many"
+    readers = [reader for reader, _ in real_readers(graph, node.output())]
+    if not readers or any(reader.op_type not in _AVERAGES for reader in readers):
+        is_signal = math.prod(dims_of(base)) > 1 and falls_silent(graph, base)
+        is_floored = _sum_is_floored(graph, node) and not keeps_zeros_of_input(graph, base)
+        return ", as on quiet input" if is_signal and not is_floored else ""
+    terms = math.prod(dims_of(base)) // max(math.prod(dims_of(readers[0].output())), 1)
+    is_exposed = terms < _FEW_SQUARES and keeps_zeros_of_input(graph, base)
+    return f", and one in the model's input spoils a sum of {terms} squares" if is_exposed else ""
 
 
 @defect.miscomputation(
@@ -79,24 +80,20 @@ def _falls_silent(graph: Graph, tensor: Tensor | None) -> bool:
     rewrites=("scale-magnitude", "lower-pow"),
 )
 def pow_of_negative_zero(unit: Unit, around: Surroundings) -> Answer:
-    """In float, with an even exponent. It is a warning after a mask or a rounding, and on a signal that can fall
-    silent, as in a spectrum, unless the powers are only averaged. Elsewhere a -0 is rare, and it is a note.
+    """In float, with an even exponent or 1. It is a warning after a mask or a rounding; on a signal that can fall
+    silent, as in a spectrum, unless the powers are averaged or their sum gets a floor; and in a mean of fewer than 256
+    squares of the model's input. Elsewhere a -0 is rare or harmless, and it is a note.
     """
     node, graph = unit.own_node, around.model
     exponents = set(numbers(node.input(1))) if node is not None and around.in_fp16(unit) else set()
-    if node is None or len(exponents) != 1 or (exponent := exponents.pop()) not in range(2, 16, 2):
+    if node is None or len(exponents) != 1 or (exponent := exponents.pop()) not in (1, *range(2, 16, 2)):
         return None
-    base, source = node.input(0), _source(graph, node.input(0))
+    base, source = node.input(0), source_of(graph, node.input(0))
     if around.ranges.of(base).low >= 0 or (source and source.is_qdq) or starts_rms_norm(around.graph, unit.node):
         return None
-    readers = [reader.op_type for reader, _ in real_readers(graph, node.output())]
-    averaged = bool(readers) and all(op_type in _AVERAGES for op_type in readers)
-    reason = ""
-    if source is not None and _makes_negative_zeros(source, graph, around.ranges):
-        reason = f", as the {source.op_type} before it leaves many"
-    elif not averaged and _falls_silent(graph, base):
-        reason = ", as on quiet input"
-    words = {"exponent": int(exponent), "wrong": (-4) ** int(exponent // 2), "reason": reason}
+    reason = _likely_harm(node, graph, around.ranges)
+    wrong = "131,008" if exponent == 1 else (-4) ** int(exponent // 2)
+    words = {"exponent": int(exponent), "wrong": wrong, "reason": reason}
     return Match(words, "warning" if reason else "note")
 
 
@@ -155,6 +152,20 @@ def log_of_quantised_zero(unit: Unit, _: Surroundings) -> Answer:
     return reached and Match({"low": figure(after.low), "step": figure(before.scale)})
 
 
+def _encodings_around(unit: Unit, around: Surroundings) -> tuple[Encoding | None, Encoding | None]:
+    """Those of the DQ before a float op, and of the Q after it."""
+    source, sink = around.graph.producer(unit.node.input(0)), around.graph.sole_reader(unit.node.output(), Q)
+    if source is None or sink is None or source.op_type != DQ:
+        return None, None
+    return encoding_of(source), encoding_of(sink)
+
+
+def _scales_rows(unit: Unit, around: Surroundings) -> bool:
+    """Whether the result is only a factor for each row of another tensor, as in a norm."""
+    readers = around.readers(unit)
+    return unit.output_dims[-1:] == (1,) and bool(readers) and all(reader.op_type == "Mul" for reader in readers)
+
+
 @defect.miscomputation(
     "Pow",
     "Reciprocal",
@@ -173,7 +184,8 @@ def log_of_quantised_zero(unit: Unit, _: Surroundings) -> Answer:
 )
 def inverse_of_quantised_zero(unit: Unit, around: Surroundings) -> Answer:
     """A Pow with a negative exponent, a Reciprocal, or 1 over a Sqrt, when the output's range shows that the input
-    holds values that round to 0, as a norm's variance does in silence.
+    holds values that round to 0, as a norm's variance does in silence. In an 8-bit norm it is a note, since quiet rows
+    are lost before that point, unless the stretched range leaves no steps for ordinary rows.
     """
     inverted = unit.input(int(unit.op_type == "Div"))
     root = around.maker(unit, inverted)
@@ -183,11 +195,16 @@ def inverse_of_quantised_zero(unit: Unit, around: Surroundings) -> Answer:
     if unit.op_type == "Div" and (exponent == -1 or abs((real_number(unit.input(0)) or 0) - 1) > _HARMLESS):
         return None
     before, after = inverted.encoding if inverted else None, result(unit).encoding
+    if unit.op_type == "Pow" and not unit.is_qdq_group:  # with a float exponent, it runs in float between a DQ and a Q
+        before, after = _encodings_around(unit, around)
     if before is None or after is None or exponent is None or not exponent < 0 < after.high:
         return None
     reached = math.log(after.high / (1 + _HARMLESS)) > exponent * math.log(before.scale / 2)
     wrong = 2 / before.scale if unit.op_type == "Reciprocal" and exponent == -1 else 0
-    return reached and Match({"wrong": figure(wrong), "high": figure(after.high), "step": figure(before.scale)})
+    is_8_bit_root = after.bits == 8 and abs(exponent + 0.5) < 0.01
+    is_spared = is_8_bit_root and after.scale * math.sqrt(before.high) < _COARSEST_INVERSE
+    words = {"wrong": figure(wrong), "high": figure(after.high), "step": figure(before.scale)}
+    return reached and Match(words, "note" if is_spared and _scales_rows(unit, around) else None)
 
 
 @defect.miscomputation(

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from qnnlint.ops import weights
-from qnnlint.ops.quantisation import DQ
+from qnnlint.ops.quantisation import BLANK_RANGE, DQ
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.support.operands import result
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 from qnnlint.wording import figure
@@ -73,6 +74,8 @@ def coarse_8_bit_addend(unit: Unit, _: Surroundings) -> Answer:
     """
     second = unit.input(1)
     is_folded = second is not None and second.constant and (unit.op_type == "Add" or second.tensor.size == 1)
+    if (after := result(unit).encoding) is not None and after.span <= BLANK_RANGE:  # the operands cancel
+        return None
     ratio = _coarsest(unit.inputs[: 1 if is_folded else 2], unit.output(), 8)
     return ratio >= 2**11 and Match({"ratio": figure(ratio)}, nodes=unit.node.origins)
 

@@ -3,6 +3,7 @@
 import math
 
 from qnnlint.model.values import float_attribute
+from qnnlint.ops.silence import keeps_zeros_of_input
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
@@ -191,6 +192,12 @@ def stft_computed_window(unit: Unit, _: Profile) -> bool:
         "float[1,1,2,2] grid = {0, 0, 0, 0.5}",
     ),
 )
-def grid_sample_ties(unit: Unit, _: Surroundings) -> bool:
-    """In `nearest` mode. The centre of an axis of even size is such a point."""
-    return bool(unit.attribute("mode") == "nearest")
+def grid_sample_ties(unit: Unit, around: Surroundings) -> Answer:
+    """In `nearest` mode. The centre of an axis of even size is such a point, so in float it is a warning if there is
+    such an axis, and the grid is 0 wherever an input of the model is.
+    """
+    if unit.attribute("mode") != "nearest":
+        return None
+    has_centre_tie = not unit.is_qdq_group and any(size % 2 == 0 for size in unit.input_dims()[2:])
+    is_reached = has_centre_tie and unit.own_node and keeps_zeros_of_input(around.model, unit.own_node.input(1))
+    return Match(severity="warning" if is_reached else None)

@@ -3,14 +3,19 @@
 from qnnlint.model.values import axis_of
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
+from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.measured import measured
-from qnnlint.qnn.support.operands import first
+from qnnlint.qnn.support.operands import first, result, row_length
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.support.table import TOP_RANK
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
+from qnnlint.wording import figure
+
+_NEGLIGIBLE = 0.01
+_FINEST_LOGIT = 2**-19
 
 
 @checks("Softmax", "LogSoftmax")
@@ -32,7 +37,26 @@ def softmax(unit: Unit, profile: Profile) -> Refusal | None:
     key="$op one-element",
 )
 def log_softmax_of_one(unit: Unit, _: Surroundings) -> bool:
-    """In float, over an axis of size 1."""
-    one_axis = unit.node.opset >= 13
-    axis = axis_of(unit.node, -1 if one_axis else 1)
-    return not unit.is_qdq_group and set(unit.input_dims()[axis : axis + 1 if one_axis else None]) == {1}
+    """Over an axis of size 1. Quantised, only if the output's range holds negative values."""
+    encoding = result(unit).encoding
+    return row_length(unit) == 1 and (encoding is None or encoding.low < -_NEGLIGIBLE)
+
+
+@defect.miscomputation(
+    "Softmax",
+    severity="warning",
+    message="HTP's 16-bit Softmax is far off when its input spans only $span",
+    remedy="widen its input's range to 0.25 or more, through extra_options={'TensorQuantOverrides': ...}",
+    examples=Examples(
+        "float[16,5] x",
+        "a = QDQ<uint16, {{0.000001|0.000004}}, 0>(x); b = Softmax(a); y = QDQ<uint16, 0.000015258789, 0>(b)",
+        input_range="0:0.06",
+    ),
+    rewrites=("run-in-float",),
+)
+def softmax_of_narrow_range(unit: Unit, _: Surroundings) -> Answer:
+    """In 16 bits, over several elements, with an input whose range is narrower than 0.125."""
+    encoding = first(unit).encoding
+    if encoding is None or encoding.bits != 16 or row_length(unit) == 1:
+        return None
+    return encoding.scale < _FINEST_LOGIT and Match({"span": figure(encoding.span)})

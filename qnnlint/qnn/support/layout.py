@@ -10,13 +10,14 @@ from qnnlint.model.graph import Graph, Node
 from qnnlint.ops.ranges.elementwise import ELEMENTWISE
 from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE
 from qnnlint.qnn.support.operands import present
+from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
 
 TILE_DEPTH = 32
 _MOST_STEPS = 32
 _TILED = frozenset({
-    "Clip", "Div", "Exp", "Gelu", "HardSwish", "LayerNormalization", "LeakyRelu", "MatMul", "Mul", "Pow", "PRelu",
-    "Reciprocal", "Relu", "Softmax",
+    "Clip", "Div", "Exp", "Gelu", "Gemm", "HardSwish", "LayerNormalization", "LeakyRelu", "MatMul", "Mul", "Pow",
+    "PRelu", "Reciprocal", "Relu", "Softmax",
 })  # fmt: skip
 
 
@@ -41,7 +42,7 @@ def axis_order(graph: Graph, unit: Unit) -> list[int]:
 def reads_tiles(unit: Unit) -> bool:
     if unit.op_type == "Mul":
         return not unit.is_qdq_group and all(operand.tensor.size != 1 for operand in present(unit))
-    return not unit.is_qdq_group and (unit.op_type in _TILED or "Gelu" in unit.fusion)
+    return not unit.is_qdq_group and (unit.op_type in _TILED or "Gelu" in unit.fusion or "Gemm" in unit.fusion)
 
 
 def writes_tiles(unit: Unit | None) -> bool:
@@ -49,4 +50,34 @@ def writes_tiles(unit: Unit | None) -> bool:
         return False
     if unit.op_type == "Mul":
         return any(operand.constant for operand in present(unit))
-    return unit.op_type in _TILED or unit.op_type in LAYOUT_SENSITIVE
+    return unit.op_type in _TILED or unit.op_type in LAYOUT_SENSITIVE or "Gemm" in unit.fusion
+
+
+def tile_writer(unit: Unit, around: Surroundings) -> Unit | None:
+    """The op that has put a unit's first operand in tiles. Element-wise ops after it keep them."""
+    maker = around.maker(unit, unit.input(0))
+    for _ in range(_MOST_STEPS):
+        if maker is None or maker.is_qdq_group or writes_tiles(maker):
+            break
+        if maker.op_type not in ELEMENTWISE and not _ends_linear_layer(maker, around):
+            return None
+        maker = around.maker(maker, next((each for each in present(maker) if not each.constant), None))
+    return maker if writes_tiles(maker) else None
+
+
+def _ends_linear_layer(unit: Unit, around: Surroundings) -> bool:
+    """The runtime makes a MatMul and an Add into a Gemm between two Reshapes."""
+    maker = around.maker(unit, unit.input(0)) if unit.op_type == "Reshape" else None
+    return maker is not None and maker.op_type == "Gemm"
+
+
+def feeds_tiles(unit: Unit, around: Surroundings) -> bool:
+    """Whether an op that HTP runs on tiles reads the unit's result."""
+    readers = around.readers(unit)
+    layers = [after for each in readers if each.op_type == "Reshape" for after in around.readers(each)]
+    return any(map(reads_tiles, readers)) or any(each.op_type == "Gemm" and reads_tiles(each) for each in layers)
+
+
+def is_tiled(unit: Unit, around: Surroundings) -> bool:
+    """Whether an op that has no preference of its own runs on tiles, for the sake of an op before or after it."""
+    return feeds_tiles(unit, around) or tile_writer(unit, around) is not None

@@ -1,6 +1,8 @@
 """The operands of a unit, which a faulty model may lack, and conditions that many ops put on them."""
 
-from qnnlint.model.values import numbers
+import math
+
+from qnnlint.model.values import axis_of, numbers
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.support.refusals import wrong_attribute
 from qnnlint.qnn.unit import Operand, Unit
@@ -78,3 +80,10 @@ def real_number(operand: Operand | None) -> float | None:
     """The value that an initializer of one element stands for, quantised or not."""
     found = operand.real_values() if operand is not None and operand.constant and operand.tensor.size == 1 else None
     return None if found is None else float(found[0])
+
+
+def row_length(unit: Unit) -> int:
+    """How many elements a Softmax or LogSoftmax normalises together. Before opset 13 they span several axes."""
+    if unit.node.opset < 13:
+        return math.prod(unit.input_dims()[axis_of(unit.node, 1) :])
+    return math.prod(unit.input_dims()[axis_of(unit.node, -1) :][:1])

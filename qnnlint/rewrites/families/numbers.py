@@ -101,7 +101,7 @@ def gain_last(b: Builder, node: Node) -> Tensor:
 
 @rewrite(
     "run the op on a matrix of rows, at which shape HTP is right",
-    *("Mul", "RMSNormalization", "SimplifiedLayerNormalization", "Softplus", "HardSigmoid"),
+    *("Mul", "RMSNormalization", "SimplifiedLayerNormalization", "Softplus", "Mish", "HardSigmoid"),
 )
 def run_on_rows(b: Builder, node: Node) -> list[Tensor]:
     """For a norm that is decomposed, the node is the Mul by its gain, and all of its steps are copied."""

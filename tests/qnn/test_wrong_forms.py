@@ -24,6 +24,13 @@ def inverse_root(call, floor=1e-6):
     return Examples("float[4,64] x", nodes, f"float floor = {{{floor}}}, float one = {{1}}", quantised="uint16")
 
 
+def batch_norm(bias_type):
+    nodes = """a = QDQ<uint8, 0.03, 128>(x); gamma = DequantizeLinear(gains, s); beta = DequantizeLinear(codes, s)
+    b = BatchNormalization(a, gamma, beta, mean, variance); y = QDQ<uint8, 0.05, 128>(b)"""
+    constants = f"uint8[2] gains = {{64, 64}}, {bias_type}[2] codes = {{128, 32}}, float s = {{0.015625}}"
+    return Examples("float[1,2,4,4] x", nodes, constants + ", float[2] mean = {0, 0}, float[2] variance = {1, 1}")
+
+
 EDGE = 'Pad<mode = "edge">'
 SLIDING = "kernel_shape = [3], pads = [1, 1], count_include_pad = 1"
 HALVING = "kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1]"
@@ -51,9 +58,11 @@ FORMS = [
     (Examples("float[1,4,3,3,3] x", "y = ConvTranspose<strides = [1, 2, 2]>(x, w)", "float[4,2,2,2,2] w"), None),
     (Examples("float[3,4,1] x", "y = GatherND(x, i)", "int64[2,3] i = {2, 1, 0, 1, 3, 0}"), "gather-nd-single-row"),
     (
-        Examples("float[4,16] x", "a = Tanh(x); r = Relu(a); y = Neg(r)", quantised="uint16"),
+        Examples("float[4,16] x", "a = Tanh(x); r = Relu(a); y = Cos(r)", quantised="uint16"),
         "fixed-activation-encoding",
     ),
+    (batch_norm("int32"), "batch-norm-bias-overflow"),
+    (batch_norm("uint8"), None),
     (padded(f"p = {EDGE}(x, pads); y = Gelu(p)", [0, 0, 1, 1] * 2), None),
     (padded(f"a = HardSwish(x); y = {EDGE}(a, pads)", [0, 0, 1, 1] * 2), None),
     (padded(f"a = LRN<size = 3>(x); y = {EDGE}(a, pads)", [0, 0, 1, 1] * 2), None),
@@ -114,7 +123,7 @@ NORM = "p = Pow(a, two); m = ReduceMean(p, last); e = Add(m, two); r = Sqrt(e)"
         (f"a = MatMul(x, w); {NORM}; y = Div(a, r)", "note"),
         (f"a = MatMul(x, w); {NORM}; i = Reciprocal(r); n = Mul(a, i); y = Mul(n, gamma)", None),
         (f"a = Tanh(x); {NORM}; y = Div(a, r)", "warning"),
-        ("a = MatMul(x, w); p = Pow(a, two); s = Add(p, p); y = Max(s, one)", "note"),
+        ("a = MatMul(x, w); p = Pow(a, two); m = Mul(a, a); s = Add(p, m); y = Max(s, one)", "note"),
         ("y = Pow(x, one)", "warning"),
         ("a = Relu(x); y = Pow(a, two)", None),
         ("three = Add(two, one); y = Pow(x, three)", None),

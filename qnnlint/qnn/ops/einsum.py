@@ -61,8 +61,8 @@ def einsum(unit: Unit, profile: Profile) -> Refusal | None:
     remedy="write it as a MatMul, or merge the batch axes with a Reshape",
     examples=Examples(
         "float[1,{{4|1}},2,3,4] x, float[1,{{4|1}},2,4,3] u",
-        'y = Einsum<equation = "abcij,abcjk->abcik">(x, u)',
-        quantised="uint16",
+        """a = QDQ<uint16, 0.00012, 32768>(x); b = QDQ<uint16, 0.00012, 32768>(u)
+        e = Einsum<equation = "abcij,abcjk->abcik">(a, b); y = QDQ<uint16, 0.0004, 32768>(e)""",
     ),
     rewrites=("run-in-float",),
 )

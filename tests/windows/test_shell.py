@@ -1,6 +1,7 @@
 """What cmd hands to qnnlint, and what qnnlint hands back."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import onnx
 import pytest
 
+from qnnlint.shell import command_line, unescaped
 from tests.helpers import AWKWARD_WORDS, GOOD, ISLAND, parse, run_cli, save
 from tests.windows.support import SECONDS, in_cmd, program
 
@@ -53,7 +55,8 @@ def test_a_suggested_command_can_be_pasted():
     for dim, name in zip(dims, names, strict=False):
         dim.dim_param = name
     (finding,) = run_cli(save(model, "my models & more/a.onnx"), "--format=json").results[0]["findings"]
-    run = in_cmd(finding["help"].splitlines()[-1])
+    suggested = next(line for line in finding["help"].splitlines() if line.startswith("qnnlint "))
+    run = in_cmd(re.sub(r"(?<=[=,])[A-Z][A-Z_0-9]*", "2", suggested))  # the capitals are for the user to fill in
     assert run.code == 0, run
     fixed = onnx.load("my models & more/a.qnn.onnx")
     assert all(dim.dim_value for value in fixed.graph.input for dim in value.type.tensor_type.shape.dim)
@@ -61,8 +64,6 @@ def test_a_suggested_command_can_be_pasted():
 
 
 def test_cmd_passes_on_every_word():
-    from qnnlint.shell import command_line, unescaped
-
     Path("echo.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
     run = in_cmd(command_line(sys.executable, "echo.py", *AWKWARD_WORDS))
     assert list(map(unescaped, json.loads(run.out))) == AWKWARD_WORDS

@@ -119,7 +119,7 @@ def _read(run: Run, folder: Path) -> Compilation:
     graphs = sorted(describe_file(folder / _BINARY).graphs, key=lambda graph: _partition_number(graph.name))
     if not figures or not all(_CYCLES in each for each in figures) or len(graphs) not in (0, len(figures)):
         provider = f"onnxruntime-qnn {release}" if release else "this provider"
-        raise QnnlintError(f"{provider} gives no estimate on this machine")
+        raise QnnlintError(f"{provider} gives no estimate on this machine; use x86-64 Linux")
 
     weights = [graph.weight_bytes or 0 for graph in graphs] or [0] * len(figures)
     rest = (run.files[_BINARY] - sum(weights)) // len(figures)

@@ -68,6 +68,8 @@ class Worker:
             import_module(f".{self._job['script']}", __package__).work(self._job, self.tell)
         except ModuleNotFoundError as error:
             raise UnavailableError(f"{error.name} is not installed for {sys.executable}") from error
+        except ImportError as error:  # such as a library that it needs and the system lacks
+            raise UnavailableError(f"the runtime cannot be loaded: {error}") from error
 
     def _load(self) -> None:
         try:

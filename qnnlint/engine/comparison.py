@@ -11,15 +11,25 @@ from qnnlint.schemas.comparison import ChangedFinding, ComparisonReport, MovedNo
 def comparison(old: Result, old_cpu: Mapping[str, Node], new: Result, new_cpu: Mapping[str, Node]) -> ComparisonReport:
     """The report's `comparison` object."""
     before, after = Accepted.of(old.findings), Accepted.of(new.findings)
+    found = [finding for finding in new.findings if not _held_before(finding, new)]
     return {
         "path": old.path,
         "before": _figures(old),
         "after": _figures(new),
         "moved_to_cpu": [_node(node) for place, node in new_cpu.items() if place not in old_cpu],
         "no_longer_on_cpu": [_node(node) for place, node in old_cpu.items() if place not in new_cpu],
-        "new_findings": [_finding(finding) for finding in new.findings if not before.covers(finding)],
+        "new_findings": [_finding(finding) for finding in found if not before.covers(finding)],
         "cured_findings": [_finding(finding) for finding in old.findings if not after.touches(finding)],
     }
+
+
+def _held_before(finding: Finding, new: Result) -> bool:
+    """Whether a finding about the estimate is true of the old model too, which is linted without one."""
+    earlier = new.estimate and new.estimate["before"]
+    if not (new.estimate and earlier):
+        return False
+    bounds = {"estimate-over-budget": earlier["latency_ms"], "estimate-near-budget": earlier["high_ms"]}
+    return (bounds.get(finding.cause) or 0) > (new.estimate["budget_ms"] or 0)
 
 
 def _figures(result: Result) -> PlacementFigures:

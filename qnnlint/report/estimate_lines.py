@@ -40,7 +40,7 @@ def time_text(figures: LatencyFigures) -> str:
     """The time, or the cycles for a chip without a calibration."""
     if figures["latency_ms"] is not None:
         return duration(figures["latency_ms"], digits=2)
-    return "no estimate" if figures["cycles"] is None else count(figures["cycles"], "cycle")
+    return "none" if figures["cycles"] is None else count(figures["cycles"], "cycle")
 
 
 def _figures(figures: LatencyFigures) -> str:

@@ -30,6 +30,7 @@ _PROFILE, _PROFILE_LOG, _SCHEMATIC = "estimate.csv", "estimate_qnn.log", "_schem
 _CONTEXT, _BINARY = "estimate.onnx", "estimate_qnn.bin"
 _CYCLES, _SPILL = "Simulated (Accelerator exec cycles)", "Intermediate Spill"
 _UNCOSTED = "Missing Ops (Number of Ops with no Costs associated)"
+_NEGATIVE = 1 << 63  # the profile prints cycles unsigned
 _FIGURE = re.compile(r"^\d+,BACKEND,(\d+),\w+,BACKEND,SUB-EVENT,([^,\r\n]*)", re.MULTILINE)
 _FINALISED = re.compile(r"^(?=\d+,FINALIZE,)", re.MULTILINE)
 
@@ -120,6 +121,8 @@ def _read(run: Run, folder: Path) -> Compilation:
     if not figures or not all(_CYCLES in each for each in figures) or len(graphs) not in (0, len(figures)):
         provider = f"onnxruntime-qnn {release}" if release else "this provider"
         raise QnnlintError(f"{provider} gives no estimate on this machine; use x86-64 Linux")
+    if any(each[_CYCLES] >= _NEGATIVE for each in figures):
+        raise QnnlintError("the compiler's count of cycles overflows, as it can on a float Conv with a large dilation")
 
     weights = [graph.weight_bytes or 0 for graph in graphs] or [0] * len(figures)
     rest = (run.files[_BINARY] - sum(weights)) // len(figures)

@@ -103,6 +103,13 @@ def test_growth_is_judged_on_cycles_which_repeat_exactly(workdir):
 
 
 @pytest.mark.slow
+def test_a_budget_that_the_old_model_broke_too_is_no_new_finding():
+    result = qnnlint.lint(convs(2), estimate=True, compare=convs(1), latency_budget=0.001)
+    assert findings_of(result, "excessive-latency")
+    assert result.comparison["new_findings"] == []
+
+
+@pytest.mark.slow
 def test_a_new_fallback_does_not_pass_for_a_gain():
     new = network(("layer.0", CONV), ("layer.1", "Hardmax({})"))
     result = qnnlint.lint(new, estimate=True, compare=convs(6), max_latency_growth="10%")
@@ -129,6 +136,17 @@ def test_a_cost_that_runs_away_is_doubted(op, doubted):
     model = f"net (float[1,128,1,1000] x) => (float[1,128,1,1] y) <int64[2] axes = {{2, 3}}> {{ y = {op} }}"
     notes = qnnlint.lint(parse(model), estimate=True).estimate["notes"]
     assert any("the range may not hold" in note for note in notes) == doubted
+
+
+@pytest.mark.slow
+def test_cycles_that_overflow_are_no_estimate():
+    conv = "Conv<dilations = [36,36], pads = [36,36,36,36]>(x, w)"
+    model = parse(f"net (float[1,960,32,32] x) => (float[1,256,32,32] y) {{ y = {conv} }}")
+    weights = np.random.default_rng(0).normal(0, 0.05, (256, 960, 3, 3)).astype(np.float32)
+    model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
+    result = qnnlint.lint(model, estimate=True)
+    assert result.estimate["cycles"] is None
+    assert "overflows" in result.errors[0].message
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ Imports are most of a lint's time. A rule that is not listed here is always aske
 from collections.abc import Callable
 from functools import partial
 
+from qnnlint.model.values import axis_of, dims_of
 from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ort.verdict import IO_OFFLOAD
 from qnnlint.rules.rule import Context
@@ -49,6 +50,16 @@ def _has_budget(ctx: Context) -> object:
     return ctx.estimate or any(budget is not None for budget in budgets)
 
 
+def _may_be_slow(ctx: Context) -> object:
+    """Every slow pattern is of images or of quantised ops, but for a Softmax off the last axis and rank 5."""
+    graph = ctx.graph
+    return ctx.placement.qnn_nodes and (
+        graph.nodes_of("Conv", "Clip", "DepthToSpace", "GlobalAveragePool", Q)
+        or any(axis_of(node, -1) < len(dims_of(node.input(0))) - 2 for node in graph.nodes_of("Softmax", "LogSoftmax"))
+        or any(len(dims_of(node.input(0))) == 5 for node in graph.nodes_of("Transpose"))
+    )
+
+
 def _miscomputes(rule_id: str, ctx: Context) -> bool:
     return not ctx.target.is_gpu and any(found.defect.rule == rule_id for found in ctx.shared(miscomputations))
 
@@ -73,6 +84,7 @@ _RULES: dict[Prerequisite, str] = {
     _is_refused: "unsupported-op",
     _may_be_dynamic: "dynamic-shape",
     _is_quantised: "absurd-scale erased-mask float-island invalid-scale needless-requantisation unlike-ranges",
+    _may_be_slow: "slow-pattern",
     _has_budget: "over-budget",
     lambda ctx: ctx.placement.unknown_nodes: "unknown-support",
     lambda ctx: ctx.settings.input_ranges: "unused-input-range",

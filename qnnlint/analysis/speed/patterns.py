@@ -247,7 +247,7 @@ def outsize_dilation(unit: Unit, _: Graph) -> Waste | None:
     window = Window.of(unit.node)
     idle = math.prod(window.kernel) - math.prod(len(axis.reaching_taps) for axis in window.axes)
     operations = 2 * idle * _elements(unit) * math.prod(unit.input_dims(1)[1:2])
-    return Waste(2 * product_cycles(unit, operations), [unit.node]) if idle else None
+    return Waste((3 if _is_float(unit) else 2) * product_cycles(unit, operations), [unit.node]) if idle else None
 
 
 @slow_pattern(

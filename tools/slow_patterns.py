@@ -13,10 +13,9 @@ from qnnlint.config.settings import Settings
 from qnnlint.engine import analyse
 from qnnlint.engine.offers import fault_of, placed_model
 from qnnlint.fix.passes import apply
-from qnnlint.rewrites.catalogue import changes_for
+from qnnlint.rewrites.changes import changes_for
 from qnnlint.rewrites.edit import Request
 from qnnlint.rules.rule import Context
-from qnnlint.rules.shared.memory import memory
 from qnnlint.rules.slow_pattern import INFO, diagnostics
 from qnnlint.runtime_check.estimate.compilation import compile_model
 from qnnlint.target import make_target
@@ -26,7 +25,7 @@ TARGET = make_target()
 
 def _found(model: onnx.ModelProto) -> tuple[Context, dict[str, Slowness]]:
     ctx = analyse(model, TARGET, Settings(select=()))[0]
-    return ctx, {slow.pattern.id: slow for slow in slow_patterns(ctx.placement, lambda: memory(ctx).weight_bytes or 0)}
+    return ctx, {slow.pattern.id: slow for slow in slow_patterns(ctx.placement)}
 
 
 def rewritten(model: onnx.ModelProto, cause: str) -> onnx.ModelProto | None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import TYPE_CHECKING
 
 from qnnlint.qnn.finalise.vtcm import usable_vtcm
-from qnnlint.qnn.storage import bytes_on_htp, weights_on_htp
+from qnnlint.qnn.storage import bytes_on_htp
 
 if TYPE_CHECKING:
     from qnnlint.model.graph import Graph, Tensor
@@ -41,16 +41,13 @@ class Memory:
 
 def memory_of(graph: Graph, target: Target, placement: Placement) -> Memory:
     """What can be known without the compiler. The GPU's layouts are unknown, so its tensors count as in the file."""
-    partitions = [[placement.wiring[unit] for unit in units] for units in placement.partitions]
-    taken = [unit for units in partitions for unit in units]
     peak, peak_node = None, None
     if placement.startup.contexts:
         weights = _compiled_weights(graph)
     else:
-        weights = sum(weights_on_htp(taken).values()) if target.is_htp else _weights_in_file(taken)
-        size_of = bytes_on_htp if target.is_htp else _bytes_in_file
-        peaks = (_peak(units, size_of) for units in partitions)
-        peak, peak_node = max(peaks, key=lambda found: found[0], default=(0, None))
+        taken = chain.from_iterable(placement.partitions)
+        weights = placement.htp_weight_bytes if target.is_htp else _weights_in_file(taken)
+        peak, peak_node = _peak(placement, bytes_on_htp if target.is_htp else _bytes_in_file)
     on_cpu = _weights_in_file(unit for unit, refusal in placement.refusals.items() if refusal.effect == "cpu")
     inputs, outputs = _total(graph.inputs), _total(graph.outputs)
     return Memory(
@@ -85,23 +82,25 @@ def _compiled_weights(graph: Graph) -> int | None:
     return Contexts(graph).weight_bytes()
 
 
-def _peak(units: Sequence[Unit], size_of: Callable[[Tensor], int]) -> tuple[int, str | None]:
-    """The most bytes that are live at once, and at which node. A tensor lives from its first use to its last."""
+def _peak(placement: Placement, size_of: Callable[[Tensor], int]) -> tuple[int, str | None]:
+    """The most bytes that are live at once, and where. A tensor lives from its first use in a partition to its last."""
     sizes: dict[object, int] = {}  # by type and shape, since layers repeat
-    last_use: dict[Tensor, int] = {}
-    growth = [0] * (len(units) + 1)
-    for step, unit in enumerate(units):
-        for operand in unit.inputs + unit.outputs:
-            if operand is None or (tensor := operand.tensor).source is not None:
-                continue
-            form = (tensor.dtype, tensor.shape)
-            if (size := sizes.get(form)) is None:
-                size = sizes[form] = size_of(tensor)
-            growth[last_use.get(tensor, step - 1) + 1] += size
-            growth[step + 1] -= size
-            last_use[tensor] = step
+    units = list(chain.from_iterable(placement.partitions))
+    growth, step = [0] * (len(units) + 1), 0
+    for partition in placement.partitions:
+        counted_until: dict[Tensor, int] = {}
+        for unit in map(placement.wiring.__getitem__, partition):
+            for operand in unit.inputs + unit.outputs:
+                if operand is None or (tensor := operand.tensor).source is not None:
+                    continue
+                if (size := sizes.get(form := (tensor.dtype, tensor.shape))) is None:
+                    size = sizes[form] = size_of(tensor)
+                growth[counted_until.get(tensor, step)] += size
+                growth[step + 1] -= size
+                counted_until[tensor] = step + 1
+            step += 1
     live = list(accumulate(growth))
     step = live.index(peak := max(live))
     # A node that the runtime inserts has no name in the model, so the nearest that has one stands for it.
-    named = (unit.origins[0].name for unit in (*units[step:], *reversed(units[:step])) if unit.origins)
+    named = (unit.origins[0].name for unit in chain(units[step:], reversed(units[:step])) if unit.origins)
     return peak, next(named, None) if peak else None

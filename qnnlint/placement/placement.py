@@ -46,6 +46,7 @@ class Placement:
     helped_by_cpu: dict[Node, Refusal] = field(default_factory=dict)
     compute: dict[Node, float] = field(default_factory=dict)  # estimated arithmetic operations
     size_faults: dict[Node, SizeFault] = field(default_factory=dict)
+    htp_weight_bytes: int = field(default=0, kw_only=True)  # as HTP stores them
 
     # The model as written, and the optimiser that removed each node which no longer executes.
     original: Graph = field(kw_only=True)

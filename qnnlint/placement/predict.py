@@ -14,10 +14,12 @@ from qnnlint.placement.placement import Placement
 from qnnlint.placement.sizes import size_faults, with_size_failures
 from qnnlint.placement.startup import late_failures, start
 from qnnlint.qnn import finalise
+from qnnlint.qnn.finalise.context_size import oversized_context
 from qnnlint.qnn.gpu_qdq import gpu_qdq_failures
 from qnnlint.qnn.grouping.qdq import single
 from qnnlint.qnn.judge import judge
 from qnnlint.qnn.profile import profile_of
+from qnnlint.qnn.storage import weights_on_htp
 from qnnlint.qnn.unit import Unit
 from qnnlint.target import Target
 
@@ -47,9 +49,12 @@ def place(graph: Graph, target: Target) -> Placement:
     _map_to_own_nodes(assignment, placement)
     placement.helped_by_cpu = _helped_by_cpu(assignment, placement)
     placement.compute = _compute(graph, placement)
+    weights = weights_on_htp(chain.from_iterable(assignment.partitions)) if target.is_htp else {}
+    placement.htp_weight_bytes = sum(weights.values())
     if not startup.decides:
         placement.failures += gpu_qdq_failures(graph) if target.is_gpu else []
         placement.failures += _provider_failures(assignment)
+        placement.failures += oversized_context(assignment.partitions, weights)
         placement.failures += finalise.failures(assignment.final_graph, assignment.partitions, profile)
     placement.failures += kernel_failures(_fallen_back(assignment), profile.onnxruntime)
     placement.size_faults = size_faults(graph, target, placement.qnn_nodes, placement.cpu_nodes)

@@ -7,8 +7,6 @@ from qnnlint.analysis.speed.shares import Slowness, slow_patterns
 from qnnlint.finding import Example, RuleInfo
 from qnnlint.model.graph import Node
 from qnnlint.rules.rule import Context, Diagnostic, Rule
-from qnnlint.rules.shared.commands import command
-from qnnlint.rules.shared.memory import memory
 from qnnlint.target import HTP
 
 _LEAST_SHARE = 0.1
@@ -40,12 +38,14 @@ INFO = RuleInfo(
 def check(ctx: Context) -> Iterator[Diagnostic]:
     if ctx.placement.session == "fails":
         return
-    for slow in slow_patterns(ctx.placement, lambda: ctx.shared(memory).weight_bytes or 0):
+    for slow in slow_patterns(ctx.placement):
         if slow.share >= _LEAST_SHARE:
             yield from diagnostics(ctx, slow)
 
 
 def diagnostics(ctx: Context, slow: Slowness) -> Iterator[Diagnostic]:
+    from qnnlint.rules.shared.commands import command
+
     pattern = slow.pattern
     places = [own for place in slow.places if (own := [each for node in place.nodes for each in _own(node)])]
     dominates = slow.share >= _DOMINANT_SHARE and slow.cycles >= _DOMINANT_CYCLES and not pattern.erratic

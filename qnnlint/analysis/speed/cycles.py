@@ -1,6 +1,6 @@
 """Turns counts of operations into rough cycles, only to weigh a slow pattern against the rest of its model.
 
-The rates were fitted to the compiler's estimates of whole models; `python -m tools.slow_patterns` checks them.
+The rates are round figures from the compiler's estimates of whole models; `python -m tools.slow_patterns` checks them.
 """
 
 from __future__ import annotations
@@ -34,9 +34,9 @@ def product_cycles(unit: Unit, operations: float) -> float:
     return by_precision(unit, _PER_PRODUCT_OPERATION * operations)
 
 
-def usual_cycles(placement: Placement, weight_bytes: int) -> float:
+def usual_cycles(placement: Placement) -> float:
     """What the NPU's part of a model would take if it had no slow pattern."""
-    cycles = _PER_WEIGHT_BYTE * weight_bytes
+    cycles = _PER_WEIGHT_BYTE * placement.htp_weight_bytes
     for units in placement.partitions:
         for unit in units:
             cycles += _PER_UNIT + by_precision(unit, _PER_ELEMENT * math.prod(unit.output_dims))

@@ -1,6 +1,5 @@
 """Finds the slow patterns of a placed model, and weighs each against the whole."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from qnnlint.analysis.speed.cycles import usual_cycles
@@ -26,7 +25,7 @@ class Slowness(NamedTuple):
     share: float  # of the cycles of the NPU's part
 
 
-def slow_patterns(placement: Placement, weight_bytes: Callable[[], int]) -> list[Slowness]:
+def slow_patterns(placement: Placement) -> list[Slowness]:
     """Those that waste enough time to be noticed at all, the costliest first."""
     found: dict[str, list[Waste]] = {}
     for units in placement.partitions if placement.total_compute >= _LEAST_OPERATIONS else ():
@@ -39,9 +38,7 @@ def slow_patterns(placement: Placement, weight_bytes: Callable[[], int]) -> list
     if not noticed:
         return []
     # An erratic figure may be out by a hundred times, and must not hide the other patterns.
-    steady = usual_cycles(placement, weight_bytes()) + sum(
-        wasted[name] for name in wasted if not PATTERNS[name].erratic
-    )
+    steady = usual_cycles(placement) + sum(wasted[name] for name in wasted if not PATTERNS[name].erratic)
     return [
         Slowness(
             PATTERNS[name],

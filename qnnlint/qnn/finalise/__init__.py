@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from qnnlint.model.graph import Graph
 from qnnlint.ort.verdict import Failure, Refusal
 from qnnlint.qnn.finalise.bindings import clashing_inputs, dropped_inputs
-from qnnlint.qnn.finalise.context_size import oversized_context
 from qnnlint.qnn.finalise.edges import missing_edges, missing_gpu_inputs, wide_edges
 from qnnlint.qnn.finalise.float32_kernels import clashing_kernels
 from qnnlint.qnn.finalise.scales import unusable_scales
@@ -31,7 +30,7 @@ def failures(graph: Graph, partitions: list[list[Unit]], profile: Profile) -> li
     """`graph` is what finally runs, after the layout rewrite."""
     if not profile.is_htp:  # nothing else of the kind is known of the GPU
         return [failure for units in partitions for failure in missing_gpu_inputs(Partition(graph, units, profile))]
-    found = list(oversized_context(partitions))
+    found: list[Failure] = []
     for units in partitions:
         partition = Partition(graph, units, profile)
         for check in _CHECKS:

@@ -1,5 +1,6 @@
 """The sweep's verdicts, its record and its score."""
 
+import onnx
 import pytest
 
 from qnnlint.qnn.examples import Examples
@@ -53,3 +54,10 @@ def test_a_recorded_seed_is_not_run_again(tmp_path, monkeypatch):
     assert [each.name for each in again] == ["blocks-0-0", "blocks-0-1", "blocks-0-2"]
     assert [each[:3] for each in again] == [each[:3] for each in longer]
     assert first[1][:3] == again[1][:3]
+
+
+def test_a_folder_of_models_is_a_suite(tmp_path):
+    for name, nodes in {"product": "y = Mul(x, x)", "square": "y = Pow(x, two)"}.items():
+        onnx.save(defects.build(Examples("float[8,32] x", nodes, "float two = {2}"))[0], tmp_path / f"{name}.onnx")
+    found = record.trials(tmp_path / "record", str(tmp_path), 0, 2)
+    assert [each[:2] for each in found] == [("product", "right"), ("square", "wrong")]

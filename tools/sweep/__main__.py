@@ -1,8 +1,9 @@
-"""python -m tools.sweep {blocks,graphs,one-op,sizes}[=COUNT]... --seed S
+"""python -m tools.sweep {blocks,graphs,one-op,sizes,FOLDER}[=COUNT]... --seed S
 
 Draws generated models, runs those that lie wholly on HTP on the simulator and on the CPU
 provider, and lists each one on which the result and the lint disagree: wrong with no warning, or right with one.
 The simulator's verdicts are recorded, so a second run of a seed only lints.
+A FOLDER holds .onnx files with static shapes, from any other generator.
 """
 
 import argparse
@@ -11,7 +12,7 @@ from pathlib import Path
 import onnx
 
 from tools.oracle import ROOT
-from tools.sweep.record import SUITES, trials
+from tools.sweep.record import SUITES, models_in, trials
 from tools.sweep.score import Score
 
 
@@ -31,9 +32,11 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--save", type=Path, help="folder for the models on which the lint disagrees")
     arguments = parser.parse_args()
     pairs = [given.partition("=")[::2] for given in arguments.suites]
-    if not all(suite in SUITES and (count or "0").isdigit() for suite, count in pairs):
-        parser.error(f"a suite is one of {', '.join(SUITES)}, and a count is a whole number")
-    arguments.suites = {suite: int(count or arguments.count) for suite, count in pairs}
+    if not all((suite in SUITES or models_in(suite)) and (count or "0").isdigit() for suite, count in pairs):
+        parser.error(f"a suite is one of {', '.join(SUITES)} or a folder of models, and a count is a whole number")
+    arguments.suites = {
+        suite: int(count or (arguments.count if suite in SUITES else len(models_in(suite)))) for suite, count in pairs
+    }
     return arguments
 
 

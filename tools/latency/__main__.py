@@ -22,7 +22,7 @@ from tools.latency.record import measure_missing
 
 def _fit(table: Path) -> None:
     timings = timings_by_chip(table, CALIBRATION)
-    chips = {part: fit(each) for part, each in timings.items()}
+    chips = fit(timings)
     write_parameters(chips)
     for part, each in timings.items():
         print(f"{part}, each left out in turn: {score_line(chips[part], each, cross_validated_errors(each))}")

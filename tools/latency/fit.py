@@ -3,7 +3,7 @@
 import json
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -46,9 +46,10 @@ def cross_validated_errors(timings: Sequence[Timing]) -> list[float]:
     return [ratio_error(without[each.architecture], each) for each in timings]
 
 
-def fit(timings: Sequence[Timing]) -> Calibration:
-    spread = np.quantile(cross_validated_errors(timings), _COVERAGE, method="higher")
-    return _least_squares(timings)._replace(spread=math.ceil(100 * spread) / 100)
+def fit(chips: Mapping[str, Sequence[Timing]]) -> dict[str, Calibration]:
+    """All get the widest range that any needs, since one chip's few dozen times say little of the tail."""
+    spread = max(np.quantile(cross_validated_errors(each), _COVERAGE, method="higher") for each in chips.values())
+    return {part: _least_squares(each)._replace(spread=math.ceil(100 * spread) / 100) for part, each in chips.items()}
 
 
 def write_parameters(chips: dict[str, Calibration]) -> None:

@@ -79,6 +79,16 @@ def test_severity_follows_the_share_of_the_whole(example, severities):
     [
         Examples("float[1,8,256,256] image", f"x = Conv(image, w); {SOFTMAX}", "float[2,8,1,1] w"),
         Examples("float[1,80,8400] x", SOFTMAX),
+        Examples(
+            "float[1,64,56,56] x",
+            "a = Reshape(x, five); b = Transpose<perm = [0, 2, 1, 3, 4]>(a); y = Reshape(b, four)",
+            "int64[5] five = {1, 2, 32, 56, 56}, int64[4] four = {1, 64, 56, 56}",
+        ),
+        Examples(
+            "float[1,3,320,320] x",
+            "a = Gather<axis = 1>(x, order); y = Conv(a, w)",
+            "int64[3] order = {2, 1, 0}, float[1,3,1,1] w",
+        ),
         Examples("float[1,1,4096,1] x", "y = Sigmoid(x)"),
         Examples("float[1,64,56,56] x", "y = GlobalAveragePool(x)"),
         Examples("float[1,1,64,64] x", "a = Conv(x, w); y = Mul(a, gain)", "float[256,1,1,1] w, float[64] gain"),
@@ -88,7 +98,7 @@ def test_severity_follows_the_share_of_the_whole(example, severities):
             "float zero = {0}, float three = {3}",
         ),
     ],
-    ids=["softmax after a conv", "softmax of rank 3", "no conv", "square pool", "scaled columns", "other bounds"],
+    ids=lambda example: example.nodes,
 )
 def test_near_misses_are_spared(example):
     assert found(example) == []

@@ -25,9 +25,9 @@ CASES = [
         (*EVERY_FORM, "int8"),
         Examples(
             "float[2,6,4,5] x",
-            """a = Sigmoid(x); b = Reshape(a, five); c = Transpose<perm = [0, 2, 1, 3, 4]>(b); d = Reshape(c, four)
+            """a = Conv(x, w); b = Reshape(a, five); c = Transpose<perm = [0, 2, 1, 3, 4]>(b); d = Reshape(c, four)
             y = Sigmoid(d)""",
-            "int64[5] five = {2, 3, 2, 4, 5}, int64[4] four = {2, 6, 4, 5}",
+            "float[6,6,1,1] w, int64[5] five = {2, 3, 2, 4, 5}, int64[4] four = {2, 6, 4, 5}",
         ),
     ),
     (
@@ -48,7 +48,7 @@ CASES = [
         EVERY_FORM,
         Examples(
             "float[1,4,5,6] x",
-            "a = Sigmoid(x); b = Gather<axis = 1>(a, order); y = Conv(b, w, bias)",
+            "a = MaxPool<kernel_shape = [2, 2]>(x); b = Gather<axis = 1>(a, order); y = Conv(b, w, bias)",
             "int64[4] order = {1, 2, -1, 0}, float[3,4,3,3] w, float[3] bias",
         ),
     ),
@@ -57,8 +57,8 @@ CASES = [
         EVERY_FORM,
         Examples(
             "float[1,4,5,6] x",
-            'a = Conv(x, w, bias); y = DepthToSpace<blocksize = 2, mode = "CRD">(a)',
-            "float[12,4,3,3] w, float[12] bias",
+            'a = Conv(x, w, bias); y = DepthToSpace<blocksize = 3, mode = "CRD">(a)',
+            "float[18,4,3,3] w, float[18] bias",
         ),
     ),
     (

@@ -1,14 +1,14 @@
 """The slow patterns. Their cycles for each element are round figures from the compiler's estimates of small graphs."""
 
 import math
+from itertools import islice
 
 from qnnlint.analysis.speed.cycles import by_precision, product_cycles
 from qnnlint.analysis.speed.pattern import DECLARED, Waste, slow_pattern
 from qnnlint.model.graph import Graph, Node
-from qnnlint.model.values import axis_of, dims_of
+from qnnlint.model.values import axis_of, int_attribute
 from qnnlint.ops import chains
 from qnnlint.ops.quantisation import DQ, Q
-from qnnlint.ops.traits import MOVES
 from qnnlint.ops.window import Window
 from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE
 from qnnlint.qnn.examples import Examples
@@ -16,6 +16,7 @@ from qnnlint.qnn.unit import Unit
 
 PATTERNS = DECLARED
 _FURTHEST = 8  # nodes that a matcher looks back over
+_REARRANGES = ("Reshape", "Squeeze", "Transpose", "Unsqueeze")
 _TILE_SIDE = 8  # HTP holds an image in tiles of 8 x 8 pixels
 
 
@@ -27,16 +28,17 @@ def _is_float(unit: Unit) -> bool:
     return (result := unit.output()) is not None and result.dtype.startswith("float")
 
 
-def _is_channels_last(node: Node, graph: Graph) -> bool:
-    """Whether the runtime turns a node to channels-last layout, along with an image op just before or after it."""
-    before: Node | None = node
-    for _ in range(_FURTHEST):
-        before = graph.producer(chains.source_of(graph, before.input(0))) if before else None
-        if before is None or before.op_type in MOVES or dims_of(before.output()) != dims_of(node.output()):
-            break
+def _follows_image_op(node: Node, graph: Graph) -> bool:
+    """Whether a node's input is in channels-last layout, which lasts from an op such as Conv to the next Reshape."""
+    waiting = node.reads()[:1]
+    for tensor in islice(waiting, 2 * _FURTHEST):
+        before = graph.producer(chains.source_of(graph, tensor))
+        if before is None or tensor.constant or before.op_type in _REARRANGES:
+            continue
         if before.op_type in LAYOUT_SENSITIVE:
             return True
-    return chains.reader(graph, node.output(), *LAYOUT_SENSITIVE) is not None
+        waiting += [operand for operand in before.reads() if operand.rank == tensor.rank]
+    return False
 
 
 @slow_pattern(
@@ -52,7 +54,8 @@ def inner_softmax(unit: Unit, graph: Graph) -> Waste | None:
     shape, node = unit.input_dims(), unit.node
     if len(shape) < 4 or node.opset < 13 or not 0 <= (axis := axis_of(node, -1)) < len(shape) - 2:
         return None
-    if math.prod(shape[axis + 1 :]) == 1 or (axis == 1 and _is_channels_last(node, graph)):
+    is_beside_image_op = _follows_image_op(node, graph) or chains.reader(graph, node.output(), *LAYOUT_SENSITIVE)
+    if math.prod(shape[axis + 1 :]) == 1 or (axis == 1 and is_beside_image_op):
         return None
     rows = _elements(unit) // max(shape[axis], 1)
     return Waste(by_precision(unit, 1.2, 1) * _elements(unit) + by_precision(unit, 8, 40) * rows, [node])
@@ -111,10 +114,12 @@ def rank_5_broadcast(unit: Unit, _: Graph) -> Waste | None:
     rewrites=("shuffle-by-conv",),
 )
 def channel_shuffle(unit: Unit, graph: Graph) -> Waste | None:
-    """Reshape, Transpose and Reshape that deal an image's channels out among groups, as in ShuffleNet."""
+    """Reshape, Transpose and Reshape that deal a Conv's channels out among groups, as in ShuffleNet."""
     last = chains.reader(graph, unit.node.output(), "Reshape") if len(unit.output_dims) > 3 else None
     shuffle = chains.ChannelShuffle.ending_at(graph, last) if last else None
-    return shuffle and Waste(by_precision(unit, 1.5, 2.5) * _elements(unit), shuffle.nodes)
+    if shuffle is None or not _follows_image_op(shuffle.nodes[-1], graph):
+        return None
+    return Waste(by_precision(unit, 1.5, 2.5) * _elements(unit), shuffle.nodes)
 
 
 @slow_pattern(
@@ -154,9 +159,9 @@ def sliced_stem(unit: Unit, graph: Graph) -> Waste | None:
     rewrites=("reorder-conv-channels",),
 )
 def gathered_channels(unit: Unit, graph: Graph) -> Waste | None:
-    """A Gather that only reorders the channels before a Conv. ONNX Runtime's optimiser makes one of a Focus layer."""
+    """A Gather that reorders the channels between two image ops, which is what ONNX Runtime makes of Focus."""
     conv = chains.reader(graph, unit.node.output(), "Conv") if len(unit.output_dims) == 4 else None
-    if conv is None or not chains.channel_order(unit.node):
+    if conv is None or not chains.channel_order(unit.node) or not _follows_image_op(unit.node, graph):
         return None
     return Waste(by_precision(unit, 0.35, 0.9) * _elements(unit), [conv, unit.node])
 
@@ -174,8 +179,10 @@ def gathered_channels(unit: Unit, graph: Graph) -> Waste | None:
     rewrites=("depth-to-space-in-dcr",),
 )
 def pixel_shuffle(unit: Unit, _: Graph) -> Waste | None:
-    """A DepthToSpace in CRD mode that gives a few channels, as at the end of a super-resolution network."""
+    """A DepthToSpace in CRD mode with blocks of 3 or more and a few channels, as in super-resolution networks."""
     if unit.attribute("mode") != "CRD" or len(shape := unit.output_dims) != 4 or not 1 < shape[1] < 32:
+        return None
+    if int_attribute(unit.node, "blocksize", 0) < 3:
         return None
     return Waste(by_precision(unit, 0.5, 0.8) * _elements(unit), [unit.node])
 

@@ -120,13 +120,14 @@ def depth_to_space_in_dcr(b: Builder, node: Node) -> list[Tensor]:
     graph = b.site.graph
     conv = present(chains.maker(graph, node.input(0), "Conv"))
     require(node.attributes.get("mode") == "CRD" and chains.reader(graph, conv.output(), node.op_type) is node)
-    require(window_of(conv).group == 1)
-    order = np.arange(dims(node.input(0))[1]).reshape(dims(node.output())[1], -1).T.ravel().tolist()
+    channels, packed = dims(node.output(), 4)[1], dims(node.input(0), 4)[1]
+    require(window_of(conv).group == 1 and packed % channels == 0)
+    order = np.arange(packed).reshape(channels, packed // channels).T.ravel().tolist()
     (y,) = b.like(conv, operand(conv), *(_rearranged(b, each, {0: order}) for each in conv.reads()[1:]))
     return b.like(node, _encoded(b, y, b.site.dequantiser(node.input(0))), mode="DCR")
 
 
-@rewrite("run the Conv with height and width swapped", "Conv")
+@rewrite("run the Conv with height and width swapped", "Conv", needs_estimate=True)
 def swap_height_and_width(b: Builder, node: Node) -> Tensor:
     """The runtime moves the Transposes past element-wise ops, so that those between two such Convs cancel."""
     x, kernel, window = operand(node), operand(node, 1), window_of(node)

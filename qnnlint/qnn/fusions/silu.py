@@ -9,7 +9,16 @@ from qnnlint.qnn.support import layout, tiling
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
 
-_TILED = ("Conv", "ConvTranspose", "InstanceNormalization", "LayerNormalization", "MatMul", "MaxPool")
+_TILED = (
+    "Conv",
+    "ConvTranspose",
+    "InstanceNormalization",
+    "LayerNormalization",
+    "MatMul",
+    "MaxPool",
+    "Resize",
+    "Softmax",
+)
 _MOST_STEPS = 4
 
 
@@ -17,7 +26,7 @@ def _example(nodes: str) -> Examples:
     return Examples("float[1,4,{{10|8}},8] x", f"c = Conv(x, w); {nodes}", "float[4,4,1,1] w", quantised="uint16")
 
 
-def _at_tall_shape(unit: Unit, around: Surroundings) -> Answer:
+def _at_tall_shape(unit: Unit, around: Surroundings, *also_after: str) -> Answer:
     """Whether a unit's 16-bit operand comes from a layer, perhaps through element-wise ops, and is retiled."""
     data, shape = unit.input(0), unit.output_dims
     if data is None or data.dtype != "uint16" or not unit.is_qdq_group:
@@ -27,8 +36,8 @@ def _at_tall_shape(unit: Unit, around: Surroundings) -> Answer:
         if maker is None or maker.op_type not in ELEMENTWISE:
             break
         running = [operand for operand in maker.inputs if operand is not None and not operand.tensor.constant]
-        maker = around.maker(maker, running[0]) if len(running) == 1 else None
-    if maker is None or maker.op_type not in _TILED:
+        maker = around.maker(maker, running[0]) if len(running) == 1 or (running and maker.op_type == "Mul") else None
+    if maker is None or maker.op_type not in (*_TILED, *also_after):
         return None
     is_tall = tiling.is_tall(tiling.channels_last(shape) if maker.op_type in LAYOUT_SENSITIVE else shape)
     return is_tall and Match({"shape": list(shape), "layer": maker.op_type}, nodes=unit.node.origins)
@@ -59,9 +68,10 @@ def _after_tall_sum(unit: Unit, last: Unit, around: Surroundings) -> Answer:
     rewrites=("copy-operand",),
 )
 def tall_16_bit_silu(unit: Unit, around: Surroundings) -> Answer:
-    """SiLU in 16 bits after a convolution, a MatMul or a norm, with an H of 9 to 12, or over 8 with W up to 8 and D up
-    to 32. After a convolution H is the image's height, which in a detector is 10 for an input of 320. Likewise after an
-    Add beside a convolution; with an H of 9 to 12 that is wrong about half the time, and draws a warning.
+    """SiLU in 16 bits after a convolution, a MatMul, a Resize, a Softmax or a norm, with an H of 9 to 12, or over 8
+    with W up to 8 and D up to 32. After a convolution H is the image's height, which in a detector is 10 for an input
+    of 320. Likewise after an Add beside a convolution; with an H of 9 to 12 that is wrong about half the time, and
+    draws a warning.
     """
     data = unit.input(0)
     products = [reader for reader in around.readers(unit) if reader.op_type == "Mul" and data is not None]
@@ -79,10 +89,10 @@ def tall_16_bit_silu(unit: Unit, around: Surroundings) -> Answer:
     rewrites=("run-on-one-row",),
 )
 def tall_16_bit_softplus(unit: Unit, around: Surroundings) -> Answer:
-    """In 16 bits, as the only reader of a convolution, a MatMul, a norm or an Add beside a convolution, with an H of 9
-    to 12, or over 8 with W up to 8 and D up to 32.
+    """In 16 bits, as the only reader of a convolution, a MatMul, a Resize, a Softmax, a norm or an Add beside a
+    convolution, with an H of 9 to 12, or over 8 with W up to 8 and D up to 32.
     """
     maker = around.maker(unit, unit.input(0))
     if maker is None or len(around.readers(maker)) != 1:
         return None
-    return _at_tall_shape(unit, around) or _after_tall_sum(unit, unit, around)
+    return _at_tall_shape(unit, around, "BatchNormalization") or _after_tall_sum(unit, unit, around)

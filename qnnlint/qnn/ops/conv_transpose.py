@@ -2,6 +2,7 @@
 
 import math
 
+from qnnlint.model.values import floats
 from qnnlint.ops.window import Window
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
@@ -73,7 +74,7 @@ def depthwise_output_padding(unit: Unit, _: Surroundings) -> bool:
 @defect.miscomputation(
     "ConvTranspose",
     severity="note",
-    message="HTP sometimes leaves stray values where the output_padding of a ConvTranspose exceeds its padding",
+    message="where the output_padding of this ConvTranspose exceeds its padding, HTP leaves stray values $often",
     remedy=_MOVE_OUTPUT_PADDING,
     examples=Examples(
         "float[1,4,5,5] x",
@@ -90,7 +91,32 @@ def excess_output_padding(unit: Unit, _: Surroundings) -> Answer:
     window = Window.of(unit.node)
     exceeded = [axis for axis in window.axes if axis.output_padding > (0 if window.same else axis.after)]
     has_gaps = len(window.axes) < 3 and any(axis.stride >= axis.kernel for axis in exceeded)
-    return bool(exceeded) and Match(severity="warning" if window.same or has_gaps else None)
+    often = "every time" if window.same else "about half the time" if has_gaps else "now and then"
+    return bool(exceeded) and Match({"often": often}, "warning" if window.same or has_gaps else None)
+
+
+_HARMLESS = 0.04  # relative error
+
+
+@defect.miscomputation(
+    "ConvTranspose",
+    message="HTP reads most channels of a grouped ConvTranspose with the largest of its weight's scales",
+    remedy="quantise this weight per tensor",
+    examples=Examples(
+        "float[1,8,4,4] x",
+        """a = QDQ<uint16, 0.00012, 32768>(x); w = DequantizeLinear<axis = 1>(codes, s)
+        c = ConvTranspose<group = {{2|1}}>(a, w); y = QDQ<uint16, 0.00012, 32768>(c)""",
+        "int8[8,2,2,2] codes, float[2] s = {0.001, 0.003}",
+    ),
+    rewrites=("run-in-float",),
+)
+def grouped_conv_transpose_scales(unit: Unit, _: Surroundings) -> bool:
+    """Several groups, and a weight with a scale for each channel of a group, when those differ by over 4%."""
+    weight = unit.input(1)
+    if weight is None or weight.quant is None or not weight.quant.per_channel or Window.of(unit.node).group == 1:
+        return False
+    scales = floats(weight.quant.scale)
+    return scales is not None and scales.size > 1 and bool(scales.max() > (1 + _HARMLESS) * scales.mean())
 
 
 _TILE = 8  # rows, and columns of 8-bit values

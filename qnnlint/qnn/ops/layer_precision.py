@@ -12,7 +12,7 @@ from qnnlint.ops import weights
 from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ops.ranges.elementwise import ELEMENTWISE
 from qnnlint.qnn import defect
-from qnnlint.qnn.defect import Answer, Chips, Match
+from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.support.operands import first, result
 from qnnlint.wording import figure, percent
@@ -263,30 +263,3 @@ def bias_at_end_of_int32(unit: Unit, _: Surroundings) -> Answer:
     matters = np.broadcast_to(2**32 * factors * after.scale > _HARMLESS * after.span, codes.shape)[: len(rows)]
     overflows = (folded >= _TOP_OF_INT32) | (folded < -(2**31))
     return bool((overflows & matters).any()) and Match(nodes=unit.node.origins)
-
-
-_MOST_STEPS_OFF = 16
-_NOTICEABLE = 0.03  # in values of about unit size
-
-
-@defect.miscomputation(
-    "Conv",
-    severity="note",
-    message="on $chip, a 16-bit Conv is off by up to 16 steps in each channel, which here are $offset",
-    remedy="narrow the output's range by calibrating with a percentile, or check the result with --runtime-check",
-    examples=Examples(
-        "float[1,16,4,4] x",
-        """a = QDQ<uint16, 0.001, 16743>(x); w = DequantizeLinear(codes, s); c = Conv(a, w)
-        y = QDQ<uint16, {{0.05|0.0005}}, 33937>(c)""",
-        "int8[8,16,1,1] codes, float s = {0.004}",
-        soc="93",
-    ),
-    chips=Chips("v68", lambda chip: chip.arch == 68),
-)
-def conv_16_bit_offset(unit: Unit, _: Surroundings) -> Answer:
-    """In 16 bits, with an output range of over 120, where the offset shows beside values of about unit size."""
-    after = result(unit).encoding
-    if after is None or after.bits != 16:
-        return None
-    offset = _MOST_STEPS_OFF * after.scale
-    return offset > _NOTICEABLE and Match({"offset": figure(offset)}, nodes=unit.node.origins)

@@ -168,3 +168,23 @@ def padded_zero_points(unit: Unit, _: Profile) -> Answer:
     blocks = math.prod(unit.input_dims(1)[1:2])
     padded = blocks * int_attribute(unit.node, "bits", 4) % 8 and int_attribute(unit.node, "N", 0) > 1
     return unit.input(3) is not None and bool(padded) and Match({"blocks": blocks})
+
+
+@defect.miscomputation(
+    "Conv",
+    message="HTP misreads the per-channel uint4 weight of a 3-D Conv",
+    remedy="quantise this weight per tensor, or to 8 bits",
+    examples=Examples(
+        "float[1,2,3,3,3] x",
+        """a = QDQ<uint8, 0.03, 128>(x); w = DequantizeLinear<axis = 0>(codes, s, z)
+        c = Conv(a, w); y = QDQ<uint8, 0.03, 128>(c)""",
+        "uint4[2,2,1,1,1] codes = {227, 92}, {{float[2] s = {0.1, 0.05}, uint4[2] z = {136} |"
+        "float s = {0.1}, uint4 z = {8} }}",
+    ),
+    rewrites=("run-in-float",),
+)
+def conv_3d_per_channel_uint4(unit: Unit, _: Surroundings) -> bool:
+    """Three spatial axes, and a uint4 weight with a scale for each channel."""
+    weight = unit.input(1)
+    is_uint4 = weight is not None and weight.dtype == "uint4" and weight.rank == 5
+    return is_uint4 and weight is not None and weight.quant is not None and weight.quant.per_channel

@@ -3,7 +3,7 @@
 import math
 
 from qnnlint.model.values import listed, scalar
-from qnnlint.ops.quantisation import DQ
+from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
@@ -143,6 +143,19 @@ def edge_pad_short_image(unit: Unit, around: Surroundings) -> Answer:
 _CLEARS_TILES = ("Gemm", "LayerNormalization", "MatMul", "Mul", "Softmax")
 
 
+def _quantised_tiles_show(pad: Unit, maker: Unit | None, around: Surroundings) -> bool:
+    """Whether a quantised Pad reads tiles whose filling is not its own value."""
+    has_value = bool(real_number(pad.input(2)))
+    if maker is not None and maker.op_type == Q:
+        writer = layout.tile_writer(maker, around)
+        return writer is not None and (has_value or writer.op_type not in _CLEARS_TILES)
+    if maker is None or not maker.is_qdq_group:
+        return False
+    return maker.op_type in ("Clip", "LayerNormalization", "Relu") or (
+        has_value and maker.op_type in ("MatMul", "Softmax")
+    )
+
+
 @defect.miscomputation(
     "Pad",
     severity="warning",
@@ -156,8 +169,9 @@ _CLEARS_TILES = ("Gemm", "LayerNormalization", "MatMul", "Mul", "Softmax")
 def pad_within_last_tile(unit: Unit, around: Surroundings) -> Answer:
     """In `constant` mode, at the end of the last axis but not at its start, without passing a multiple of 32. Behind a
     Conv or its kin, and after MatMul, Mul, Softmax or LayerNormalization, it takes a value other than 0. Elsewhere it
-    takes padding at the end of another axis, a float op that HTP runs on tiles, such as Relu, beside the Pad, or a
-    Conv or its kin after it and 8 channels or more. In 8 bits it is rare, and a note, except after a Mul or its kin.
+    takes padding at the end of another axis, a float op that HTP runs on tiles, such as Relu, beside the Pad, or a Conv
+    or its kin after it and 8 channels or more. A quantised Relu, Clip or LayerNormalization before it is enough.
+    Otherwise it is rare in 8 bits, and a note, except after a Mul.
     """
     *others, (before, after) = _amounts(unit, around, "constant") or [(0, 0)]
     if before or after <= 0:
@@ -165,6 +179,8 @@ def pad_within_last_tile(unit: Unit, around: Surroundings) -> Answer:
     depth, maker = unit.input_dims()[layout.axis_order(around.graph, unit)[-1]], around.maker(unit, unit.input(0))
     if after > -depth % layout.TILE_DEPTH:
         return False
+    if not layout.is_channels_last(around.graph, unit.node) and _quantised_tiles_show(unit, maker, around):
+        return True
     if maker is not None and maker.op_type in ("Add", "Reshape"):
         maker = layout.tile_writer(unit, around)
     is_cleared = maker is not None and maker.op_type in _CLEARS_TILES and not maker.is_qdq_group

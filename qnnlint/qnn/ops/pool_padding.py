@@ -189,7 +189,7 @@ def average_pool_padded_patches(unit: Unit, _: Surroundings) -> bool:
 @defect.miscomputation(
     "AveragePool",
     severity="warning",
-    message="HTP gets a padded quantised 5x5 AveragePool wrong at this stride",
+    message="HTP gets a padded quantised 5x5 AveragePool wrong at this stride and size",
     remedy=_AS_CONV,
     examples=Examples(
         "float[1,8,13,13] x",
@@ -200,12 +200,15 @@ def average_pool_padded_patches(unit: Unit, _: Surroundings) -> bool:
 )
 def quantised_average_pool_5x5(unit: Unit, _: Surroundings) -> bool:
     """Quantised, padded and 5x5, without `count_include_pad`: at stride 3, or in 8 bits at stride 2 when the last
-    window reads padding.
+    window reads padding, or at stride 1 on an image that is smaller than the window.
     """
     window = Window.of(unit.node)
     if window.kernel != (5, 5) or not unit.is_qdq_group or window.counts_padding or not _reads_padding(window):
         return False
-    overhangs = first(unit).dtype in ("uint8", "int8") and any(_overhang(axis) > 0 for axis in window.axes)
+    is_8_bit = first(unit).dtype in ("uint8", "int8")
+    if not window.strided:
+        return is_8_bit and any(axis.size < axis.kernel for axis in window.axes)
+    overhangs = is_8_bit and any(_overhang(axis) > 0 for axis in window.axes)
     return window.strides == (3, 3) or (window.strides == (2, 2) and overhangs)
 
 

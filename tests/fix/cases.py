@@ -752,6 +752,7 @@ FUSED_OR_DROPPED = [
     DefectCase("copy-weight", "shared-square-weight"),
     DefectCase("transpose-product", "matmul-operand-cut-to-8-bits"),
     DefectCase("coarsen-weight-scales", "vanishing-weight-scale"),
+    DefectCase("round-weight-scales", "inexact-layer-factor", soc=93),
     DefectCase("clip-before-sigmoid", "sigmoid-reshaped-from-rank-5"),
     DefectCase("run-in-float", "float-weight-between-qdq"),
     DefectCase("quantise-per-channel", "float-weight-between-qdq", unsafe=True),

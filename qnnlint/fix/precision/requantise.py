@@ -15,6 +15,7 @@ from qnnlint.model.dtypes import DTYPE_BITS
 from qnnlint.model.values import floats, is_op
 from qnnlint.ops.quantisation import DQ, INTEGER_LIMITS, Encoding, Q, encoding_of
 from qnnlint.ops.traits import WEIGHTED_SUMS
+from qnnlint.qnn.ops.layer_factors import exact_weight_scales
 from qnnlint.rewrites.builder import numpy_type
 from qnnlint.rewrites.families.calibrated import ALIGN_SCALES, LEAST_FACTOR, MOST_BIAS_CODE
 from qnnlint.runtime_check.layers.quantisers import Pair, Weight, residual_name, selects
@@ -158,9 +159,10 @@ class _Editor:
         residual = _finest(weight) - self._rounded.get(node, weight.values)
         steps = channel_steps(_finest(weight), axis, "int8").reshape(-1) / _RESIDUAL_STEPS
         steps = np.maximum(steps, LEAST_FACTOR * correction.scale / data.scale)
+        steps = exact_weight_scales(steps, data.scale, correction.scale).astype(np.float32)
         stored = self._constant(residual_name(weight), residual, "int8", steps, 0, axis)
         twin = self._add(node.op_type, f"{name}_residual", [layer.inputs[0], stored], **layer.attributes)
-        main = self._round_trip(f"{name}_main", result, covering(output.low - reach, output.high + reach, "uint16"))
+        main = self._round_trip(f"{name}_main", result, _with_room(output))
         total = self._add("Add", f"{name}_residual", [main, self._round_trip(f"{name}_residual", twin, correction)])
         for reader, position in readers:
             reader.replace_input_with(position, total)
@@ -182,9 +184,12 @@ class _Editor:
             dtype = "uint8" if node.op_type == "LayerNormalization" else "uint16"
         elif node in plan.per_channel:
             dtype = "int8"
-        if dtype != _type_of(weight) or node in plan.per_channel or (scale < least).any():
+        output = plan.result_encoding(node)
+        output = _with_room(output) if output and node in plan.with_residual else output
+        if dtype != _type_of(weight) or node in plan.per_channel or node in plan.with_residual or (scale < least).any():
             if axis is not None and dtype.startswith("int") and least.size in (1, values.shape[axis]):
-                scale = np.maximum(channel_steps(values, axis, dtype).reshape(-1), least).astype(np.float32)
+                scale = np.maximum(channel_steps(values, axis, dtype).reshape(-1), least)
+                scale = (exact_weight_scales(scale, data.scale, output.scale) if output else scale).astype(np.float32)
                 self._store(node, 1, weight, dtype, scale, 0, axis)
             else:
                 encoding = _covering(values, dtype)
@@ -224,6 +229,12 @@ def _quantised(values: Array, dtype: str, scale: Array | float, zero: float, axi
     """The integers, and their steps in a shape that broadcasts."""
     steps = np.reshape(scale, [-1 if each == axis else 1 for each in range(values.ndim)]).astype(np.float64)
     return np.asarray(np.clip(np.rint(np.nan_to_num(values / steps)) + zero, *INTEGER_LIMITS[dtype])), steps
+
+
+def _with_room(output: Encoding) -> Encoding:
+    """For a layer's result before its residual is added."""
+    reach = (output.high - output.low) * _RESIDUAL_REACH
+    return covering(output.low - reach, output.high + reach, "uint16")
 
 
 def _take_names(old: ir.Value, new: ir.Value) -> None:

@@ -111,7 +111,7 @@ def _swamps_output(noise: float, data: Operand, output: Encoding | None) -> bool
     return noise * length > _WRONG * output.reach / _DEVIATIONS_IN_REACH
 
 
-def _factors(unit: Unit) -> tuple[Array, Encoding] | None:
+def factors_of(unit: Unit) -> tuple[Array, Encoding] | None:
     """The factor from each channel's integer sum to the output's integers, and the encoding of those."""
     data, weight, output = unit.input(0), unit.input(1), unit.output()
     if not (data and weight and output and weight.quant) or weight.quant.block_size or not weight.tensor.constant:
@@ -155,7 +155,7 @@ def vanishing_weight_scale(unit: Unit, around: Surroundings) -> Answer:
     16-bit weights), as after pruning. It is a note when the convolutions that follow ignore the channel.
     """
     weight, output = unit.input(1), unit.output()
-    found = _factors(unit) if output is not None and output.dtype in ("uint16", "int16") else None
+    found = factors_of(unit) if output is not None and output.dtype in ("uint16", "int16") else None
     if weight is None or found is None:
         return None
     (factors, encoding), least = found, 2.0 ** (-32 if weight.dtype.endswith("16") else -24)
@@ -252,7 +252,7 @@ def bias_at_end_of_int32(unit: Unit, _: Surroundings) -> Answer:
     """
     data, weight, bias = unit.input(0), unit.input(1), unit.input(2)
     codes = floats(bias.tensor) if bias is not None and bias.dtype == "int32" else None
-    found = _factors(unit) if codes is not None and np.abs(codes).max() > 2**31 - 2**28 else None
+    found = factors_of(unit) if codes is not None and np.abs(codes).max() > 2**31 - 2**28 else None
     before = data.encoding if data is not None else None
     if codes is None or found is None or weight is None or before is None or before.bits != 8:
         return None

@@ -16,6 +16,7 @@ from qnnlint.model.graph import Node, Tensor
 from qnnlint.ops.quantisation import INTEGER_LIMITS, Encoding, Q, encoding_of
 from qnnlint.ops.traits import COMPARISONS, MOVES, WEIGHTED_SUMS
 from qnnlint.ops.weights import LAYERS, output_axis
+from qnnlint.qnn.ops.layer_factors import exact_weight_scales, held
 from qnnlint.rewrites.builder import Builder, dims, number, operand, result, size, value, weights
 from qnnlint.rewrites.edit import FixKind, present, require
 from qnnlint.rewrites.families.integer_chips import LEAST_LOG, OWN_ENCODINGS, parameters, rescaled, round_trip
@@ -182,7 +183,8 @@ def _weight_and_bias(b: Builder, node: Node, data_scale: Tensor, dtype: str, out
 
         def steps() -> Array:
             peaks = np.abs(elements()).max(others)
-            return np.maximum(np.where(peaks > 0, peaks, 1) / 127, least())
+            scales = np.maximum(np.where(peaks > 0, peaks, 1) / 127, least())
+            return exact_weight_scales(scales, float(number(data_scale)), output_scale())
 
         stored = _stored(b, weight, elements, dtype, pending("float32", (dims(weight)[axis],), steps, 0.01), axis=axis)
     else:
@@ -242,6 +244,17 @@ def coarsen_weight_scales(b: Builder, node: Node) -> list[Tensor]:
 
     (stored,) = b.same(source, (pending(codes.dtype, dims(codes), recoded, 0), wider, zeros))
     return b.same(node, (node.input(0), stored, *_bias(b, bias, data_scale, wider)))
+
+
+@rewrite("round the weight's scales to what this chip applies exactly", *LAYERS)
+def round_weight_scales(b: Builder, node: Node) -> list[Tensor]:
+    """The chip rounds them just so, which changes the weights by 0.05% at most."""
+    source, bias, data_scale = _dequantiser(b, node.input(1)), node.input(2), _scale(b, node.input(0))
+    require(operand(node, 1).constant and (bias is None or (bias.constant and len(dims(bias)) == 1)))
+    scale, ratio = operand(source, 1), float(number(data_scale)) / _output_scale(b, node)
+    rounded = pending("float32", dims(scale), lambda: held(value(scale) * ratio) / ratio, 0.01)
+    (weight,) = b.same(source, (operand(source), rounded, source.input(2)))
+    return b.same(node, (node.input(0), weight, *_bias(b, bias, data_scale, rounded)))
 
 
 _TO_16_BITS = FixKind("quantise", "quantise the ops that are in float: 16-bit activations, 8-bit weights", safe=False)

@@ -40,6 +40,7 @@ def _figures(result: Result) -> PlacementFigures:
         "partitions": placement.partitions,
         "compute_share": placement.compute_share,
         "cpu_nodes": len(placement.cpu_nodes),
+        "first_run_fails": placement.first_run_fails,
     }
 
 

@@ -154,11 +154,16 @@ class FindingMaker:
         return plain if repeats == 1 else fingerprint(plain, repeats)
 
     @cached_property
+    def _copies(self) -> Counter[Tensor]:
+        """A tensor is copied into each partition that reads it."""
+        return Counter(each.tensor for each in self._context.placement.crossings)
+
+    @cached_property
     def _crossing_at(self) -> dict[Node, list[Tensor]]:
         """The tensors that each of the model's nodes sends or receives across the boundary."""
         placement = self._context.placement
         crossing: dict[Node, list[Tensor]] = {}
-        for tensor in _unique(each.tensor for each in placement.crossings):
+        for tensor in self._copies:
             for node in (placement.graph.producer(tensor), *placement.graph.consumers(tensor)):
                 for origin in node.origins if node is not None else ():
                     crossing.setdefault(origin, []).append(tensor)
@@ -172,4 +177,4 @@ class FindingMaker:
         compute = sum(placement.compute.get(node, 0.0) for node in on_cpu)
         tensors = {tensor for node in on_cpu for tensor in self._crossing_at.get(node, ())}
         share = min(1.0, compute / placement.total_compute) if placement.total_compute else 0.0
-        return Cost(share, sum(tensor.nbytes or 0 for tensor in tensors))
+        return Cost(share, sum((tensor.nbytes or 0) * self._copies[tensor] for tensor in tensors))

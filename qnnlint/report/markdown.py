@@ -40,7 +40,8 @@ def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 
 
 def _section(result: Result) -> Iterator[str]:
-    rows = [("memory", phrases.memory(result))] * (result.memory is not None) + phrases.extra_rows(result)
+    memory = phrases.memory(result)
+    rows = [("memory", memory)] * bool(memory) + phrases.extra_rows(result)
     if not (result.findings or result.errors or rows):
         return
     yield from ("", f"### {for_markdown(result.path)} on {phrases.target_label(result.target)}", "")

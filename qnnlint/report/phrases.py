@@ -122,8 +122,8 @@ def _speed(result: Result) -> str:
 def memory(result: Result) -> str:
     """`weights 49.0 MB; peak activations 4.6 MB of 8.0 MB VTCM; inputs 588.0 KB, outputs 3.9 KB`."""
     needed = result.memory
-    if needed is None:
-        return ""
+    if needed is None or (needed.input_bytes is None and result.stage is None):
+        return ""  # with a dynamic input, next to nothing is on the target yet
     weights = ["unknown" if needed.weight_bytes is None else byte_size(needed.weight_bytes)]
     if needed.cpu_weight_bytes >= 1024:  # the Q and DQ at a model's edge have a few bytes
         weights = weights * (needed.weight_bytes != 0) + [f"{byte_size(needed.cpu_weight_bytes)} on the CPU"]
@@ -231,6 +231,8 @@ def _comparison_rows(comparison: ComparisonReport, device: str) -> list[tuple[st
     rows = [("compared", f"with {comparison['path']}")]
     if before["session"] != after["session"]:
         rows.append(("session", f"{before['session']} -> {after['session']}"))
+    if before["first_run_fails"] != after["first_run_fails"]:
+        rows.append(("first run", "ok -> fails" if after["first_run_fails"] else "fails -> ok"))
     rows.append(("partitions", f"{before['partitions']} -> {after['partitions']}"))
     rows.append(("compute", f"{percent(before['compute_share'])} -> {percent(after['compute_share'])} on the {device}"))
     moved = {f"left the {device}": comparison["moved_to_cpu"], "left the CPU": comparison["no_longer_on_cpu"]}

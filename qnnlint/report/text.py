@@ -65,7 +65,8 @@ def _model_body(results: list[Result], *, with_memory: bool) -> Iterator[Line]:
         yield []
     shown: set[tuple[tuple[str, str], ...]] = set()
     for result in results:
-        rows = [("memory", phrases.memory(result))] * (with_memory and result.memory is not None)
+        memory = phrases.memory(result) if with_memory else ""
+        rows = [("memory", memory)] * bool(memory)
         rows += phrases.extra_rows(result)
         # Chips that share a stand-in spend their time alike.
         shares = tuple(row for row in rows if row[0] in ("by module", "by node"))

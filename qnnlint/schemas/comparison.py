@@ -12,6 +12,7 @@ class PlacementFigures(TypedDict):
     partitions: int
     compute_share: float
     cpu_nodes: int
+    first_run_fails: bool
 
 
 class MovedNode(TypedDict):

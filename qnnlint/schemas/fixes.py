@@ -121,7 +121,6 @@ class FixedPlacement(PlacementFigures):
     """The placement before or after the fixes."""
 
     qnn_nodes: int
-    first_run_fails: bool
 
 
 class FixReport(TypedDict):

@@ -39,7 +39,7 @@ def _findings(title: str, findings: Sequence[ChangedFinding]) -> Block:
 def placement_change(before: PlacementFigures, after: PlacementFigures, result: Result) -> Iterator[Block]:
     """`after` describes the result. A model that gives no results gets no figures."""
     old_failure = "session creation fails" if before["session"] == "fails" else ""
-    if before.get("first_run_fails"):
+    if before["first_run_fails"]:
         old_failure = old_failure or "the first run fails"
     both: list[tuple[str, PlacementFigures, str, Tone]] = [
         ("Before", before, old_failure, "muted"),

@@ -65,6 +65,13 @@ FORMS = [
     (padded("a = Gelu(x); y = Pad(a, pads)", [0] * 7 + [3], quantised="uint16"), None),
     (pooled("1,2,4,4", "kernel_shape = [5, 5], pads = [2, 2, 2, 2]", quantised="uint8"), "quantised-average-pool-5x5"),
     (Examples("float[1,12,11,7] x", "a = Softmax(x); y = Softplus(a)", quantised="uint16"), "tall-16-bit-softplus"),
+    (Examples("float[8,16] x", "a = Relu(x); b = Tanh(a); y = Pow(b, two)", "float two = {2}"), "pow-of-negative-zero"),
+    (
+        Examples(
+            "float[1,8,8] x", "a = HardSigmoid<alpha = 0.08>(x); y = Conv(a, w)", "float[8,8,1] w", quantised="uint16"
+        ),
+        "fixed-activation-encoding",
+    ),
     (batch_norm("int32"), "batch-norm-bias-overflow"),
     (batch_norm("uint8"), None),
     (padded(f"p = {EDGE}(x, pads); y = Gelu(p)", [0, 0, 1, 1] * 2), None),
@@ -147,3 +154,15 @@ def test_a_fused_norm_squares_negative_zeros_rightly(simulator):
     model, feeds = defects.build(example)
     feeds["a"][:, ::2] = -0.0
     assert relative_error(simulator.cpu(model, feeds).outputs[0], simulator.htp(model, feeds).outputs[0]) < 0.01
+
+
+@pytest.mark.compiler
+def test_a_fused_l2_norm_loses_a_large_epsilon_on_quiet_rows(simulator):
+    nodes = "n = ReduceL2(x, last); s = Add(n, epsilon); y = Div(x, s)"
+    for epsilon, is_wrong in ((1e-3, True), (1e-6, False)):
+        example = Examples("float[8,16] x", nodes, f"int64[1] last = {{-1}}, float epsilon = {{{epsilon}}}")
+        model, feeds = defects.build(example)
+        feeds["x"][-2:] *= 1e-3
+        error = relative_error(simulator.cpu(model, feeds).outputs[0], simulator.htp(model, feeds).outputs[0])
+        warned = [each.cause for each in defects.lint(example, model).findings if each.severity == "warning"]
+        assert (error > defects.WRONG, warned) == (is_wrong, ["mistaken-l2-norm"] * is_wrong)

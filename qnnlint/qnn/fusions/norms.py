@@ -1,6 +1,7 @@
 """Normalisations that are decomposed, in float."""
 
 from qnnlint.model.values import dims_of, scalar_operand
+from qnnlint.ops.silence import falls_silent
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
@@ -8,6 +9,8 @@ from qnnlint.qnn.fusions.pool import Fusion, Pool, made_up, number, other, resul
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 from qnnlint.wording import figure
+
+_AUDIBLE = 1e-4  # a sum that holds quiet rows down, which then come out at full length
 
 
 def _axes(reduce: Unit) -> list[int] | None:
@@ -75,10 +78,12 @@ def _spans_last_axis(weights: Operand | None, source: Operand) -> bool:
     since="2.6.0",
 )
 def mistaken_l2_norm(unit: Unit, around: Surroundings) -> Answer:
-    """`x / (ReduceL2(x) + c)`, where `c` is more than an epsilon."""
+    """`x / (ReduceL2(x) + c)`, where `c` is more than an epsilon, or is 1e-4 or more and `x` can fall silent."""
     add = next(node for node in unit.nodes if node.op_type == "Add")
     likely, added = around.ranges.of(unit.node.output()).likely, abs(scalar_operand(add) or 0.0)
     matters = added > 0.02 * (likely.mean * likely.doubt if likely else 1.0)
+    if added >= _AUDIBLE and unit.own_node is not None and falls_silent(around.model, unit.own_node.input(0)):
+        return Match({"added": figure(added)})
     return matters and Match({"added": figure(added)}, "warning" if likely else "note")
 
 

@@ -89,7 +89,8 @@ def _leaves(unit: Unit, around: Surroundings, through: Collection[str] = ()) -> 
 )
 def fixed_activation_encoding(unit: Unit, around: Surroundings) -> Answer:
     """In 16 bits, without the fixed encoding that HTP gives it, where the result leaves the NPU or turns to float,
-    directly or through a Transpose. After a Tanh, also where the range stands for a Relu that a quantiser has removed.
+    directly or through a Transpose. After a Tanh, also where the range stands for a Relu that a quantiser has removed,
+    and after a HardSigmoid, where a 1-D Conv or AveragePool reads it.
     """
     output = result(unit)
     match = misread(output.tensor, output.encoding, FIXED_ENCODINGS.get((unit.op_type, output.dtype)))
@@ -97,7 +98,10 @@ def fixed_activation_encoding(unit: Unit, around: Surroundings) -> Answer:
         return None
     before, after = first(unit).encoding, output.encoding
     clips = unit.op_type == "Tanh" and before is not None and after is not None and before.low < 0 == after.low
-    return match if clips or _leaves(unit, around, _NOT_RESCALED_BY[unit.op_type]) else None
+    # The provider puts a Reshape before a 1-D convolution or pool.
+    is_reshaped = unit.op_type == "HardSigmoid" and len(unit.output_dims) == 3
+    is_misread = is_reshaped and any(each.op_type in ("AveragePool", "Conv") for each in around.readers(unit))
+    return match if clips or is_misread or _leaves(unit, around, _NOT_RESCALED_BY[unit.op_type]) else None
 
 
 @defect.miscomputation(

@@ -151,6 +151,8 @@ def _quantised_tiles_show(pad: Unit, maker: Unit | None, around: Surroundings) -
         return writer is not None and (has_value or writer.op_type not in _CLEARS_TILES)
     if maker is None or not maker.is_qdq_group:
         return False
+    if maker.op_type == "Add":  # of a bias, which fills the tiles too
+        return any((layer := around.maker(maker, each)) and layer.op_type == "MatMul" for each in maker.inputs)
     return maker.op_type in ("Clip", "LayerNormalization", "Relu") or (
         has_value and maker.op_type in ("MatMul", "Softmax")
     )
@@ -170,8 +172,8 @@ def pad_within_last_tile(unit: Unit, around: Surroundings) -> Answer:
     """In `constant` mode, at the end of the last axis but not at its start, without passing a multiple of 32. Behind a
     Conv or its kin, and after MatMul, Mul, Softmax or LayerNormalization, it takes a value other than 0. Elsewhere it
     takes padding at the end of another axis, a float op that HTP runs on tiles, such as Relu, beside the Pad, or a Conv
-    or its kin after it and 8 channels or more. A quantised Relu, Clip or LayerNormalization before it is enough.
-    Otherwise it is rare in 8 bits, and a note, except after a Mul.
+    or its kin after it and 8 channels or more. A quantised Relu, Clip, LayerNormalization or MatMul with a bias before
+    it is enough. Otherwise it is rare in 8 bits, and a note, except after a Mul or before a Conv or its kin.
     """
     *others, (before, after) = _amounts(unit, around, "constant") or [(0, 0)]
     if before or after <= 0:
@@ -189,7 +191,8 @@ def pad_within_last_tile(unit: Unit, around: Surroundings) -> Answer:
     is_transposed = any(reader.op_type in LAYOUT_SENSITIVE for reader in around.readers(unit))
     is_deep = is_transposed and unit.input_dims()[1:2] >= (8,)
     is_exposed = is_deep or layout.is_tiled(unit, around) or any(end > 0 for _, end in others)
-    is_rare = first(unit).dtype in ("uint8", "int8") and (maker is None or maker.op_type not in _CLEARS_TILES)
+    has_neighbour = is_transposed or (maker is not None and maker.op_type in _CLEARS_TILES)
+    is_rare = first(unit).dtype in ("uint8", "int8") and not has_neighbour
     return is_exposed and Match(severity="note" if is_rare else None)
 
 

@@ -13,6 +13,7 @@ from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.fusions.rms_norm import starts_rms_norm
+from qnnlint.qnn.support.measured import HIGH_RANK
 from qnnlint.qnn.support.operands import first, real_number, result
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
@@ -36,7 +37,9 @@ def _makes_negative_zeros(source: Node, graph: Graph, ranges: Ranges) -> bool:
         found = ranges.of(factor)
         return 0 in numbers(factor) if factor.constant else found.is_binary
 
-    return source.op_type in ("Ceil", "Round") or (source.op_type == "Mul" and any(map(holds_zeros, source.reads())))
+    if source.op_type in ("Mul", "Neg", "Tanh"):  # HTP's Tanh of 0 is -0
+        return any(map(holds_zeros, source.reads()))
+    return source.op_type in ("Ceil", "Round")
 
 
 def _sum_is_floored(graph: Graph, square: Node) -> bool:
@@ -80,16 +83,17 @@ def _likely_harm(node: Node, graph: Graph, ranges: Ranges) -> str:
     rewrites=("scale-magnitude", "lower-pow"),
 )
 def pow_of_negative_zero(unit: Unit, around: Surroundings) -> Answer:
-    """In float, with an even exponent or 1. It is a warning after a mask or a rounding; on a signal that can fall
-    silent, as in a spectrum, unless the powers are averaged or their sum gets a floor; and in a mean of fewer than 256
-    squares of the model's input. Elsewhere a -0 is rare or harmless, and it is a note.
+    """In float, with an even exponent or 1. It is a warning after a mask or a rounding, and after a Neg or a Tanh of a
+    Relu; on a signal that can fall silent, as in a spectrum, unless the powers are averaged or their sum gets a floor;
+    and in a mean of fewer than 256 squares of the model's input. Elsewhere a -0 is rare or harmless, and it is a note.
     """
     node, graph = unit.own_node, around.model
     exponents = set(numbers(node.input(1))) if node is not None and around.in_fp16(unit) else set()
     if node is None or len(exponents) != 1 or (exponent := exponents.pop()) not in (1, *range(2, 16, 2)):
         return None
     base, source = node.input(0), source_of(graph, node.input(0))
-    if around.ranges.of(base).low >= 0 or (source and source.is_qdq) or starts_rms_norm(around.graph, unit.node):
+    is_positive = around.ranges.of(base).low >= 0 and not (source and source.op_type == "Tanh")
+    if is_positive or (source and source.is_qdq) or starts_rms_norm(around.graph, unit.node):
         return None
     reason = _likely_harm(node, graph, around.ranges)
     wrong = "131,008" if exponent == 1 else (-4) ** int(exponent // 2)
@@ -112,6 +116,22 @@ def pow_of_negative_zero(unit: Unit, around: Surroundings) -> Answer:
 def pow_broadcast_base(unit: Unit, _: Surroundings) -> bool:
     """Quantised, with a base that is smaller than the result."""
     return unit.is_qdq_group and math.prod(unit.input_dims()) < math.prod(unit.output_dims)
+
+
+@defect.miscomputation(
+    "Pow",
+    message="HTP gets a float Pow wrong after a GlobalAveragePool over a batch of volumes",
+    remedy="Flatten the pooled tensor first",
+    examples=Examples(
+        "float[{{2|1}},10,2,4,4] x", "m = GlobalAveragePool(x); y = Pow(m, e)", "float e = {3}", input_range="1:3"
+    ),
+    rewrites=("lower-pow",),
+)
+def pow_of_pooled_volumes(unit: Unit, around: Surroundings) -> bool:
+    """In float, straight after a GlobalAveragePool of rank 5 with a batch above 1, as in generalised mean pooling."""
+    maker, shape = around.maker(unit, unit.input(0)), unit.output_dims
+    is_pooled = maker is not None and maker.op_type == "GlobalAveragePool"
+    return is_pooled and len(shape) == HIGH_RANK and shape[0] > 1 and around.in_fp16(unit)
 
 
 @defect.miscomputation(

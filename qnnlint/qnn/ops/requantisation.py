@@ -7,6 +7,7 @@ from qnnlint.ops.quantisation import BLANK_RANGE, DQ
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.support.measured import HIGH_RANK
 from qnnlint.qnn.support.operands import result
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
@@ -91,3 +92,21 @@ def coarse_8_bit_addend(unit: Unit, _: Surroundings) -> Answer:
 def four_bit_activation(unit: Unit, _: Surroundings) -> bool:
     """A tensor of int4 or uint4 that is computed at run time."""
     return any(each and each.dtype in ("int4", "uint4") and not each.tensor.constant for each in unit.inputs[:2])
+
+
+@defect.miscomputation(
+    "Concat",
+    message="HTP does not rescale the operands of an int8 Concat of rank 5",
+    remedy="give its operands and its output one scale, or quantise with activation_type=QuantType.QUInt8",
+    examples=Examples(
+        "float[2,4,1,3,5] x, float[2,4,1,3,5] u",
+        """a = QDQ<int8, 0.03, 0>(x); b = QDQ<int8, {{0.02|0.03}}, 0>(u); c = Concat<axis = 1>(a, b)
+        y = QDQ<int8, {{0.04|0.03}}, 0>(c)""",
+    ),
+)
+def signed_concat_rank_5(unit: Unit, _: Surroundings) -> bool:
+    """In int8 and at rank 5, with an operand whose encoding is not the output's."""
+    after = result(unit).encoding
+    if after is None or after.dtype != "int8" or len(unit.output_dims) != HIGH_RANK:
+        return False
+    return any(each is not None and each.encoding not in (None, after) for each in unit.inputs)

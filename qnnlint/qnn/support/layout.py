@@ -61,7 +61,10 @@ def tile_writer(unit: Unit, around: Surroundings) -> Unit | None:
             break
         if maker.op_type not in ELEMENTWISE and not _ends_linear_layer(maker, around):
             return None
-        maker = around.maker(maker, next((each for each in present(maker) if not each.constant), None))
+        computed = [each for each in present(maker) if not each.constant]
+        if maker.op_type == "Sub" and len(computed) > 1:
+            return None
+        maker = around.maker(maker, next(iter(computed), None))
     return maker if writes_tiles(maker) else None
 
 

@@ -40,6 +40,7 @@ def repository(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_wheel_and_git_url(repository, tmp_path):
     succeed(sys.executable, "-m", "build", "--outdir", tmp_path, cwd=repository)  # the wheel is built from the sdist
     succeed(sys.executable, "-m", "venv", "env", cwd=tmp_path)
@@ -61,6 +62,7 @@ def test_wheel_and_git_url(repository, tmp_path):
 @pytest.mark.parametrize(
     ("model", "code", "said"), [(ISLAND, 1, "unsupported-op"), (GOOD, 0, "Passed")], ids=["bad", "good"]
 )
+@pytest.mark.slow
 def test_pre_commit_try_repo(repository, tmp_path, model, code, said):
     succeed(*GIT, "init", cwd=tmp_path)
     save(model, Path(tmp_path, "my model.ONNX"))

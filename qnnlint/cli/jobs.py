@@ -70,8 +70,9 @@ def plan(args: argparse.Namespace, *, keep_detail: bool) -> list[Job]:
         raise UsageError("--compare cannot be combined with --fix, which compares with its input already")
     if args.compare is not None and len(jobs) != 1:
         raise UsageError(f"--compare needs exactly one new model, not {len(jobs)}")
+    asked_dims = tuple(flags.dims)
     root = project_root(model_files(jobs.values()), filter(None, {job.config_folder for job in jobs.values()}))
-    return [job._replace(settings=replace(job.settings, root=root)) for job in jobs.values()]
+    return [job._replace(settings=replace(job.settings, root=root, asked_dims=asked_dims)) for job in jobs.values()]
 
 
 def _owners(paths: list[str]) -> list[str]:

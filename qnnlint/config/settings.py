@@ -58,6 +58,7 @@ class Settings:
     max_latency_growth: float | None = field(default=None, kw_only=True)  # as a share of the older model's cycles
     runtime: RuntimeSettings | None = None
     cpu_only: RuntimeSettings | None = None  # --inputs, --reference and the like, when there is no runtime check
+    asked_dims: tuple[str, ...] = ()  # named for this run; those of a configuration serve many models
     keep_detail: bool = False  # for reports that draw the graph
     fingerprints: bool = True  # False where no report or baseline would hold them
     max_memory: int | None = field(default=None, kw_only=True)  # in bytes

@@ -104,6 +104,7 @@ def prepare(path: Path | None, call: Call, older: str | None = None) -> Prepared
     if len(targets) > 1:
         raise UsageError(f"{call.config} names several targets or chips; choose one with target= and soc=")
     settings = choices.make_settings(call.runtime, on_target=call.on_target)
+    settings = replace(settings, asked_dims=tuple(call.choices.dims))
     if call.runtime is not None:
         protect_dependencies([older, call.runtime.reference], call.runtime.inputs)
     return PreparedCall(targets[0], *in_project(path, configured, choices, settings))

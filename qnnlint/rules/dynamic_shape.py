@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from qnnlint.finding import Example, Fix, RuleInfo
 from qnnlint.model.graph import Node, Tensor
@@ -130,7 +130,7 @@ def _symbolic_inputs(ctx: Context, blamed: Blame) -> Diagnostic:
         tensors=inputs,
         key="inputs",
         severity=None if blamed.by_inputs else "note",
-        details=[*_shapes(inputs), *sources, *_unused_dims(ctx)],
+        details=[*_shapes(inputs), *sources, *_unused_dims(ctx, ctx.target.dims)],
         is_fallback=True,
         whole_model=True,
         rewrites=("fix-dimensions",),
@@ -156,19 +156,19 @@ def _sources(ctx: Context) -> list[str]:
     return list(dict.fromkeys(f"{found.known[name]} is the {source}" for name, source in found.sources.items()))
 
 
-def _unused_dims(ctx: Context) -> list[str]:
+def _unused_dims(ctx: Context, among: Container[str]) -> list[str]:
     """A size that `--fix` has written into the file is still in use."""
     used, declared = ctx.graph.info.interface_edits.dims, list(roles(ctx.graph))
     return [
         f"no input has a dimension called '{name}'{did_you_mean(name, declared)}"
         for name, size in ctx.target.dims.items()
-        if used.get(name) != size
+        if name in among and used.get(name) != size
     ]
 
 
 def _unmatched(ctx: Context) -> Iterator[Diagnostic]:
     """Only a note, since one set of flags may serve many models."""
-    if unused := _unused_dims(ctx):
+    if unused := _unused_dims(ctx, ctx.settings.asked_dims):
         declared = list(roles(ctx.graph))
         has = (
             f"the file leaves open only {listing(declared)}" if declared else "the file fixes every size of its inputs"

@@ -131,7 +131,7 @@ def test_an_earlier_report_is_replaced_and_a_link_to_it_is_kept(workdir):
     Path("link.txt").symlink_to("real.txt")
     assert run_cli(save(GOOD), "--output=link.txt", f"--report=json={os.devnull}").code == 0
     assert Path("link.txt").is_symlink()
-    assert Path("real.txt").read_text().startswith("model.onnx on qnn-htp")
+    assert Path("real.txt").read_text().count("model.onnx on qnn-htp") == 1
 
 
 def test_an_interrupt_never_parts_a_model_from_its_weights(workdir, monkeypatch):

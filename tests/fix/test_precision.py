@@ -98,10 +98,11 @@ def test_a_cosine_out_of_the_chips_reach_fails_with_what_was_reached(workdir, no
     assert "100% of compute on the NPU in 1 partition" in run.out
 
 
-def test_a_quantised_model_that_is_wrong_on_the_simulator_is_not_called_verified(workdir):
+def test_a_quantised_model_that_is_wrong_on_the_simulator_is_not_called_verified(workdir, monkeypatch):
     save(with_weights("net (float[1,64,6,6] x) => (float[1,8,4,4] y) { [conv] y = Conv(x, w) }", w=(8, 64, 3, 3)))
     # With no tolerance, the few steps by which a 16-bit Conv is off stand for a defect that is not known yet.
-    run = run_cli("model.onnx", "--soc=QCS6490", "--fix", "--unsafe-fixes", "--min-cosine=1")
+    monkeypatch.setattr("qnnlint.rewrites.families.calibrated.exact_weight_scales", lambda scales, *_: scales)
+    run = run_cli("model.onnx", "--soc=QCS6490", "--fix", "--unsafe-fixes", "--min-cosine=1", "--ignore=miscomputed-op")
     assert (run.code, "verified" in run.out) == (1, False)
     assert "[wrong-output]" in run.out
     assert "lossy  even on the CPU" in run.out

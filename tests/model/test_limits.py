@@ -93,6 +93,7 @@ def test_nodes_are_counted_exactly_wherever_they_lie(monkeypatch):
         wire.read_without_weights(io.BytesIO(data), len(data))
 
 
+@pytest.mark.slow
 def test_a_fix_takes_twice_the_weights_of_constant_nodes():
     cost = limits.measure_fix(16, as_nodes=True)
     assert cost.holds(), cost

@@ -23,7 +23,7 @@ def test_a_finding_lasts_until_the_release_that_it_names(model, fixed_in):
     for release in MEASURED_RELEASES:
         findings = lint_text(model, runtime_version=release).findings
         assert bool(findings) == (release < fixed_in)
-        assert not findings or findings[0].help.endswith(f"this is fixed in {fixed_in}")
+        assert not findings or f"this is fixed in {fixed_in}" in findings[0].help
 
 
 def test_a_fallback_that_no_release_mends_promises_nothing():

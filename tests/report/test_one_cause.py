@@ -110,3 +110,9 @@ def test_a_lint_with_something_to_mend_does_not(workdir):
 @pytest.mark.compiler
 def test_nor_does_a_runtime_check(workdir):
     assert "not run" not in run_cli(save(GOOD), "--runtime-check", "--runs=0").out
+
+
+def test_a_configured_dimension_that_a_model_lacks_is_no_finding(workdir):
+    (workdir / "qnnlint.yaml").write_text("dims: {batch: 1}")
+    assert run_cli(save(GOOD), "--fail-on=note").code == 0
+    assert "--dim has no effect" in run_cli(save(GOOD), "--dim=batch=1").out

@@ -9,7 +9,13 @@ ONE_NOTE = "g (float[n,8] x) => (float[n,8] y) { y = Tanh(x) }"
 
 def test_past_the_limit_every_model_keeps_its_worst_and_the_rest_is_named(workdir, monkeypatch):
     models = [save(THREE_WARNINGS, "a.onnx"), save(THREE_WARNINGS, "b.onnx"), save(ONE_NOTE, "c.onnx")]
-    words = [*models, "--dim=n=1", "--select=unsupported-op,dynamic-shape", "--format=sarif"]
+    words = [
+        *models,
+        "--dim=n=1",
+        "--select=unsupported-op,dynamic-shape",
+        "--ignore=unmatched-dimension",
+        "--format=sarif",
+    ]
     monkeypatch.setattr(sarif, "_MOST_RESULTS", 7)
     assert json.loads(run_cli(*words).out)["runs"][0]["invocations"][0]["executionSuccessful"]
 

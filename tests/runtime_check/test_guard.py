@@ -41,6 +41,7 @@ def test_a_child_that_ignores_sigterm_is_ended_at_the_deadline(fake_runtime, scr
 
 
 @pytest.mark.compiler
+@pytest.mark.slow
 def test_a_real_compilation_is_ended_at_the_deadline(scratch):
     layers = "".join(f"t{n + 1} = Conv<pads = [1, 1, 1, 1]>(t{n}, w) " for n in range(300))
     slow = with_weights(f"slow (float[1,64,512,512] t0) => (float[1,64,512,512] t300) {{ {layers} }}", w=(64, 64, 3, 3))
@@ -63,11 +64,13 @@ def test_nothing_outlives_an_interrupted_check(fake_runtime, scratch, tmp_path, 
     assert eventually(lambda: not survivors(fake_runtime) and not list(scratch.iterdir()))
 
 
+@pytest.mark.slow
 def test_a_hang_is_cut_down_when_asked(fake_runtime):
     result = check(HANGS.replace("[neg] y = Neg(b)", "").replace("b = Tanh", "y = Tanh"), timeout=3, search_seconds=90)
     assert findings_of(result, "runtime-timeout")[0].nodes == ("tanh",)
 
 
+@pytest.mark.slow
 def test_slow_nodes_are_not_blamed_for_a_hang(fake_runtime, monkeypatch):
     monkeypatch.setenv("FAKE_RUNTIME_SECONDS", "3.5")
     result = check(GOOD.replace("Relu", "Tanh"), timeout=3, search_seconds=90)

@@ -58,6 +58,7 @@ def test_a_silent_server_is_given_up_on(sshd):
 @pytest.mark.compiler
 @pytest.mark.network
 @pytest.mark.parametrize("over_ssh", [False, True])
+@pytest.mark.slow
 def test_static_minilm_passes(request, minilm, over_ssh):
     settings = request.getfixturevalue("sshd").settings if over_ssh else {}
     result = check(minilm, {"dims": {"batch_size": 1, "sequence_length": 16}}, runs=1, **settings)

@@ -32,6 +32,7 @@ def changes(samples, simulator):
     return [change for sample in samples for change in spellings.needless_changes(sample, simulator)]
 
 
+@pytest.mark.slow
 def test_the_examples_of_defects(simulator):
     assert changes(spellings.defect_samples(), simulator) == []
 

@@ -151,6 +151,7 @@ def moved_python(folder):
 
 
 @pytest.mark.network
+@pytest.mark.slow
 def test_the_action_installs_its_own_checkout(workdir):
     checkout = workdir / ".actions" / "qnn lint"
     shutil.copytree(ROOT / "qnnlint", checkout / "qnnlint", ignore=shutil.ignore_patterns("__pycache__"))

@@ -20,7 +20,6 @@ from qnnlint.qnn.unit import Unit
 from qnnlint.wording import figure
 
 _AVERAGES = ("GlobalAveragePool", "ReduceMean", "ReduceSum")
-_FEW_SQUARES = 40  # below this, one -4 among unit squares moves their root mean by over 5%
 _LOG_OF_ZERO = math.log(2**-16)
 _COARSEST_INVERSE = 4  # a step of an inverse root, over the least value that it takes
 _HARMLESS = 0.04  # relative error
@@ -65,9 +64,7 @@ def _likely_harm(node: Node, graph: Graph, ranges: Ranges) -> str:
         is_signal = math.prod(dims_of(base)) > 1 and falls_silent(graph, base)
         is_floored = _sum_is_floored(graph, node) and not keeps_zeros_of_input(graph, base)
         return ", as on quiet input" if is_signal and not is_floored else ""
-    terms = math.prod(dims_of(base)) // max(math.prod(dims_of(readers[0].output())), 1)
-    is_exposed = terms < _FEW_SQUARES and keeps_zeros_of_input(graph, base)
-    return f", and one in the model's input spoils a sum of {terms} squares" if is_exposed else ""
+    return ""
 
 
 @defect.miscomputation(
@@ -84,8 +81,8 @@ def _likely_harm(node: Node, graph: Graph, ranges: Ranges) -> str:
 )
 def pow_of_negative_zero(unit: Unit, around: Surroundings) -> Answer:
     """In float, with an even exponent or 1. It is a warning after a mask or a rounding, and after a Neg or a Tanh of a
-    Relu; on a signal that can fall silent, as in a spectrum, unless the powers are averaged or their sum gets a floor;
-    and in a mean of fewer than 40 squares of the model's input. Elsewhere a -0 is rare or harmless, and it is a note.
+    Relu, and on a signal that can fall silent, as in a spectrum, unless the powers are averaged or their sum gets a
+    floor. Elsewhere a -0 is rare or harmless, and it is a note.
     """
     node, graph = unit.own_node, around.model
     exponents = set(numbers(node.input(1))) if node is not None and around.in_fp16(unit) else set()

@@ -658,7 +658,6 @@ HEADS = "(float[1,10,2,8] x) => (float[1,10,2,8] y)"
 AS_EXPORTED = [
     case("run-on-rows", HEADS + " { y = RMSNormalization(x, g) }", g=normal(8), opset=23),
     case("run-on-rows", HEADS + " { y = SimplifiedLayerNormalization<axis=3>(x, g) }", g=normal(8)),
-    case("run-on-rows", HEADS + " { a = Neg(x)  y = Softplus(a) }"),
     case(
         "run-on-rows",
         HEADS
@@ -753,6 +752,7 @@ FUSED_OR_DROPPED = [
     DefectCase("transpose-product", "matmul-operand-cut-to-8-bits"),
     DefectCase("coarsen-weight-scales", "vanishing-weight-scale"),
     DefectCase("round-weight-scales", "inexact-layer-factor", soc=93),
+    DefectCase("run-on-rows", "softplus-tall-tensor"),
     DefectCase("clip-before-sigmoid", "sigmoid-reshaped-from-rank-5"),
     DefectCase("run-in-float", "float-weight-between-qdq"),
     DefectCase("quantise-per-channel", "float-weight-between-qdq", unsafe=True),

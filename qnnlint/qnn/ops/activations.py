@@ -28,6 +28,7 @@ _LARGE, _LARGE_BATCH = 3000, 7000  # elements from which HTP splits a tensor int
         opset="24",
     ),
     key="attribute",
+    since="2.7.0",
 )
 def quantised_swish_alpha(unit: Unit, _: Profile) -> Answer:
     """Quantised, with an `alpha` other than 1."""

@@ -321,7 +321,7 @@ def single_channel_strided_conv(unit: Unit, _: Surroundings) -> bool:
     examples=Examples(
         "float[1,{{4|8}},8,8] x",
         "y = Conv<group = {{4|8}}, strides = [2, 2]>(x, w)",
-        "float[{{4|8}},1,2,2] w",
+        "float[{{4|8}},1,1,1] w",
         quantised="uint8",
     ),
     rewrites=("run-in-float",),

@@ -284,7 +284,24 @@ def signed_input_from_rank_5(unit: Unit, around: Surroundings) -> bool:
         "uint8[2,8] codes, float{{[2,2]|}} scales = { {{0.01, 0.02, 0.03, |}}0.02}",
     ),
     rewrites=("run-in-float",),
+    since="2.5.0",
 )
 def concat_of_blocked_constant(unit: Unit, _: Surroundings) -> bool:
     """Quantised, with an operand that has a scale for each block."""
+    return _has_blocked_operand(unit)
+
+
+@defect.refusal(
+    "Concat",
+    message="a constant of this Concat is quantised in blocks, which validates and then fails to compile",
+    remedy="give the constant one scale",
+    examples=concat_of_blocked_constant.examples,
+    fixed_in="2.5.0",
+)
+def unbuilt_blocked_concat(unit: Unit, _: Profile) -> bool:
+    """Quantised, with an operand that has a scale for each block. Later releases build it, and misread it."""
+    return _has_blocked_operand(unit)
+
+
+def _has_blocked_operand(unit: Unit) -> bool:
     return any(each.quant is not None and each.quant.granularity == BLOCKED for each in present(unit))

@@ -29,6 +29,7 @@ _BYTES, _WORDS = "uint8, 0.04, 128", "uint16, 0.0002, 32768"
         "int8[16,2] w, float[2,2] s = {0.004, 0.003, 0.002, 0.003}, int8[2,2] z = { {{50, 40, 50, 60|0, 0, 0, 0}} }",
     ),
     key="$op blocked",
+    since="2.4.0",
 )
 def blocked_weight_zero_points(unit: Unit, _: Surroundings) -> bool:
     """A blocked weight with zero points other than 0."""

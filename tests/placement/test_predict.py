@@ -321,6 +321,8 @@ UNSATURATED = "g (float[4] x) => (%s[4] y) { y = Cast<to = %d, saturate = 0>(x) 
 LOG_SUM = (
     header(13) + "g (float[2,2,2,2,2] x) => (float[2,2,2,2] y) { y = ReduceLogSumExp<axes = [1], keepdims = 0>(x) }"
 )
+NORMALISED = "g ({0}[2,2,2,2] x) => ({0}[2,2,2,2] y) {{ y = MeanVarianceNormalization(x) }}"
+WIDE_PRELU = header(16) + "g (double[2,3] x, double[2,3] w) => (double[2,3] y) { y = PRelu(x, w) }"
 FORMS = {
     "an int8 DQ without a zero point parts a Conv from its group": (_quantised_conv(19), 93, "fails"),
     "from opset 21 it does not": (_quantised_conv(21), 93, "npu"),
@@ -334,6 +336,9 @@ FORMS = {
     "it can in linear mode": (ANTIALIASED % "linear", 60, "cpu"),
     "the CPU's Cast insists on saturating": (UNSATURATED % ("double", 11), 60, "fails"),
     "the NPU's does not": (UNSATURATED % ("float16", 10), 60, "npu"),
+    "a function whose constants are float32": (NORMALISED.format("float16"), 60, "fails"),
+    "is not needed in float32": (NORMALISED.format("float"), 60, "cpu"),
+    "a CastLike in a function reads a float64 input": (WIDE_PRELU, 60, "fails"),
     "ReduceLogSumExp goes by its input's rank": (LOG_SUM, 60, "cpu"),
 }
 

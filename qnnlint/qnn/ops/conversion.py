@@ -12,7 +12,7 @@ from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.measured import measured
 from qnnlint.qnn.support.operands import edge_float64, first, result
-from qnnlint.qnn.support.refusals import not_constant, wrong_dtype
+from qnnlint.qnn.support.refusals import fatal, not_constant, wrong_dtype
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
@@ -31,7 +31,9 @@ _WHOLE_NUMBERS = ("Cast", "Ceil", "Floor", "Round", "Sign")  # ops whose results
 def cast(unit: Unit, profile: Profile) -> Refusal | None:
     output = result(unit)
     form = cast_form(output)
-    refusal = edge_float64(unit.input(1)) or edge_float64(output) or measured(unit, profile, form)
+    refusal = edge_float64(output) or measured(unit, profile, form)
+    if refusal is None and (unread := edge_float64(unit.input(1))):
+        return fatal(unread)  # the builder does not look at the operand that lends its type
     if refusal is None or refusal.cause != "dtype" or "float64" in (first(unit).dtype, output.dtype):
         return refusal
     if not profile.support.accepted(form, profile.chip_class):

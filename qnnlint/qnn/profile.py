@@ -73,10 +73,9 @@ class Profile:
         """For an op type that the newest release has a builder for."""
         return op_type not in self.support.contents.get("without_builder", ())
 
-    @property
-    def ungrouped_ops(self) -> list[str]:
-        """The op types of which the newest release makes QDQ groups, and this one does not."""
-        return list(self.support.contents.get("without_group", ()))
+    def groups(self, op_type: str) -> bool:
+        """For an op type of which the newest release makes QDQ groups."""
+        return self.has_builder(op_type) and op_type not in self.support.contents.get("without_group", ())
 
     @property
     def onnxruntime(self) -> str:

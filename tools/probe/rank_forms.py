@@ -188,6 +188,12 @@ def _top_k(probe: Probe) -> None:
     probe.apply(probe.data(), probe.integers([1]), outputs=2)
 
 
+@form("TopK on an inner axis")
+def _inner_top_k(probe: Probe) -> None:
+    probe.needs_rank(2)
+    probe.apply(probe.data(), probe.integers([1]), outputs=2, axis=0)
+
+
 @form("CumSum")
 def _cumulative_sum(probe: Probe) -> None:
     probe.needs_rank(1)

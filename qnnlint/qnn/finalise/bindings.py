@@ -68,7 +68,7 @@ def _notices_clash(reader: Node) -> bool:
     """With one of these as the float reader, it is finalising that fails."""
     if reader.op_type == "Slice":
         return set(integers(reader.input(4)) or ()) <= {1}
-    return reader.op_type in ("Pad", "ReduceMean")
+    return reader.op_type in ("LayerNormalization", "Pad", "ReduceMean", "ReduceSum", "Where")
 
 
 def _offloaded_input(partition: Partition, tensor: Tensor) -> Tensor | None:

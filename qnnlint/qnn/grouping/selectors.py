@@ -170,7 +170,7 @@ def _top_k(_: Candidate) -> str:
 def declined_by_release(profile: Profile, group: Candidate) -> str:
     """Why an older release forms no group where the newest does."""
     op_type = group.node.op_type
-    if op_type in profile.ungrouped_ops:
+    if not profile.groups(op_type):
         return f"this release of the provider has no quantised {op_type}"
     if op_type in _FLOAT_BIAS_OPS and len(group.dqs) < len(group.node.reads()) and profile.predates(_FLOAT_BIAS_SINCE):
         return "its bias does not come from a DequantizeLinear"

@@ -188,4 +188,4 @@ def negative_integer_as_false(unit: Unit, around: Surroundings) -> bool:
 def float16_scale(unit: Unit, _: Profile) -> Answer:
     """A quantised operand whose scale is float16. With a convolution, a pool or their kin, session creation fails."""
     found = any(each and each.quant and each.quant.scale.dtype == "float16" for each in unit.inputs + unit.outputs)
-    return found and Match(effect="fails" if unit.op_type in LAYOUT_SENSITIVE and unit.op_type != "Resize" else "cpu")
+    return found and Match(effect="fails" if unit.op_type in LAYOUT_SENSITIVE else "cpu")

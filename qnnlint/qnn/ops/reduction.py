@@ -62,7 +62,8 @@ def top_k(unit: Unit, profile: Profile) -> Refusal | None:
     axis = int_attribute(unit.node, "axis", -1)
     if axis < -1:
         return wrong_attribute(unit, "axis", axis, "-1, or 0 and above", f"write it as axis={axis_of(unit.node, -1)}")
-    return require_constant(unit, "k", unit.input(1)) or measured(unit, profile)
+    form = "" if axis in (-1, first(unit).rank - 1) else "TopK on an inner axis"
+    return require_constant(unit, "k", unit.input(1)) or measured(unit, profile, form)
 
 
 @checks("CumSum")

@@ -4,6 +4,7 @@ from qnnlint.model.dtypes import QUANTISED_RANGES
 from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn.fusions.pool import Fusion, Pool
+from qnnlint.qnn.ops.conversion import float16_scale
 from qnnlint.qnn.unit import Operand, Unit
 
 _QUANTISED = frozenset({*QUANTISED_RANGES, "int4", "uint4"})
@@ -38,6 +39,8 @@ def requantise(pool: Pool, dq: Unit) -> Fusion | None:
 def cast_and_quantise(pool: Pool, cast: Unit) -> Fusion | None:
     q, source = pool.child(cast, Q), cast.input(0)
     if q is None or source is None or source.constant or pool.parent(source, DQ):
+        return None
+    if pool.profile.refusal(float16_scale, q):
         return None
     convertible = ("bool", "uint8", "float16", "float32") if pool.profile.chip.has_float else ("bool", "uint8")
     return _convert(pool, "CastLoneQFusion", cast, q) if source.dtype in convertible else None

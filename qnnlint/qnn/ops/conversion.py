@@ -24,6 +24,7 @@ def cast_form(output: Operand) -> str:
     return f"Cast to {output.dtype}{'/out' if inside else ''}"
 
 
+_CHECK_SCALES_LATE = set(LAYOUT_SENSITIVE) - {"BatchNormalization", "DepthToSpace", "GridSample", "SpaceToDepth"}
 _WHOLE_NUMBERS = ("Cast", "Ceil", "Floor", "Round", "Sign")  # ops whose results need no truncating
 
 
@@ -188,4 +189,4 @@ def negative_integer_as_false(unit: Unit, around: Surroundings) -> bool:
 def float16_scale(unit: Unit, _: Profile) -> Answer:
     """A quantised operand whose scale is float16. With a convolution, a pool or their kin, session creation fails."""
     found = any(each and each.quant and each.quant.scale.dtype == "float16" for each in unit.inputs + unit.outputs)
-    return found and Match(effect="fails" if unit.op_type in LAYOUT_SENSITIVE else "cpu")
+    return found and Match(effect="fails" if unit.op_type in _CHECK_SCALES_LATE else "cpu")

@@ -199,3 +199,18 @@ def more_than_two_inputs(unit: Unit, _: Profile) -> Answer:
 def rank_5_exponent(unit: Unit, _: Profile) -> bool:
     """Quantised, with an exponent of rank 5 and a base of a lower one."""
     return unit.is_qdq_group and len(unit.input_dims()) < len(unit.input_dims(1)) == HIGH_RANK
+
+
+@defect.refusal(
+    "Where",
+    message="an int8 Where whose first choice is broadcast against its second validates and then fails to compile",
+    remedy="Expand the first choice, negate the condition and swap the two, or quantise to uint8",
+    examples=Examples(
+        "bool[3,5] c, float[{{1|3}},5] x, float[3,5] w",
+        "a = QDQ<int8, 0.03, 0>(x); b = QDQ<int8, 0.03, 0>(w); r = Where(c, a, b); y = QDQ<int8, 0.03, 0>(r)",
+    ),
+)
+def signed_where_broadcast(unit: Unit, _: Profile) -> bool:
+    """Quantised to int8, with a first choice that is no scalar and has fewer elements than the second."""
+    signed = unit.is_qdq_group and result(unit).dtype == "int8"
+    return signed and 1 < math.prod(unit.input_dims(1)) < math.prod(unit.input_dims(2))

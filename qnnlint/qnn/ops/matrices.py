@@ -21,6 +21,7 @@ from qnnlint.qnn.support.weights import (
     is_blocked,
     is_optimised,
     kernel_weight,
+    quantised_axis,
     require_channel_axis,
     require_whole_blocks,
 )
@@ -253,15 +254,74 @@ def gemm_broadcast_bias(unit: Unit, _: Profile) -> Answer:
 
 @defect.refusal(
     "MatMul",
-    message="the compiler fails or crashes on a quantised MatMul of rank 5 whose other operand has a lower rank",
+    "FusedMatMul",
+    message="the compiler fails or crashes on a $op of rank 5 whose other operand has a lower rank",
     remedy=_MERGE_BATCHES,
-    examples=Examples(
-        "float[2,3,2,5,8] x, float[{{|2,3,2,}}8,4] w",
-        "a = QDQ<uint8, 0.03, 128>(x); b = QDQ<uint8, 0.03, 128>(w); m = MatMul(a, b); y = QDQ<uint8, 0.1, 128>(m)",
-    ),
+    examples=Examples("float[2,3,2,5,8] x, float[{{|2,3,2,}}8,4] w", "y = MatMul(x, w)"),
     fixed_in="2.6.0",
 )
 def rank_5_uneven_product(unit: Unit, _: Profile) -> bool:
-    """Quantised, with one operand of rank 5 and the other of a lower one."""
+    """One operand of rank 5, and the other of a lower one."""
     least, most = sorted(len(unit.input_dims(position)) for position in (0, 1))
-    return unit.is_qdq_group and least < most == _TOP_RANK
+    return least < most == _TOP_RANK
+
+
+def _per_channel_examples(data: str, weight: str) -> Examples:
+    return Examples(
+        f"float[{data}] x",
+        "a = QDQ<uint8, 0.03, 128>(x); wd = DequantizeLinear<axis = -1>(w, s); m = MatMul(a, wd); "
+        "y = QDQ<uint8, 0.1, 128>(m)",
+        f"int8[{weight}] w, float[2] s = {{0.01, 0.02}}",
+    )
+
+
+def _per_channel_weight_rank(unit: Unit) -> int:
+    weight = unit.input(1)
+    return weight.rank if weight is not None and weight.quant is not None and weight.quant.per_channel else 0
+
+
+@defect.refusal(
+    "MatMul",
+    message="MatMul with a per-channel weight of rank 5 validates and then fails to compile",
+    remedy=_MERGE_BATCHES,
+    examples=_per_channel_examples("{{1,|}}1,1,5,8", "{{1,|}}1,1,8,2"),
+)
+def rank_5_per_channel_weight(unit: Unit, _: Profile) -> bool:
+    """A weight of rank 5 that is quantised per channel."""
+    return _per_channel_weight_rank(unit) == _TOP_RANK
+
+
+@defect.refusal(
+    "MatMul",
+    message="MatMul of a batch by a per-channel weight with batch axes validates and then fails to compile",
+    remedy="store the weight as a matrix, or quantise it per tensor",
+    examples=_per_channel_examples("3,2,8", "{{1,|}}8,2"),
+    fixed_in="2.4.0",
+)
+def batched_per_channel_weight(unit: Unit, _: Profile) -> bool:
+    """A per-channel weight of rank 3 or more, and an input of more than one matrix."""
+    return _per_channel_weight_rank(unit) > 2 and math.prod(unit.input_dims()[:-2]) > 1
+
+
+_COLUMNS_AT_ONCE = 256
+
+
+@defect.refusal(
+    "MatMul",
+    message="MatMul's weight has a scale for each of its $rows rows, and the compiler fails to split them among its "
+    "$columns columns",
+    remedy="quantise it along axis 1, the output channels, or per tensor",
+    examples=Examples(
+        "float[1,4,2] x",
+        "a = QDQ<uint8, 0.03, 128>(x); wd = DequantizeLinear<axis = 0>(w, s); m = MatMul(a, wd); "
+        "y = QDQ<uint8, 0.1, 128>(m)",
+        "int8[2,{{384|256}}] w, float[2] s = {0.01, 0.01}",
+    ),
+)
+def too_few_row_scales(unit: Unit, _: Profile) -> Answer:
+    """A matrix that is quantised per channel along axis 0, with over 256 columns and fewer rows."""
+    weight = unit.input(1)
+    if weight is None or _per_channel_weight_rank(unit) != 2 or quantised_axis(weight) != 0:
+        return None
+    rows, columns = weight.dims
+    return columns > max(rows, _COLUMNS_AT_ONCE) and Match({"rows": rows, "columns": columns})

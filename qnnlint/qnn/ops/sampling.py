@@ -11,7 +11,7 @@ from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import SM8350, Profile
 from qnnlint.qnn.support.failures import failure_without_fp16
 from qnnlint.qnn.support.operand_types import after_layout, require_types
-from qnnlint.qnn.support.operands import dims, first, values
+from qnnlint.qnn.support.operands import dims, edge_float64, first, values
 from qnnlint.qnn.support.refusals import require_attribute, require_constant, require_rank, wrong_attribute
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
@@ -68,7 +68,7 @@ def _require_box_limit(unit: Unit) -> Refusal | None:
 
 @checks("STFT")
 def stft(unit: Unit, profile: Profile) -> Refusal | None:
-    if refusal := profile.refusal(stft_computed_length, unit):
+    if refusal := edge_float64(unit.input(0)) or profile.refusal(stft_computed_length, unit):
         return refusal
     if _mistaken_window(unit) is not None:
         return Refusal("operand", "STFT has a window that is not float32, and no frame_length", "give it frame_length")

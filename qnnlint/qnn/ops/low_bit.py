@@ -164,10 +164,11 @@ def mat_mul_n_bits_single_block(unit: Unit, _: Surroundings) -> bool:
     fixed_in="2.7.0",
 )
 def padded_zero_points(unit: Unit, _: Profile) -> Answer:
-    """Packed zero points, with several blocks in a row that leave its last byte part empty."""
+    """Packed zero points, where a row takes several bytes and leaves the last part empty."""
     blocks = math.prod(unit.input_dims(1)[1:2])
-    padded = blocks * int_attribute(unit.node, "bits", 4) % 8 and min(blocks, int_attribute(unit.node, "N", 0)) > 1
-    return unit.input(3) is not None and bool(padded) and Match({"blocks": blocks})
+    row_bits = blocks * int_attribute(unit.node, "bits", 4)
+    padded = row_bits > 8 and row_bits % 8 != 0 and int_attribute(unit.node, "N", 0) > 1
+    return unit.input(3) is not None and padded and Match({"blocks": blocks})
 
 
 @defect.miscomputation(

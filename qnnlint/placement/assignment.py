@@ -181,17 +181,10 @@ class Assignment:
         calls = [unit for unit in self.refusals if self._on_cpu(unit) and not has_kernel(unit.node, onnxruntime)]
         if not calls:
             return False
-        from qnnlint.ort.simplify.functions import expand, flaw_of_function
+        from qnnlint.ort.simplify.functions import expand
 
-        for unit in calls:
-            if flaw := flaw_of_function(unit.node):
-                why = self.refusals[unit]
-                self.refusals[unit] = why._replace(reason=f"{why.reason}, and {flaw}", effect="fails")
-                self.partitions.append([unit])
         refiner = Refiner(self._graph.info)
-        bodies = {
-            unit: body for unit in calls if self._on_cpu(unit) and (body := expand(unit.node, refiner)) is not None
-        }
+        bodies = {unit: body for unit in calls if (body := expand(unit.node, refiner)) is not None}
         if not bodies:
             return False
         self._expanded = True

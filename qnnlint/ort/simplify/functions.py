@@ -50,14 +50,6 @@ def expand(call: Node, refiner: Refiner) -> list[Node] | None:
     return nodes
 
 
-def flaw_of_function(call: Node) -> str:
-    """Why the body that takes the op's place is not valid ONNX, or nothing."""
-    data = call.input(0)
-    if call.qualified_type != "MeanVarianceNormalization" or data is None or data.dtype in ("", "float32"):
-        return ""
-    return f"the function that the runtime puts in its place has float32 constants, which do not go with {data.dtype}"
-
-
 def expand_ahead(editor: Editor, refiner: Refiner, is_taken: Callable[[Node], bool]) -> None:
     """In a model with functions of its own, the runtime expands ONNX's as well, before it optimises."""
     pending = editor.unordered()

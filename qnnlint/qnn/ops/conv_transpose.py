@@ -175,3 +175,17 @@ def fewer_scales_than_groups(unit: Unit, _: Profile) -> bool:
     if weight is None or weight.quant is None or not weight.quant.per_channel:
         return False
     return Window.of(unit.node).group > math.prod(weight.dims[1:2])
+
+
+@defect.refusal(
+    "ConvTranspose",
+    message="a 3-D ConvTranspose's output_shape is larger than what it computes, which is found too late to fall back",
+    remedy="leave it out, and extend the output with a Pad before the bias is added",
+    examples=Examples(
+        "float[1,2,3,3,3] x", "y = ConvTranspose<output_shape = [{{5|4}}, 4, 4]>(x, w)", "float[2,2,2,2,2] w"
+    ),
+)
+def volume_output_shape(unit: Unit, _: Profile) -> bool:
+    """Three spatial axes, and an `output_shape` that reaches past the last element that the kernel touches."""
+    axes = Window.of(unit.node).axes if unit.attribute("output_shape") is not None else ()
+    return len(axes) == 3 and any(axis.outputs > (axis.size - 1) * axis.stride + axis.kernel for axis in axes)

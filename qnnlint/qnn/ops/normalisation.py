@@ -115,6 +115,9 @@ def batch_norm(unit: Unit, profile: Profile) -> Refusal | None:
 
 def _no_chip_takes(unit: Unit) -> bool:
     """The provider has its own list of types, and checks that in time to fall back."""
+    scale = unit.input(1)
+    if scale is not None and scale.dtype == "int4" and scale.quant and scale.quant.per_channel:  # widened to int8
+        return False
     return require_types(unit, profile_of(Target()), "BatchNormalization", "scale", "bias") is not None
 
 

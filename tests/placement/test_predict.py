@@ -321,7 +321,7 @@ UNSATURATED = "g (float[4] x) => (%s[4] y) { y = Cast<to = %d, saturate = 0>(x) 
 LOG_SUM = (
     header(13) + "g (float[2,2,2,2,2] x) => (float[2,2,2,2] y) { y = ReduceLogSumExp<axes = [1], keepdims = 0>(x) }"
 )
-NORMALISED = "g ({0}[2,2,2,2] x) => ({0}[2,2,2,2] y) {{ y = MeanVarianceNormalization(x) }}"
+NORMALISED = header(18) + "g ({0}[2,2,2,2] x) => ({0}[2,2,2,2] y) {{ y = MeanVarianceNormalization(x) }}"
 WIDE_PRELU = header(16) + "g (double[2,3] x, double[2,3] w) => (double[2,3] y) { y = PRelu(x, w) }"
 FORMS = {
     "an int8 DQ without a zero point parts a Conv from its group": (_quantised_conv(19), 93, "fails"),

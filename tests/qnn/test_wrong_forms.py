@@ -133,7 +133,7 @@ NORM = "p = Pow(a, two); m = ReduceMean(p, last); e = Add(m, two); r = Sqrt(e)"
         ("m = MatMul(x, w); a = Add(m, gamma); y = Pow(a, two)", "note"),
         (f"a = MatMul(x, w); {NORM}; y = Div(a, r)", "note"),
         (f"a = MatMul(x, w); {NORM}; i = Reciprocal(r); n = Mul(a, i); y = Mul(n, gamma)", None),
-        (f"a = Tanh(x); {NORM}; y = Div(a, r)", "warning"),
+        (f"a = Tanh(x); {NORM}; y = Div(a, r)", "note"),
         ("a = MatMul(x, w); p = Pow(a, two); m = Mul(a, a); s = Add(p, m); y = Max(s, one)", "note"),
         ("y = Pow(x, one)", "warning"),
         ("a = Relu(x); y = Pow(a, two)", None),

@@ -14,7 +14,7 @@ _AFFINE = ("Add", "Sub", "Mul", "Div")
 _LONGEST_CHAIN = 8
 
 
-def source_of(graph: Graph, tensor: Tensor | None) -> Tensor | None:
+def unconverted(graph: Graph, tensor: Tensor | None) -> Tensor | None:
     """The tensor that this one is a quantised or dequantised copy of, or else itself."""
     if is_dq(node := graph.producer(tensor)):
         tensor = node.input(0)
@@ -23,7 +23,7 @@ def source_of(graph: Graph, tensor: Tensor | None) -> Tensor | None:
 
 def maker(graph: Graph, tensor: Tensor | None, *op_types: str) -> Node | None:
     """The op that computes a tensor, if it is of one of these types."""
-    node = graph.producer(source_of(graph, tensor))
+    node = graph.producer(unconverted(graph, tensor))
     return node if is_op(node, *op_types) else None
 
 
@@ -69,7 +69,7 @@ class SlicedBlocks(NamedTuple):
         if block < 2 or block * block != len(concat.inputs) or int_attribute(concat, "axis", 0) not in (1, -3):
             return None
         chains = [_slices_before(graph, tensor) for tensor in concat.inputs]
-        if not all(chains) or len({source_of(graph, chain[0].input(0)) for chain in chains}) > 1:
+        if not all(chains) or len({unconverted(graph, chain[0].input(0)) for chain in chains}) > 1:
             return None
         image = chains[0][0].reads()[0]
         shape = dims_of(image)
@@ -138,9 +138,9 @@ class DecomposedHardSwish(NamedTuple):
         if x is None or bounds != [0, 6] or not _is_about(offset, 3):
             return None
         for product_node, scaling in ((second, last), (last, second)):
-            factors = [source_of(graph, tensor) for tensor in product_node.inputs]
+            factors = [unconverted(graph, tensor) for tensor in product_node.inputs]
             sixth = _is_about(_split(scaling)[1], 6 if scaling.op_type == "Div" else 1 / 6)
-            if product_node.op_type == "Mul" and source_of(graph, x) in factors and sixth:
+            if product_node.op_type == "Mul" and unconverted(graph, x) in factors and sixth:
                 return cls(x, (last, second, clip, add)) if dims_of(x) == dims_of(last.output()) else None
         return None
 

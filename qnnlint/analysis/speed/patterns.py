@@ -32,7 +32,7 @@ def _follows_image_op(node: Node, graph: Graph) -> bool:
     """Whether a node's input is in channels-last layout, which lasts from an op such as Conv to the next Reshape."""
     waiting = node.reads()[:1]
     for tensor in islice(waiting, 2 * _FURTHEST):
-        before = graph.producer(chains.source_of(graph, tensor))
+        before = graph.producer(chains.unconverted(graph, tensor))
         if before is None or tensor.constant or before.op_type in _REARRANGES:
             continue
         if before.op_type in LAYOUT_SENSITIVE:

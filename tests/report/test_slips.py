@@ -9,7 +9,7 @@ import pytest
 import qnnlint
 from qnnlint.report import phrases
 from tests.helpers import ROOT
-from tools.trained.zoo import PADDLE, SILERO, from_wheel
+from tools.trained.wheels import PADDLE, SILERO, from_wheel
 
 TARGETS = [("qnn-htp", "x-elite"), ("qnn-htp", "QCS6490"), ("qnn-gpu", "x-elite")]
 EXPORTS = [*sorted((ROOT / "examples").glob("*.onnx")), *sorted((ROOT / "tests/data/pytorch").glob("*.onnx"))]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from tools.trained.zoo import PADDLE, SILERO, wheel_file
+from tools.trained.wheels import PADDLE, SILERO, wheel_file
 
 _MINILM, _KOKORO, _PIPER = "Xenova/all-MiniLM-L6-v2", "onnx-community/Kokoro-82M-v1.0-ONNX", "rhasspy/piper-voices"
 _CONFIGS = ("config.json", "tokenizer_config.json")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from qnnlint.evidence import SEVERITY_ORDER
@@ -92,6 +93,11 @@ class Surroundings:
         """The other units of the same partition that read one of a unit's operands."""
         readers = (reader for reader in self._readers[operand.tensor] if reader is not unit)
         return [reader for reader in readers if self._partition_of[reader] == self._partition_of[unit]]
+
+    def earlier_sharers(self, unit: Unit, operand: Operand) -> Iterator[Unit]:
+        """Those of `sharers` that come before the unit."""
+        readers = takewhile(lambda reader: reader is not unit, self._readers[operand.tensor])
+        return (reader for reader in readers if self._partition_of[reader] == self._partition_of[unit])
 
     def miscomputations(self) -> Iterator[Occurrence]:
         """For each unit and rule, the gravest defect; of equals, the first that is declared."""

@@ -2,7 +2,9 @@
 
 import math
 
-from qnnlint.model.graph import Tensor
+import numpy as np
+
+from qnnlint.model.graph import Node, Tensor
 from qnnlint.model.values import floats, numbers
 from qnnlint.ops.quantisation import DQ, INTEGER_LIMITS, Encoding, Q
 from qnnlint.ops.resampling import Resampling
@@ -304,4 +306,58 @@ def unequal_qdq_pair(unit: Unit, around: Surroundings) -> Answer:
             continue
         if match := misread(operand.tensor, operand.encoding, written.encoding):
             return match._replace(nodes=(*operand.quant.node.origins, *unit.node.origins))
+    return None
+
+
+def _dequantiser(unit: Unit, operand: Operand) -> Node | None:
+    """The DQ through which a unit reads a constant. A MatMul makes a copy of its weight, and so shares nothing."""
+    if not operand.constant or (unit.op_type == "MatMul" and operand is unit.input(1)):
+        return None
+    if unit.op_type == DQ:
+        return unit.node if operand is unit.input(0) else None
+    return operand.quant.node if operand.quant else None
+
+
+def _reads_alike(one: Node, other: Node) -> bool:
+    """Parameters that cannot be read are taken to agree."""
+    for position in (1, 2):
+        pair = one.input(position), other.input(position)
+        if pair[0] is not pair[1]:
+            ours, theirs = (np.zeros(1) if tensor is None else floats(tensor) for tensor in pair)
+            if ours is None or theirs is None:
+                continue
+            if 1 < ours.size != theirs.size > 1 or not np.allclose(ours, theirs, rtol=_HARMLESS, atol=0):
+                return False
+    return True
+
+
+@defect.miscomputation(
+    defect.ANY_OP,
+    rule="ignored-encoding",
+    message=f"several {DQ} nodes read one constant with different parameters, and the provider uses only one set",
+    remedy=f"give each {DQ} its own copy of the integers, and do not merge equal initializers after quantising",
+    examples=Examples(
+        "float[4,8] x",
+        """one = DequantizeLinear(full, s, z); half = DequantizeLinear({{full|copy}}, t, z)
+        a = QDQ<uint8, 0.03, 128>(x); b = Add(a, one); c = QDQ<uint8, 0.03, 100>(b)
+        d = Mul(c, half); y = QDQ<uint8, 0.03, 100>(d)""",
+        "uint8 full = {255}, uint8 copy = {255}, float s = {0.00392}, float t = {0.00196}, uint8 z = {0}",
+    ),
+    rewrites=("copy-integers",),
+)
+def shared_integers(unit: Unit, around: Surroundings) -> Answer:
+    """An initializer that two DequantizeLinears of one partition read with different scales or zero points, other than
+    as a MatMul's weight. A quantiser stores every positive scalar as the same integer, so a tool that merges equal
+    initializers makes this form.
+    """
+    for operand in present(unit):
+        if (own := _dequantiser(unit, operand)) is None or len(around.graph.consumers(operand.tensor)) < 2:
+            continue
+        for earlier in around.earlier_sharers(unit, operand):
+            shared = (_dequantiser(earlier, each) for each in present(earlier) if each.tensor is operand.tensor)
+            if (rival := next(filter(None, shared), None)) is None:
+                continue
+            if _reads_alike(own, rival):
+                break
+            return Match(nodes=(*own.origins, *unit.node.origins), tensors=[operand.tensor])
     return None

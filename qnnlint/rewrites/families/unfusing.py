@@ -55,6 +55,13 @@ def factor_first(b: Builder, node: Node) -> Tensor:
     return b.same(node, (factor, x))[0]
 
 
+@rewrite("put the constant addend first, so that HTP does not merge it with a later Mul", "Add")
+def addend_first(b: Builder, node: Node) -> Tensor:
+    x, addend = operand(node), operand(node, 1)
+    require(size(addend) == 1 and not x.constant)
+    return b.same(node, (addend, x))[0]
+
+
 @rewrite("write mean - x as -(x - mean), which HTP does not take for a LayerNorm", "Sub")
 def negate_difference(b: Builder, node: Node) -> Tensor:
     return b.Neg(b.Sub(operand(node, 1), operand(node)))
@@ -124,6 +131,13 @@ def copy_weight(b: Builder, node: Node) -> list[Tensor]:
     copy = b.later(stored.dtype, dims(stored), lambda: weights(stored))
     weight = copy if source is None else b.same(source, (copy, *source.inputs[1:]))[0]
     return b.same(node, (node.input(0), weight, *node.inputs[2:]))
+
+
+@rewrite("give the DQ a copy of the integers that it shares", "DequantizeLinear", "com.microsoft::DequantizeLinear")
+def copy_integers(b: Builder, node: Node) -> list[Tensor]:
+    stored = operand(node)
+    require(stored.constant)
+    return b.same(node, (b.later(stored.dtype, dims(stored), lambda: weights(stored)), *node.inputs[1:]))
 
 
 _NARROWER = 8  # how much narrower the first operand's range must be, for 8 bits of it to be clearly better

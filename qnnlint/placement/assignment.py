@@ -74,6 +74,7 @@ class Assignment:
         self.units: list[Unit] = []
         self.refusals: dict[Unit, Refusal] = {}
         self.partitions: list[list[Unit]] = []
+        self.cancelled: list[Unit] = []  # the Transposes that were taken, and that the layout rewrite moved or removed
         if startup.decides:
             self._decide(lambda node: startup.verdict(node, graph))
         elif 0 < graph.info.opsets.get("", 0) < _OLDEST_OPSET and any(not node.domain for node in graph.nodes):
@@ -161,6 +162,7 @@ class Assignment:
         claimed = {node for node in editor.unordered() if editor.source(node) in taken}
         keeps_claims = lacks_checks(editor.onnxruntime)
         to_channels_last(editor, claimed)
+        transposes = [unit for partition in self.partitions for unit in partition if unit.op_type == "Transpose"]
         first_units: dict[Node | None, Unit] = {unit.node: unit for unit in self.units}
 
         def judge_again(unit: Unit, profile: Profile) -> Refusal | None:
@@ -192,6 +194,8 @@ class Assignment:
                 reason = f"{why.reason} (found only after Transposes have moved, when this runtime cannot fall back)"
                 self.refusals[unit] = why._replace(reason=reason, effect="fails")
                 self.partitions.append([unit])
+        kept = set(self._before_layout.values())
+        self.cancelled = [unit for unit in transposes if unit not in kept]
 
     def _expand_functions(self) -> bool:
         """Ops that neither side runs give way to their function bodies, which are offered to the provider."""

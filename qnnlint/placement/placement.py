@@ -37,6 +37,7 @@ class Placement:
     partitions: list[list[Unit]]
     crossings: list[Crossing]
     wiring: dict[Unit, Unit]  # each of `units` as it finally runs; only in this form do their tensors connect
+    cancelled: list[Unit] = field(default_factory=list, kw_only=True)  # Transposes that the layout rewrite took out
 
     # In terms of the model's own nodes that still execute.
     qnn_nodes: dict[Node, int] = field(default_factory=dict)  # with its partition; includes the unknown nodes

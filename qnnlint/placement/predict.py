@@ -44,6 +44,7 @@ def place(graph: Graph, target: Target) -> Placement:
         wiring=dict(zip(written.values(), written, strict=True)),
         original=graph,
         removed_by=editor.removed_by,
+        cancelled=assignment.cancelled,
     )
     _map_to_own_nodes(assignment, placement)
     placement.helped_by_cpu = _helped_by_cpu(assignment, placement)

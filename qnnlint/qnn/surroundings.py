@@ -32,6 +32,7 @@ class Surroundings:
         partitions: Sequence[Sequence[Unit]],
         on_target: Container[Node],
         handed_back: Iterable[Tensor],
+        cancelled: Sequence[Unit] = (),
     ) -> None:
         self.profile = profile
         self.model = model  # as written; `Unit.origins` are its nodes
@@ -41,6 +42,7 @@ class Surroundings:
         self.leaving = {*handed_back, *graph.outputs}  # the tensors that the target hands to the CPU or the caller
         self._partitions = partitions
         self._on_target = on_target
+        self._cancelled = cancelled  # Transposes that never run, but still link their neighbours as the model has them
 
     @cached_property
     def fp16(self) -> dict[Node, Unit]:
@@ -65,16 +67,24 @@ class Surroundings:
 
     @cached_property
     def _partition_of(self) -> dict[Unit, int]:
-        return {unit: number for number, units in enumerate(self._partitions) for unit in units}
+        numbers = {unit: number for number, units in enumerate(self._partitions) for unit in units}
+        for transpose in (*self._cancelled, *reversed(self._cancelled)):  # each joins a neighbour's
+            source, output = transpose.input(0), transpose.output()
+            maker = self._makers.get(source.tensor) if source else None
+            readers = self._readers.get(output.tensor, []) if output else []
+            if known := [numbers[each] for each in (maker, *readers) if each is not None and each in numbers]:
+                numbers.setdefault(transpose, known[0])
+        return dict.fromkeys(self._cancelled, -1) | numbers
 
     @cached_property
     def _makers(self) -> dict[Tensor, Unit]:
-        return {result.tensor: unit for unit in self.units for result in unit.outputs if result is not None}
+        units = (*self._cancelled, *self.units)
+        return {result.tensor: unit for unit in units for result in unit.outputs if result is not None}
 
     @cached_property
     def _readers(self) -> dict[Tensor, list[Unit]]:
         found: dict[Tensor, list[Unit]] = {}
-        for unit in self.units:
+        for unit in (*self.units, *self._cancelled):
             for operand in filter(None, unit.inputs):
                 found.setdefault(operand.tensor, []).append(unit)
         return found

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from qnnlint.model.graph import Graph
+from qnnlint.model.graph import Graph, Node
+from qnnlint.model.values import dims_of
 from qnnlint.ort.verdict import Failure, Refusal
 from qnnlint.qnn.finalise.bindings import clashing_inputs, dropped_inputs
 from qnnlint.qnn.finalise.edges import missing_edges, missing_gpu_inputs, wide_edges
@@ -53,8 +54,18 @@ def depends_on_layout(graph: Graph, units: list[Unit], refusals: Mapping[Unit, R
         or may_lack_bias(graph)
         or any(x.dtype == "float16" and x.rank == 4 for node in graph.nodes_of("Gather") for x in node.reads())
         or (bool(graph.nodes_of("Conv")) and _has_channel_scalings(units, profile))
+        or any(_spreads_flat_data(node) for node in graph.nodes_of("Gather"))
+        or any(_splits_one_pixel(node) for node in graph.nodes_of("Reshape"))
         or (bool(graph.nodes_of("PRelu")) and _has_inner_slopes(units))
     )
+
+
+def _spreads_flat_data(gather: Node) -> bool:
+    return len(dims_of(gather.input(0))) == 1 < len(dims_of(gather.input(1)))
+
+
+def _splits_one_pixel(reshape: Node) -> bool:
+    return dims_of(reshape.output())[3:] == (1, 1)
 
 
 def _has_channel_scalings(units: list[Unit], profile: Profile) -> bool:

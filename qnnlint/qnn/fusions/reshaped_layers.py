@@ -9,6 +9,8 @@ from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.fusions.linear_layer import is_fused_with_reshape
 from qnnlint.qnn.fusions.rank6 import built_permutation, transposed_shape
+from qnnlint.qnn.partition import Partition
+from qnnlint.qnn.support.layout import reads_channels_last
 from qnnlint.qnn.support.measured import HIGH_RANK
 from qnnlint.qnn.support.operands import present, result
 from qnnlint.qnn.surroundings import Surroundings, is_float
@@ -120,6 +122,73 @@ def linear_layer_to_rank_5(unit: Unit, around: Surroundings) -> Answer:
             return Match({"shape": list(shape)}, nodes=reshape.node.origins, affected=unit.node.origins)
         reached += filter(_only_reshapes, readers)
     return None
+
+
+def _most_sound_rows(height: int, width: int) -> int:
+    """HTP cuts the rows of a larger product into longer runs, and gets only the first right."""
+    if height * width > 64**2 or height < 4:
+        return 96
+    return 64 if height * width > 32**2 else 32
+
+
+@defect.miscomputation(
+    "MatMul",
+    rule="miscomputed-shape",
+    message="HTP gets most channels wrong when an 8-bit MatMul mixes those of a flattened image into $shape",
+    remedy="quantise it to 16 bits, or put an op that changes nothing, such as Max(x, lowest), before the last Reshape",
+    examples=Examples(
+        "float[1,{{48|32}},8] queries, float[1,8,10,10] x",
+        "c = Conv(x, w); pixels = Reshape(c, flat); m = MatMul(queries, pixels); y = Reshape(m, image)",
+        "float[8,8,1,1] w, int64[3] flat = {1, 8, 100}, int64[4] image = {1, -1, 10, 10}",
+        quantised="uint8",
+    ),
+    rewrites=("copy-before-reshape",),
+)
+def product_over_channels(unit: Unit, around: Surroundings) -> Answer:
+    """In uint8, [M, C] times an image from a Conv or its kin that is flattened to [C, H * W], with a result that is
+    reshaped to an image of M channels, as in channel attention and in the masks of a segmenter's queries. M is under
+    H * W, and over 32; over 64 for more than 1,024 pixels, and over 96 for more than 4,096 or under 4 rows.
+    """
+    flattening = around.maker(unit, unit.input(1))
+    if not unit.is_qdq_group or result(unit).dtype != "uint8" or flattening is None or not _only_reshapes(flattening):
+        return None
+    if len(flattening.input_dims()) != 4 or len(unit.output_dims) < 2:
+        return None
+    (_, channels, height, width), rows = flattening.input_dims(), unit.output_dims[-2]
+    if unit.input_dims(1)[-2:] != (channels, height * width) or 1 in (height, width):
+        return None
+    if not _most_sound_rows(height, width) < rows < height * width or not reads_channels_last(flattening, around):
+        return None
+    for reshape in filter(_only_reshapes, around.readers(unit)):
+        if len(shape := reshape.output_dims) in (3, 4) and shape[-3] == rows:
+            return Match({"shape": list(shape)}, nodes=reshape.node.origins, affected=unit.node.origins)
+    return None
+
+
+@defect.late_failure(
+    "Reshape",
+    message="HTP cannot finalise a Conv of one pixel whose channels are then split into the shape $shape",
+    remedy="reshape to four axes or fewer, or put an op that changes nothing, such as Max(x, lowest), between them",
+    examples=Examples(
+        "float[1,8,1,1] x",
+        "c = Conv(x, w); y = Reshape(c, shape)",
+        "float[32,8,1,1] w, int64[5] shape = { {{1, 2, 16|2, 16, 1}}, 1, 1}",
+    ),
+    rewrites=("copy-before-reshape",),
+    since="2.4.0",
+)
+def pixel_conv_to_rank_5(unit: Unit, partition: Partition) -> Answer:
+    """A Conv of an input of 1x1, whose result is reshaped straight to [N, paths, channels, 1, 1], as in the attention
+    of SKNet. Quantised, it takes a batch above 1.
+    """
+    held, maker = unit.output_dims, partition.maker(unit.input(0))
+    if len(held) != HIGH_RANK or held[1:3] != (1, 1) or held[4] == 1 or (unit.is_qdq_group and held[0] == 1):
+        return None
+    if maker is None or maker.op_type != "Conv" or maker.input_dims()[1:-1] != (1, 1):
+        return None
+    # The runtime splits the channels while they are last, and moves its Transpose behind the Reshape.
+    moves = [each for each in partition.readers(unit) if each.attribute("perm") == (0, 3, 4, 1, 2)]
+    return bool(moves) and Match({"shape": list(moves[0].output_dims)}, nodes=partition.blame(unit.node))
 
 
 def _before_reshapes(unit: Unit, position: int, around: Surroundings) -> tuple[int, ...] | None:

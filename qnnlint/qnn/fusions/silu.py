@@ -149,10 +149,14 @@ def _ends_gelu(unit: Unit, around: Surroundings) -> bool:
 )
 def tanh_of_16_rows(unit: Unit, around: Surroundings) -> Answer:
     """In 16 bits, with an H of 1 and a W of 16, when a Mul reads it, perhaps after the Add of a constant, and it does
-    not directly follow a linear layer. Gemma 2 caps the logits of 16 tokens so.
+    not directly follow a linear layer. Gemma 2 caps the logits of 16 tokens so. In a part of a 1-D convolution's
+    result, as in WaveNet's gate, W is the number of steps.
     """
     shape = unit.output_dims
-    if not unit.is_qdq_group or not result(unit).dtype.endswith("int16") or tiling.last_three(shape)[:2] != (1, 16):
+    if not unit.is_qdq_group or not result(unit).dtype.endswith("int16"):
+        return None
+    is_signal = len(shape) == 3 and layout.reads_channels_last(unit, around)
+    if tiling.last_three((shape[0], shape[2], shape[1]) if is_signal else shape)[:2] != (1, 16):
         return None
     if layout.is_channels_last(around.graph, unit.node) or _follows_layer(unit, around):
         return None

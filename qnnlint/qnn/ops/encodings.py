@@ -7,6 +7,7 @@ import numpy as np
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.model.values import floats, numbers
 from qnnlint.ops.quantisation import DQ, INTEGER_LIMITS, Encoding, Q
+from qnnlint.ops.ranges.elementwise import ELEMENTWISE
 from qnnlint.ops.resampling import Resampling
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
@@ -29,6 +30,9 @@ FIXED_ENCODINGS = {
 
 _RESHAPES = frozenset({"Flatten", "Reshape", "Squeeze", "Unsqueeze"})
 _NEVER_RESCALE = frozenset({"GatherElements", "SpaceToDepth"})
+_ALWAYS_RESCALE = frozenset({
+    "Add", "AveragePool", "Concat", "Conv", "ConvTranspose", "MatMul", "MaxPool", "Mul", "Neg", "Relu", "Resize", "Sub",
+})  # fmt: skip
 _RESHAPED_IN_1D = ("AveragePool", "Conv", "ConvTranspose", "GlobalAveragePool", "GlobalMaxPool", "MaxPool")
 _HARMLESS, _GRAVE = 0.01, 0.04  # of the tensor's range
 _IGNORED = "HTP ignores the output encoding of this quantised $op"
@@ -200,7 +204,8 @@ def softmax_encoding_from_zero(unit: Unit, _: Surroundings) -> Answer:
 )
 def copied_encoding(unit: Unit, around: Surroundings) -> Answer:
     """An op that changes the encoding although HTP only copies its integers: one that moves data, a nearest Resize, a
-    reflect or edge Pad, a Slice or Split of everything, or an Add of a constant 0 whose result leaves the NPU.
+    reflect or edge Pad, a Slice or Split of everything, or an Add of a constant 0 whose result leaves the NPU. A
+    DepthToSpace or a Pad is right after an op that does the rescaling for it, such as a convolution, an Add or a Relu.
     """
     if not unit.is_qdq_group or not _copies_integers(unit, around):
         return None
@@ -215,7 +220,28 @@ def _copies_integers(unit: Unit, around: Surroundings) -> bool:
     if unit.op_type == "Add":
         addend = floats(unit.node.input(1)) if whole and _leaves(unit, around) else None
         return addend is not None and not addend.any()
-    return _only_moves(unit)
+    return _only_moves(unit) and not _is_rescaled_before(unit, around)
+
+
+def _is_rescaled_before(unit: Unit, around: Surroundings) -> bool:
+    """Whether HTP hands the output's encoding of a DepthToSpace or a Pad back to an op that applies it."""
+    if unit.op_type not in ("DepthToSpace", "Pad"):
+        return False
+    passed = (*_RESHAPES, "Transpose", *(["Slice"] if unit.op_type == "DepthToSpace" else []))
+    maker = around.maker(unit, first(unit))
+    while maker is not None and maker.is_qdq_group and maker.op_type in passed:
+        maker = around.maker(maker, first(maker))
+    if maker is None or not maker.is_qdq_group or _only_moves(maker) or maker.op_type == "HardSigmoid":
+        return False
+    if maker.op_type in _ALWAYS_RESCALE:
+        return True
+    is_next = maker is around.maker(unit, first(unit))
+    if unit.op_type == "Pad":
+        return is_next and (maker.op_type in ELEMENTWISE or maker.op_type == "Softmax")
+    if maker.op_type in ELEMENTWISE and result(maker).dtype.endswith("16"):
+        return True
+    is_able = not is_next if maker.op_type == "Softmax" else maker.op_type in ("HardSwish", "LeakyRelu", "Sigmoid")
+    return is_able and layout.is_channels_last(around.graph, maker.node)
 
 
 @defect.miscomputation(
@@ -234,8 +260,8 @@ def unscaled_concat_operand(unit: Unit, around: Surroundings) -> Answer:
     """An operand with another encoding than the output's, when the op that HTP leaves the rescaling to cannot do it: a
     GatherElements, a SpaceToDepth, a 16-bit HardSigmoid if the output's zero point is 0, a Transpose of a strided
     Slice, or an op that only copies an input of the partition. Such ops and Concats may lie between. The runtime adds
-    such an op, a Transpose, when it keeps the channels last from most of the operands to a convolution or pool, unless
-    the input has over 8 channels and another reader.
+    such an op, a Transpose, to an input or a Slice of one when it keeps the channels last for most of the operands, as
+    in a Res2Net, unless that has over 8 channels and another reader. It then cancels a Transpose to channels-first.
     """
     output = result(unit)
     if not unit.is_qdq_group or (after := output.encoding) is None:
@@ -246,8 +272,9 @@ def unscaled_concat_operand(unit: Unit, around: Surroundings) -> Answer:
         if maker is not None and maker.op_type == "Concat" and maker.is_qdq_group:
             operands += (each for each in present(maker) if each not in operands)
             continue
-        if maker is not None:
-            source = _unable_to_rescale(maker, after, around)
+        if maker is not None and not _slices_input(maker, around):
+            is_cancelled = layout.makes_channels_first(maker) and layout.joins_channels_last(unit, around)
+            source = _unable_to_rescale(around.maker(maker, first(maker)) if is_cancelled else maker, after, around)
         else:
             others = len(around.sharers(unit, operand)) - (operand not in unit.inputs)  # an inner Concat is none
             is_spared = operand.tensor.constant or (others > 0 and operand.dims[1:2] > (8,))
@@ -259,6 +286,10 @@ def unscaled_concat_operand(unit: Unit, around: Surroundings) -> Answer:
         if match := misread(operand.tensor, after, written, share):
             return match._replace(words={"source": source}, nodes=unit.node.origins)
     return None
+
+
+def _slices_input(unit: Unit, around: Surroundings) -> bool:
+    return unit.op_type == "Slice" and unit.is_qdq_group and around.maker(unit, first(unit)) is None
 
 
 def _unable_to_rescale(maker: Unit | None, wanted: Encoding, around: Surroundings) -> str:

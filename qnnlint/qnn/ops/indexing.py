@@ -1,11 +1,14 @@
 """Gather, Scatter and their kin."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import islice
 
 from qnnlint.model.dtypes import FLOATS
 from qnnlint.model.graph import Node
 from qnnlint.model.values import axis_of
+from qnnlint.ops.ranges.elementwise import ELEMENTWISE
 from qnnlint.ort.simplify.transposes.perms import channels_first
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
@@ -21,6 +24,7 @@ from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 
+_MOST_STEPS = 32
 _MOST_INDICES = 4096  # larger tables of indices are not read
 
 
@@ -148,6 +152,42 @@ def half_gather_after_layout(unit: Unit, partition: Partition) -> bool:
     """
     maker = partition.maker(unit.input(0)) if _gathers_half_columns(unit.node) and not unit.is_qdq_group else None
     return maker is not None and maker.op_type == "Transpose" and maker.attribute("perm") == channels_first(4)
+
+
+def _meets_transpose(unit: Unit, step: Callable[[Unit], Iterable[Unit | None]]) -> bool:
+    """Whether a Transpose lies that way, behind nothing but Reshapes and element-wise ops."""
+    reached = list(step(unit))
+    for each in filter(None, islice(reached, _MOST_STEPS)):
+        if each.op_type == "Transpose":
+            return True
+        if each.op_type in ELEMENTWISE or each.op_type in ("Flatten", "Reshape"):
+            reached += step(each)
+    return False
+
+
+@defect.late_failure(
+    "Gather",
+    effect="crashes",
+    message="HTP's compiler crashes on a Gather from a flattened tensor that lies between two changes of layout",
+    remedy="flatten the indices too, and Reshape the result",
+    examples=Examples(
+        "float[1,4,6,6] x",
+        """c = Conv(x, w); m = GlobalAveragePool(c); flat = Reshape(m, shape); g = Gather(flat, i)
+        y = {{Conv(g, w)|Neg(g)}}""",
+        "float[4,4,1,1] w, int64[1] shape = {-1}, int64[1,4,1,1] i = {0, 1, 2, 3}",
+    ),
+    rewrites=("gather-as-slice", "fold-around-axis"),
+    since="2.4.0",
+)
+def flat_gather_between_transposes(unit: Unit, partition: Partition) -> bool:
+    """Data of one axis and indices of several, with a Transpose before it and another after it, such as the runtime
+    puts around a convolution. PyTorch's dynamo exporter writes `as_strided` so, as for an adaptive pool of a tensor
+    that has been permuted.
+    """
+    if len(unit.input_dims()) != 1 or len(unit.input_dims(1)) < 2:
+        return False
+    follows = _meets_transpose(unit, lambda each: [partition.maker(each.input(0))])
+    return follows and _meets_transpose(unit, partition.readers)
 
 
 @rank_5_failure(

@@ -13,7 +13,9 @@ from qnnlint.qnn.unit import Unit
 
 _AVERAGES = ("AveragePool", "LpPool")
 _AS_CONV = "write it as a depthwise Conv with constant weights"
+_ALONG_ROWS = f"lay the sequence along the last axis, or {_AS_CONV}"
 _REWRITES = ("lower-pool",)
+_TILE_SIDE = 8
 _MOST_UNSPLIT = 5000  # elements of the padded input and the result
 
 
@@ -128,6 +130,61 @@ def average_pool_top_padding(unit: Unit, _: Surroundings) -> bool:
     window = Window.of(unit.node)
     is_form = window.pads == (1, 0, 0, 0) and window.kernel != (3, 3)
     return is_form and not window.strided and not _counts_padding(unit, window)
+
+
+def _is_narrow(shape: tuple[int, ...]) -> bool:
+    """Whether HTP retiles an image, since it would fill only one column of tiles."""
+    return shape[1] <= TILE_DEPTH and shape[2] > 12 and shape[3] <= _TILE_SIDE
+
+
+def _is_cut_into_rows(unit: Unit, window: Window) -> bool:
+    """Whether HTP computes a 2-D average in bands of rows, with no padding on its left and none that counts."""
+    if len(window.axes) != 2 or window.axes[1].before or _counts_padding(unit, window):
+        return False
+    return unit.output_dims[2] > _TILE_SIDE and not _is_narrow(unit.output_dims)
+
+
+@defect.miscomputation(
+    *_AVERAGES,
+    severity="warning",
+    message="HTP gets an $op wrong that is padded at the top but not on the left, and gives over 8 rows",
+    remedy=_ALONG_ROWS,
+    examples=_examples("1,64,{{20|8}},1", "kernel_shape = [3, 1], pads = [1, 0, 1, 0]"),
+    rewrites=_REWRITES,
+)
+def average_pool_down_columns(unit: Unit, _: Surroundings) -> bool:
+    """In 2-D and without `count_include_pad`, padded at the top and not at the sides, as Keras spells a 1-D pool. In
+    float at stride 1, padding on the right is wrong too. It takes a result of over 8 rows, and one of over 12 rows, up
+    to 8 columns and up to 32 channels is right.
+    """
+    window = Window.of(unit.node)
+    if not _is_cut_into_rows(unit, window) or not window.axes[0].before:
+        return False
+    return not window.axes[1].after or not (window.strided or _is_quantised(unit))
+
+
+@defect.miscomputation(
+    "AveragePool",
+    severity="warning",
+    message="HTP gets the last row of this strided AveragePool wrong, which is padded only at the bottom",
+    remedy=_ALONG_ROWS,
+    examples=_examples("1,64,{{50|52}},1", "kernel_shape = [3, 1], strides = [2, 1], pads = [0, 0, 1, 0]"),
+    rewrites=_REWRITES,
+)
+def average_pool_last_row(unit: Unit, _: Surroundings) -> bool:
+    """In 2-D, strided and without `count_include_pad`, reading padding only at the bottom. In float it takes a result
+    of one column and 9, 17, 25 or so on rows. Quantised, it takes a window of one column, a stride equal to it, and
+    over 8 rows. A result of over 12 rows, up to 8 columns and up to 32 channels is right.
+    """
+    window = Window.of(unit.node)
+    if not _is_cut_into_rows(unit, window):
+        return False
+    column, row = window.axes
+    if column.before or column.stride == 1 or row.after or not _reads_padding(window):
+        return False
+    if _is_quantised(unit):
+        return column.stride == column.kernel and row.kernel == 1
+    return row.outputs == 1 and column.outputs % _TILE_SIDE == 1
 
 
 @defect.miscomputation(
@@ -270,7 +327,7 @@ def average_pool_narrow_image(unit: Unit, _: Surroundings) -> Answer:
         return None
     if _is_quantised(unit) or (window.padded and not _counts_padding(unit, window)):
         return None
-    return shape[1] <= TILE_DEPTH and shape[2] > 12 and 1 < shape[3] <= 8 and Match({"shape": list(shape)})
+    return _is_narrow(shape) and shape[3] > 1 and Match({"shape": list(shape)})
 
 
 @defect.miscomputation(

@@ -18,6 +18,8 @@ from qnnlint.wording import figure
 _NEGLIGIBLE = 0.01
 _FINEST_LOGIT = 2**-19
 _LONGEST_SPOILT = 80
+_VECTOR_BYTES = 128
+_LONGEST_SHIFTED = 2**14 + 1
 
 
 @checks("Softmax", "LogSoftmax")
@@ -42,6 +44,24 @@ def log_softmax_of_one(unit: Unit, _: Surroundings) -> bool:
     """Over an axis of size 1. Quantised, only if the output's range holds negative values."""
     encoding = result(unit).encoding
     return row_length(unit) == 1 and (encoding is None or encoding.low < -_NEGLIGIBLE)
+
+
+@defect.miscomputation(
+    "LogSoftmax",
+    message="HTP's LogSoftmax over $length elements, one more than a multiple of 64, shifts each row by a stray amount",
+    remedy="write it as x - max - Log(ReduceSum(Exp(x - max)))",
+    examples=Examples("float[50,{{65|66}}] x", "y = LogSoftmax(x)"),
+    rewrites=("lower-log-softmax",),
+)
+def log_softmax_of_64n_plus_1(unit: Unit, _: Surroundings) -> Answer:
+    """Over 65, 129, 193 or so on elements, as for a vocabulary of 128 or 1,024 tokens and a blank; in 8 bits, over one
+    more than a multiple of 128. The order within a row stays right, but its probabilities no longer add up to 1. The
+    shift shrinks as rows grow, and with over 16,385 elements it is a note.
+    """
+    length, encoding = row_length(unit), first(unit).encoding
+    lanes = _VECTOR_BYTES if encoding is not None and encoding.bits == 8 else _VECTOR_BYTES // 2
+    severity: Severity = "note" if length > _LONGEST_SHIFTED else "error"
+    return length > 1 and length % lanes == 1 and Match({"length": length}, severity)
 
 
 @defect.miscomputation(

@@ -12,6 +12,7 @@ from qnnlint.ops.quantisation import Q
 from qnnlint.ops.ranges.elementwise import ELEMENTWISE
 from qnnlint.ops.traits import MOVES
 from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE
+from qnnlint.ort.simplify.transposes.perms import channels_first
 from qnnlint.qnn.support.operands import present
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
@@ -42,21 +43,35 @@ def is_channels_last(graph: Graph, node: Node) -> bool:
     return channels_last_source(graph, node) is not None
 
 
+def makes_channels_first(unit: Unit | None) -> bool:
+    """Whether it is a Transpose of the model's own that the runtime's change of layout can cancel."""
+    if unit is None or unit.op_type != "Transpose":
+        return False
+    return bool(unit.attribute("perm") == channels_first(len(unit.output_dims)))
+
+
+def reads_channels_last(unit: Unit, around: Surroundings) -> bool:
+    """Whether HTP holds the first operand with its channels last, also where that is a part of such a tensor."""
+    while (maker := around.maker(unit, unit.input(0))) is not None and maker.op_type in ("Slice", "Split"):
+        unit = maker
+    return makes_channels_first(maker) or is_channels_last(around.graph, unit.node)
+
+
 def joins_channels_last(concat: Unit, around: Surroundings) -> bool:
     """Whether the runtime moves its Transposes past a Concat, and so gives one to each operand that had none.
 
-    It does where a Conv or its kin follows, and it saves more than it adds. A Transpose counts by its axes above 1.
+    It does where it saves more than it adds. A Transpose counts by its axes above 1, and the one behind the Concat is
+    free where a Conv or its kin, or another Transpose, follows.
     """
     after = around.readers(concat)
     for reader in islice(after, _MOST_STEPS):
         after += around.readers(reader) if reader.op_type in ELEMENTWISE else ()
-    if not any(reader.op_type in LAYOUT_SENSITIVE for reader in after):
-        return False
-    saved = 0
+    is_free = any(reader.op_type in (*LAYOUT_SENSITIVE, "Transpose") for reader in after)
+    saved = 0 if is_free else -sum(size > 1 for size in concat.output_dims)
     for operand in (each for each in present(concat) if not each.tensor.constant):
         maker = around.maker(concat, operand)
         passes_on = maker is not None and maker.op_type in ELEMENTWISE and is_channels_last(around.graph, maker.node)
-        has_one = passes_on or (maker is not None and maker.op_type in LAYOUT_SENSITIVE)
+        has_one = passes_on or makes_channels_first(maker) or (maker is not None and maker.op_type in LAYOUT_SENSITIVE)
         saved += sum(size > 1 for size in operand.dims) * (1 if has_one else -1)
     return saved > 0
 

@@ -32,6 +32,7 @@ class Numbers(Surroundings):
             [[unit for unit in partition if unit not in never_built] for partition in placement.partitions],
             placement.qnn_nodes,
             [crossing.tensor for crossing in placement.crossings if crossing.to_cpu],
+            placement.cancelled,
         )
 
     @cached_property

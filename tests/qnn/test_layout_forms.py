@@ -73,6 +73,7 @@ FORMS = [
     (joined(SLICED, [1, 32, 6, 6], 3), UNSCALED),
     (joined(SLICED, [1, 32, 6, 6], 2), None),
     (joined(SLICED, [1, 32, 6, 6], 2, "y = Conv(j, v)"), UNSCALED),
+    (joined(SLICED, [1, 32, 6, 6], 3, "y = Add(a, x0); z = Neg(j)"), UNSCALED),
     (joined("Identity(u)", [1, 16, 6, 6], 2, f"y = {CHANNELS_LAST}(j)"), UNSCALED),
     (joined(f"{CHANNELS_FIRST}(u)", [1, 6, 6, 16], 1, "y = Conv(j, v)"), None),
     (HEADS, None),
@@ -109,6 +110,7 @@ def test_the_fixed_model_is_right(example, simulator, tmp_path):
     model, feeds = defects.build(example)
     onnx.save(model, tmp_path / "bad.onnx")
     qnnlint.fix_model(tmp_path / "bad.onnx", soc=60, output_model=tmp_path / "fixed.onnx")
-    (expected,) = simulator.cpu(model, feeds).outputs
-    (actual,) = simulator.htp(onnx.load(tmp_path / "fixed.onnx"), feeds).outputs
-    assert relative_error(expected, actual, rounding_noise(model, model.graph.output[0].name)) < defects.RIGHT
+    expected = simulator.cpu(model, feeds).outputs
+    actual = simulator.htp(onnx.load(tmp_path / "fixed.onnx"), feeds).outputs
+    for want, got, output in zip(expected, actual, model.graph.output, strict=True):
+        assert relative_error(want, got, rounding_noise(model, output.name)) < defects.RIGHT

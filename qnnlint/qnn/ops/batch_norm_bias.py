@@ -13,7 +13,8 @@ from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
 
 _INT32_MAX = 2**31 - 1
-_HARMLESS = 0.0125  # of the output's reach, and so 5% of its usual size
+_HARMLESS = 0.05  # of the output's usual size
+_DEVIATIONS_IN_REACH = 4
 
 
 def _bias_overflows(unit: Unit) -> Answer:
@@ -30,7 +31,9 @@ def _bias_overflows(unit: Unit) -> Answer:
         scale = np.float32(abs(bias).max()) / np.float32(_INT32_MAX)
         overflows = bool(bias.max() > 1e-4 and bias.max() / np.float64(scale) >= _INT32_MAX + 0.5)
     error = 2 * float(bias.max()) / math.sqrt(bias.size)
-    return overflows and Match(severity="note" if error < _HARMLESS * after.reach else None)
+    # One outlier widens the range, so the gains and biases, which give each channel's size, are asked too.
+    usual = min(after.reach / _DEVIATIONS_IN_REACH, math.sqrt(np.mean(gamma**2 + beta**2)))
+    return overflows and Match(severity="note" if error < _HARMLESS * usual else None)
 
 
 def _is_per_channel(unit: Unit) -> bool:

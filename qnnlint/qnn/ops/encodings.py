@@ -261,7 +261,8 @@ def unscaled_concat_operand(unit: Unit, around: Surroundings) -> Answer:
     GatherElements, a SpaceToDepth, a 16-bit HardSigmoid if the output's zero point is 0, a Transpose of a strided
     Slice, or an op that only copies an input of the partition. Such ops and Concats may lie between. The runtime adds
     such an op, a Transpose, to an input or a Slice of one when it keeps the channels last for most of the operands, as
-    in a Res2Net, unless that has over 8 channels and another reader. It then cancels a Transpose to channels-first.
+    in a Res2Net, unless the input is an image of over 8 channels with another reader. It then also cancels a Transpose
+    to channels-first.
     """
     output = result(unit)
     if not unit.is_qdq_group or (after := output.encoding) is None:
@@ -277,7 +278,8 @@ def unscaled_concat_operand(unit: Unit, around: Surroundings) -> Answer:
             source = _unable_to_rescale(around.maker(maker, first(maker)) if is_cancelled else maker, after, around)
         else:
             others = len(around.sharers(unit, operand)) - (operand not in unit.inputs)  # an inner Concat is none
-            is_spared = operand.tensor.constant or (others > 0 and operand.dims[1:2] > (8,))
+            is_deep_image = maker is None and operand.rank == 4 and operand.dims[1] > 8
+            is_spared = operand.tensor.constant or (others > 0 and is_deep_image)
             source = "Transpose" if not is_spared and layout.joins_channels_last(unit, around) else ""
         if not source:
             continue

@@ -8,8 +8,10 @@ import qnnlint
 from qnnlint.config.settings import Settings
 from qnnlint.fix import fix_file
 from qnnlint.model.load import load_graph
+from qnnlint.qnn.examples import Examples
 from qnnlint.target import make_target
 from tests.helpers import findings_of, save
+from tools import defects
 from tools.differential.graphs.quantiser import quantise_with
 from tools.fix_rate import run_forked
 from tools.provider_changes.builder import Builder
@@ -78,6 +80,21 @@ def test_constants_that_were_quantised_as_activations_are_stored_exactly(workdir
     (expected,) = simulator.cpu(model, b.feeds).outputs
     np.testing.assert_array_equal(simulator.cpu(fixed, b.feeds).outputs[0], expected)
     assert relative_error(expected, simulator.htp(fixed, b.feeds).outputs[0]) < 0.03
+
+
+def test_quantised_scales_of_a_resize_stop_the_cpu_and_leave_htp_right(simulator):
+    example = Examples("float[1,8,6,6] x", 'y = Resize<mode = "linear">(x, "", k)', "float[4] k = {1, 1, 4, 4}")
+    model, feeds = defects.build(example)
+    (expected,) = simulator.cpu(model, feeds).outputs
+    options = {"activation_type": "QUInt8", "weight_type": "QUInt8", "per_channel": False}
+    assert findings_of(qnnlint.lint(quantise_with(model, [feeds], **options)), "constant-node-weights") == []
+    model = quantise_with(as_paddle_exports(model), [feeds], **options)
+    result = qnnlint.lint(model)
+    (finding,) = findings_of(result, "constant-node-weights")
+    assert "scales of Resize" in finding.message
+    assert {each.severity for each in result.findings} == {"note"}
+    assert simulator.cpu(model, feeds).phase == "run"
+    assert relative_error(expected, simulator.htp(model, feeds).outputs[0]) < 0.03
 
 
 def test_the_quantiser_of_fix_gives_pruned_channels_scales_that_htp_can_apply(workdir, simulator):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from qnnlint.ops.quantisation import encoding_of, is_dq
 from qnnlint.ops.resampling import (
     RESAMPLING_OPS,
     ResampledAxis,
@@ -80,12 +81,15 @@ def _harm_of_scale(resize: Resampling, axis: ResampledAxis) -> float:
     rewrites=("lower-resize",),
     key="",
 )
-def resize_sampled_by_sizes(unit: Unit, _: Surroundings) -> Answer:
+def resize_sampled_by_sizes(unit: Unit, around: Surroundings) -> Answer:
     """`scales` that give no whole output size, without `align_corners`. It is a warning while the positions move by
     under a tenth of a pixel.
     """
     resize = Resampling.of(unit.node)
-    inexact = (axis for axis in _axes(resize) if axis != axis.by_sizes)
+    source = around.graph.producer(resize.scales_operand)
+    rounded = encoding_of(source) if is_dq(source) else None  # by a quantiser, whose error HTP undoes
+    step = rounded.scale if rounded else 0.0
+    inexact = (axis for axis in _axes(resize) if abs(axis.scale - axis.by_sizes.scale) > step)
     harm, axis = max(((_harm_of_scale(resize, axis), axis) for axis in inexact), default=(0.0, None))
     if axis is None or harm < _HARMLESS:
         return None

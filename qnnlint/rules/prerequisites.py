@@ -8,7 +8,7 @@ from functools import partial
 
 from qnnlint.model.values import axis_of, dims_of
 from qnnlint.ops.attention import GQA, cache_pairs
-from qnnlint.ops.quantisation import DQ, Q
+from qnnlint.ops.quantisation import DQ, Q, is_dq
 from qnnlint.ort.verdict import IO_OFFLOAD
 from qnnlint.qnn.profile import profile_of
 from qnnlint.rules.rule import Context
@@ -46,6 +46,14 @@ def _may_be_dynamic(ctx: Context) -> object:
 
 def _is_quantised(ctx: Context) -> object:
     return ctx.graph.nodes_of(Q, DQ)
+
+
+def _has_8_bit_activations(ctx: Context) -> object:
+    """Those that are merely converted from 16 bits, for a MatMul, do not count."""
+    graph = ctx.graph
+    narrow = (node for node in graph.nodes_of(Q) if (x := node.output()) and x.dtype in ("int8", "uint8"))
+    activations = (x for node in narrow if (x := node.input(0)) and not x.constant)
+    return not ctx.target.is_gpu and any(not is_dq(graph.producer(x)) for x in activations)
 
 
 def _has_budget(ctx: Context) -> object:
@@ -87,6 +95,7 @@ _RULES: dict[Prerequisite, str] = {
     _is_refused: "unsupported-op",
     _may_be_dynamic: "dynamic-shape",
     _is_quantised: "absurd-scale erased-mask float-island invalid-scale needless-requantisation unlike-ranges",
+    _has_8_bit_activations: "coarse-activations",
     _may_be_slow: "slow-pattern",
     _has_budget: "over-budget",
     lambda ctx: ctx.graph.info.from_constant_nodes: "constant-node-weights",

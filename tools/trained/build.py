@@ -1,6 +1,6 @@
 """Writes FOLDER/NAME/float.onnx, its quantised forms, and two sets of inputs: `calibration` and `held-out`.
 
-Needs torch and transformers, the Hugging Face hub, and what `tools.trained.data` needs.
+Needs torch, transformers and timm, the Hugging Face hub, and what `tools.trained.data` needs.
 """
 
 import argparse
@@ -14,11 +14,10 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
 import onnx
-import onnxruntime as ort
 from onnxruntime.quantization import QuantType, quantize
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
-from tools.trained.zoo import ZOO, Feeds
+from tools.trained.zoo import ZOO, Feeds, simplify
 
 _ACTIVATIONS = {"a16w8": QuantType.QUInt16, "a8w8": QuantType.QUInt8}
 _PER_CHANNEL_OPSET = 13
@@ -30,10 +29,7 @@ def quantise(source: Path, output: Path, scheme: str, samples: list[Feeds]) -> N
     if next(opset.version for opset in model.opset_import if not opset.domain) < _PER_CHANNEL_OPSET:
         model = onnx.version_converter.convert_version(model, _PER_CHANNEL_OPSET)
     with tempfile.TemporaryDirectory() as folder:
-        options = ort.SessionOptions()
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        options.optimized_model_filepath = prepared = f"{folder}/prepared.onnx"
-        ort.InferenceSession(model.SerializeToString(), options)
+        simplify(model, prepared := Path(folder, "prepared.onnx"))
         remaining = iter(samples)
         reader = SimpleNamespace(get_next=lambda: next(remaining, None))
         types = {"activation_type": _ACTIVATIONS[scheme], "weight_type": QuantType.QInt8}

@@ -50,6 +50,12 @@ def text_lines(random: np.random.Generator, width: int) -> Iterator[np.ndarray]:
         yield _channels_first(_written([line], 48, width, int(random.integers(26, 35)), random) * 2 - 1)
 
 
+def words(random: np.random.Generator) -> Iterator[np.ndarray]:
+    """Six letters in grey, as a captcha shows them."""
+    for sentence in sentences(random):
+        yield _channels_first(_written([sentence.replace(" ", "")[:6]], 64, 160, 40, random)[..., :1] * 2 - 1)
+
+
 def pages(random: np.random.Generator, height: int, width: int) -> Iterator[np.ndarray]:
     source = sentences(random)
     while True:
@@ -57,14 +63,15 @@ def pages(random: np.random.Generator, height: int, width: int) -> Iterator[np.n
         yield _channels_first(_written(lines, height, width, int(random.integers(13, 19)), random) * 2 - 1)
 
 
-def photographs(random: np.random.Generator, side: int) -> Iterator[np.ndarray]:
+def photographs(random: np.random.Generator, side: int, *, centred: bool = True) -> Iterator[np.ndarray]:
+    """As ImageNet's classifiers take them, or else from 0 to 1."""
     folder = Path(find_spec("skimage").origin).parent / "data"
     while True:
         image = Image.open(folder / random.choice(_PHOTOGRAPHS)).convert("RGB")
         crop = int(min(image.size) * random.uniform(0.6, 1))
         left, top = (int(random.integers(0, length - crop + 1)) for length in image.size)
         pixels = np.asarray(image.crop((left, top, left + crop, top + crop)).resize((side, side))) / 255
-        yield _channels_first((pixels - _IMAGENET_MEAN) / _IMAGENET_SPREAD)
+        yield _channels_first((pixels - _IMAGENET_MEAN) / _IMAGENET_SPREAD if centred else pixels)
 
 
 def speech(random: np.random.Generator, loudness: float = 1.0) -> Iterator[np.ndarray]:

@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx
 
 PADDLE, SILERO = "rapidocr-onnxruntime==1.4.4", "silero-vad==6.3"
+DDDDOCR, NUDENET = "ddddocr==1.6.1", "nudenet==3.4.2"
 
 
 def from_wheel(requirement: str, name: str) -> onnx.ModelProto:

@@ -16,7 +16,9 @@ _AS_CONV = "write it as a depthwise Conv with constant weights"
 _ALONG_ROWS = f"lay the sequence along the last axis, or {_AS_CONV}"
 _REWRITES = ("lower-pool",)
 _TILE_SIDE = 8
-_MOST_UNSPLIT = 5000  # elements of the padded input and the result
+_MOST_UNSPLIT = 5250  # elements of the padded input and the result
+_SLICES = 8
+_LONG_SIGNAL = 100
 
 
 def _examples(shape: str, attributes: str) -> Examples:
@@ -26,6 +28,12 @@ def _examples(shape: str, attributes: str) -> Examples:
 def _overhang(axis: WindowAxis) -> int:
     """How far the last window reaches beyond the input. It is negative where the end of the input is left out."""
     return axis.last_start + axis.extent - axis.before - axis.size
+
+
+def _ends_with_padding(window: Window) -> bool:
+    """Whether the last window of a row ends just where HTP's padding does, which is one further with `ceil_mode`."""
+    row = window.axes[-1]
+    return _overhang(row) == row.after + window.ceil_mode
 
 
 def _reads_padding(window: Window) -> bool:
@@ -219,8 +227,8 @@ def average_pool_3x3_border(unit: Unit, _: Surroundings) -> bool:
     key="$op uneven",
 )
 def pool_2x2_leading_padding(unit: Unit, _: Surroundings) -> bool:
-    """In float, a 2x2 window of stride 2 with leading padding. For MaxPool, only if the last axis has some, its
-    padded size is even, and `ceil_mode` is 0. With `count_include_pad`, only on several channels, and in 3-D too.
+    """In float, a 2x2 window of stride 2 with leading padding. For MaxPool, only if the last axis has some, and its
+    padded size is even, or odd with `ceil_mode`. With `count_include_pad`, only on several channels, and in 3-D too.
     """
     window = Window.of(unit.node)
     if {*window.kernel, *window.strides} != {2} or len(window.axes) < 2 or _is_quantised(unit):
@@ -228,8 +236,7 @@ def pool_2x2_leading_padding(unit: Unit, _: Surroundings) -> bool:
     if not any(axis.before for axis in window.axes):
         return False
     if unit.op_type == "MaxPool":
-        row = window.axes[-1]
-        return row.before > 0 and _overhang(row) == row.after and not window.ceil_mode
+        return window.axes[-1].before > 0 and _ends_with_padding(window)
     return unit.input_dims()[1] > 1 if _counts_padding(unit, window) else len(window.axes) == 2
 
 
@@ -283,30 +290,48 @@ def quantised_average_pool_5x5(unit: Unit, _: Surroundings) -> bool:
     return window.strides == (3, 3) or (window.strides == (2, 2) and overhangs)
 
 
+def _is_cut_across(batch: int, window: Window) -> bool:
+    """Whether HTP slices a large image between its columns. It first tries for eight slices of eight rows each."""
+    height, width = (axis.outputs for axis in window.axes)
+    is_halving = window.strides == (2, 2) and not window.axes[-1].before
+    has_own_kernel = is_halving or (window.kernel == (3, 3) and not window.strided)
+    if batch * math.ceil(height / _TILE_SIDE) >= _SLICES or width < 8:
+        return False
+    if height <= _TILE_SIDE:
+        return width > 8 and has_own_kernel
+    if width == 8:
+        return _reads_padding(window) and (has_own_kernel or (window.strided and height < 12))
+    return _reads_padding(window) and (width >= 12 or height <= 2 * _TILE_SIDE)
+
+
 @defect.miscomputation(
     *_AVERAGES,
     severity="warning",
-    message="HTP $often gets a padded float $op wrong on an input of this size with fewer than 32 channels",
+    message="HTP gets $part of a padded float $op wrong on an input of this size with fewer than 32 channels",
     remedy=_AS_CONV,
     examples=_examples("1,{{3|32}},32,32", "kernel_shape = [3, 3], pads = [1, 1, 1, 1]"),
     rewrites=_REWRITES,
     key="$op few-channels",
 )
 def average_pool_few_channels(unit: Unit, _: Surroundings) -> Answer:
-    """In float and padded, with fewer than 32 channels, where the padded input and the result together have over 5,000
-    elements. With `count_include_pad`, only in 1-D and on a batch. An image whose result has at most 8 rows or columns
-    is wrong one time in twelve, and draws a note.
+    """In float and padded, with fewer than 32 channels, where the padded input and the result together have over 5,250
+    elements, and without `count_include_pad`. An image is right if its result has over 56 rows, or over 24 in a batch
+    of 2, and mostly if it has under 8 columns, or under 12 and over 16 rows. With up to 8 rows, it takes a 3x3 window
+    of stride 1, or a stride of 2 and no leading padding. In 1-D, a stride above 1 takes leading padding and spoils only
+    a few elements, which is a note if there are over 100.
     """
     window, shape = Window.of(unit.node), unit.input_dims()
-    if len(shape) not in (3, 4) or shape[1] >= TILE_DEPTH or not _reads_padding(window) or _is_quantised(unit):
-        return None
-    if _counts_padding(unit, window) and (len(shape) == 4 or shape[0] == 1):
+    if len(shape) not in (3, 4) or shape[1] >= TILE_DEPTH or not window.padded or _is_quantised(unit):
         return None
     padded = math.prod(shape[:2]) * math.prod(axis.before + axis.size + axis.after for axis in window.axes)
-    if padded + math.prod(unit.output_dims) <= _MOST_UNSPLIT:
+    if padded + math.prod(unit.output_dims) <= _MOST_UNSPLIT or _counts_padding(unit, window):
         return None
-    is_rare = len(shape) == 4 and min(unit.output_dims[2:]) <= 8
-    return Match({"often": "now and then"}, "note") if is_rare else Match({"often": "nearly always"})
+    if len(shape) == 4:
+        return _is_cut_across(shape[0], window) and Match({"part": "most"})
+    if not window.strided:
+        return Match({"part": "most"})
+    (row,) = window.axes
+    return row.before > 0 and Match({"part": "a few elements"}, "note" if row.outputs > _LONG_SIGNAL else None)
 
 
 @defect.miscomputation(
@@ -401,12 +426,11 @@ def average_pool_width_9_or_17(unit: Unit, _: Surroundings) -> Answer:
     rewrites=_REWRITES,
 )
 def max_pool_4x4_leading_padding(unit: Unit, _: Surroundings) -> bool:
-    """In float, 4x4 at stride 2, with 3 before the last axis, whose padded size is even."""
+    """In float, 4x4 at stride 2, with 3 before the last axis, whose padded size is even, or odd with `ceil_mode`."""
     window = Window.of(unit.node)
     if window.kernel != (4, 4) or window.strides != (2, 2) or unit.is_qdq_group:
         return False
-    row = window.axes[-1]
-    return row.before == 3 and _overhang(row) == row.after
+    return window.axes[-1].before == 3 and _ends_with_padding(window)
 
 
 @defect.miscomputation(
@@ -421,14 +445,14 @@ def max_pool_4x4_leading_padding(unit: Unit, _: Surroundings) -> bool:
 )
 def max_pool_wide_window(unit: Unit, _: Surroundings) -> Answer:
     """In float and at stride 2: a window of 7 or 8 columns with a result of over 5 columns; or one of
-    4, 6 or 8 columns with odd padding before the last axis, whose padded size is even.
+    4, 6 or 8 columns with odd padding before the last axis, whose padded size is even, or odd with `ceil_mode`.
     """
     window = Window.of(unit.node)
     if window.strides != (2, 2) or unit.is_qdq_group:
         return None
     row = window.axes[-1]
     is_wide = row.kernel in (7, 8) and row.outputs > 5
-    skips_last = row.kernel in (4, 6, 8) and row.before % 2 == 1 and _overhang(row) == row.after
+    skips_last = row.kernel in (4, 6, 8) and row.before % 2 == 1 and _ends_with_padding(window)
     return (skips_last or is_wide) and Match({"width": row.kernel})
 
 

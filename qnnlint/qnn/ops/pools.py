@@ -126,8 +126,14 @@ def pool_window_beyond_input(unit: Unit, _: Surroundings) -> bool:
     key="$op ceil",
 )
 def average_pool_overhang(unit: Unit, _: Surroundings) -> bool:
-    """`ceil_mode` with a last window that overhangs the padded input."""
-    return any(x.last_start + x.extent > x.before + x.size + x.after for x in Window.of(unit.node).axes)
+    """`ceil_mode` with a last window that overhangs the padded input. In 3-D, only with `count_include_pad`. A float
+    2x2 window of stride 2 without padding is right if it overhangs the columns alone.
+    """
+    window = Window.of(unit.node)
+    overhangs = [x.last_start + x.extent > x.before + x.size + x.after for x in window.axes]
+    is_halving = window.kernel == window.strides == (2, 2) and not window.padded and not unit.is_qdq_group
+    is_spared = (len(overhangs) == 3 and not window.counts_padding) or (is_halving and not overhangs[0])
+    return any(overhangs) and not is_spared
 
 
 @defect.refusal(

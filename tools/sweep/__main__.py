@@ -1,4 +1,4 @@
-"""python -m tools.sweep {blocks,graphs,one-op,sizes,FOLDER}[=COUNT]... --seed S
+"""python -m tools.sweep {blocks,graphs,one-op,pairs,sizes,FOLDER}[=COUNT]... --seed S
 
 Draws generated models, runs those that lie wholly on HTP on the simulator and on the CPU
 provider, and lists each one on which the result and the lint disagree: wrong with no warning, or right with one.
@@ -22,7 +22,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=300, help="models of each suite that has no count of its own")
     parser.add_argument("--soc", type=int, default=60)
-    parser.add_argument("--ops", nargs="+", default=[], help="only these op types, blocks or generator modules")
+    parser.add_argument("--ops", nargs="+", default=[], help="only these op types, blocks, steps or generator modules")
     parser.add_argument(
         "--record",
         type=Path,

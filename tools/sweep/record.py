@@ -17,6 +17,7 @@ SUITES = {
     "blocks": "tools.sweep.blocks",
     "graphs": "tools.differential.graphs",
     "one-op": "tools.differential.one_op",
+    "pairs": "tools.sweep.pairs",
     "sizes": "tools.sweep.sizes",
 }
 

@@ -743,6 +743,7 @@ FUSED_OR_DROPPED = [
     DefectCase("write-hard-swish", "hard-sigmoid-times-input", opset=13),
     DefectCase("factor-first", "log-softmax-whole-factor"),
     DefectCase("addend-first", "lost-addend"),
+    DefectCase("count-padding", "uncounted-pad-before-pool"),
     DefectCase("copy-integers", "shared-integers"),
     DefectCase("negate-difference", "mistaken-layer-norm"),
     DefectCase("clamp-quantised", "dropped-clip-with-computed-bound"),

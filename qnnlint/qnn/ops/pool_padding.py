@@ -6,6 +6,7 @@ from qnnlint.ops.window import Window, WindowAxis
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.support import layout
 from qnnlint.qnn.support.layout import TILE_DEPTH
 from qnnlint.qnn.support.operands import first
 from qnnlint.qnn.surroundings import Surroundings
@@ -49,6 +50,28 @@ def _has_own_kernel(unit: Unit, window: Window) -> bool:
     return window.kernel in ((3, 3), (5, 5)) and min(unit.output_dims[1:]) > 1
 
 
+def _pad_before(pool: Unit, around: Surroundings) -> Unit | None:
+    """The constant Pad that HTP takes for a pool's own padding. Without a Conv or its kin, a Transpose parts them."""
+    pad = around.maker(pool, pool.input(0))
+    if pad is None or pad.op_type != "Pad" or pool.op_type == "LpPool" or pad.is_qdq_group != pool.is_qdq_group:
+        return None
+    is_constant = bool(layout.pad_amounts(pad, around, "constant"))
+    return pad if is_constant and layout.is_channels_last(around.graph, pad.node) else None
+
+
+def _merged_window(pool: Unit, around: Surroundings) -> Window:
+    """The pool's window on the input of such a Pad."""
+    window, pad = Window.of(pool.node), _pad_before(pool, around)
+    if pad is None:
+        return window
+    amounts = [(max(before, 0), max(after, 0)) for before, after in layout.pad_amounts(pad, around, "constant")[1:-1]]
+    axes = tuple(
+        x._replace(size=x.size - before - after, before=x.before + before, after=x.after + after)
+        for x, (before, after) in zip(window.axes, amounts, strict=False)
+    )
+    return window._replace(axes=axes)
+
+
 def _counts_padding(unit: Unit, window: Window) -> bool:
     """HTP makes an LpPool of an average that leaves the padding out."""
     return unit.op_type == "AveragePool" and window.counts_padding
@@ -90,12 +113,12 @@ def average_pool_single_window(unit: Unit, _: Surroundings) -> bool:
     rewrites=_REWRITES,
     key="$op counted-padding",
 )
-def average_pool_counted_padding(unit: Unit, _: Surroundings) -> bool:
+def average_pool_counted_padding(unit: Unit, around: Surroundings) -> bool:
     """`count_include_pad` and leading padding, with stride 1, or with stride 2 and a window of 3 in 2-D or 3-D. A 3x3
     or 5x5 window is right if the result has several channels, rows and columns, and so is 1-D padding of 4, 8 and so
     on, within the window. Quantised, only 3-D is wrong.
     """
-    window = Window.of(unit.node)
+    window = _merged_window(unit, around)
     outputs = unit.output_dims[2:]
     if not window.counts_padding or not any(axis.before for axis in window.axes) or set(outputs) == {1}:
         return False
@@ -226,25 +249,55 @@ def average_pool_3x3_border(unit: Unit, _: Surroundings) -> bool:
     rewrites=_REWRITES,
     key="$op uneven",
 )
-def pool_2x2_leading_padding(unit: Unit, _: Surroundings) -> bool:
+def pool_2x2_leading_padding(unit: Unit, around: Surroundings) -> bool:
     """In float, a 2x2 window of stride 2 with leading padding. For MaxPool, only if the last axis has some, and its
     padded size is even, or odd with `ceil_mode`. With `count_include_pad`, only on several channels, and in 3-D too.
     """
-    window = Window.of(unit.node)
+    window = _merged_window(unit, around)
     if {*window.kernel, *window.strides} != {2} or len(window.axes) < 2 or _is_quantised(unit):
         return False
     if not any(axis.before for axis in window.axes):
         return False
     if unit.op_type == "MaxPool":
-        return window.axes[-1].before > 0 and _ends_with_padding(window)
+        return window.axes[-1].before % 2 == 1 and _ends_with_padding(window)
     return unit.input_dims()[1] > 1 if _counts_padding(unit, window) else len(window.axes) == 2
+
+
+_SPARED_WINDOWS = {3: (1, 2), 5: (1, 2, 3), 6: (1, 2), 7: (1, 2)}  # square ones, with their strides
+
+
+@defect.miscomputation(
+    "AveragePool",
+    message="HTP takes the Pad before this AveragePool for its own padding, and leaves it out of the average",
+    remedy="set count_include_pad=1",
+    examples=Examples(
+        "float[1,6,12] x",
+        "c = Conv(x, w); p = Pad(c, pads); y = AveragePool<kernel_shape = [3], count_include_pad = {{0|1}}>(p)",
+        "float[6,6,1] w, int64[6] pads = {0, 0, 1, 0, 0, 1}",
+        quantised="uint8",
+    ),
+    rewrites=("count-padding", *_REWRITES),
+)
+def uncounted_pad_before_pool(unit: Unit, around: Surroundings) -> Answer:
+    """In 1-D or 2-D and without `count_include_pad`, straight after a constant Pad that follows a Conv or its kin.
+    The border is then too large. In float, the runtime folds most Pads of zeros away first. A
+    square window of 3, 5, 6 or 7 is right at stride 1 or 2 if it has no padding of its own.
+    """
+    own, pad = Window.of(unit.node), _pad_before(unit, around)
+    if pad is None or own.counts_padding or len(own.axes) > 2:
+        return None
+    merged = _merged_window(unit, around)
+    is_square = len(own.axes) == 2 and len(set(own.kernel)) == len(set(own.strides)) == 1
+    is_spared = is_square and not own.padded and own.strides[0] in _SPARED_WINDOWS.get(own.kernel[0], ())
+    is_wrong = merged.pads != own.pads and _reads_padding(merged) and not is_spared
+    return is_wrong and Match(nodes=unit.node.origins, affected=pad.node.origins)
 
 
 @defect.miscomputation(
     "AveragePool",
     severity="warning",
     message="HTP shifts the result of a quantised AveragePool with leading padding whose stride equals its window",
-    remedy=f"Pad the input with an op of its own, or {_AS_CONV}",
+    remedy=_AS_CONV,
     examples=Examples(
         "float[1,8,18] x",
         "a = Neg(x); y = AveragePool<kernel_shape = [3], strides = [{{3|2}}], pads = [1, 1]>(a)",
@@ -253,11 +306,11 @@ def pool_2x2_leading_padding(unit: Unit, _: Surroundings) -> bool:
     rewrites=_REWRITES,
     key="$op uneven",
 )
-def average_pool_padded_patches(unit: Unit, _: Surroundings) -> bool:
+def average_pool_padded_patches(unit: Unit, around: Surroundings) -> bool:
     """Quantised, with leading padding, a stride equal to the window, and several windows. Without `count_include_pad`,
     only if the windows would fit without the padding, and are not 2x2.
     """
-    window = Window.of(unit.node)
+    window = _merged_window(unit, around)
     fits = window.counts_padding or all(axis.outputs * axis.kernel <= axis.size for axis in window.axes)
     shifted = window.kernel == window.strides and fits and any(axis.before for axis in window.axes)
     spared = window.kernel == (2, 2) and not window.counts_padding
@@ -419,15 +472,15 @@ def average_pool_width_9_or_17(unit: Unit, _: Surroundings) -> Answer:
     "MaxPool",
     severity="warning",
     message="HTP gets a float 4x4 MaxPool of stride 2 with leading padding of 3 wrong, at 9 of 10 such sizes",
-    remedy="pad by less, or Pad the input with its lowest value",
+    remedy="pad by less, or pool at stride 1 and Slice the result",
     examples=Examples(
         "float[1,3,{{11,11|12,12}}] x", "y = MaxPool<kernel_shape = [4, 4], strides = [2, 2], pads = [3, 3, 0, 0]>(x)"
     ),
     rewrites=_REWRITES,
 )
-def max_pool_4x4_leading_padding(unit: Unit, _: Surroundings) -> bool:
+def max_pool_4x4_leading_padding(unit: Unit, around: Surroundings) -> bool:
     """In float, 4x4 at stride 2, with 3 before the last axis, whose padded size is even, or odd with `ceil_mode`."""
-    window = Window.of(unit.node)
+    window = _merged_window(unit, around)
     if window.kernel != (4, 4) or window.strides != (2, 2) or unit.is_qdq_group:
         return False
     return window.axes[-1].before == 3 and _ends_with_padding(window)
@@ -443,11 +496,11 @@ def max_pool_4x4_leading_padding(unit: Unit, _: Surroundings) -> bool:
     ),
     rewrites=_REWRITES,
 )
-def max_pool_wide_window(unit: Unit, _: Surroundings) -> Answer:
+def max_pool_wide_window(unit: Unit, around: Surroundings) -> Answer:
     """In float and at stride 2: a window of 7 or 8 columns with a result of over 5 columns; or one of
     4, 6 or 8 columns with odd padding before the last axis, whose padded size is even, or odd with `ceil_mode`.
     """
-    window = Window.of(unit.node)
+    window = _merged_window(unit, around)
     if window.strides != (2, 2) or unit.is_qdq_group:
         return None
     row = window.axes[-1]

@@ -94,6 +94,13 @@ def lower_pool(b: Builder, node: Node) -> Tensor:
     return _power(b, x, 1 / exponent)
 
 
+@rewrite("set count_include_pad=1 on an AveragePool that has no padding of its own", "AveragePool")
+def count_padding(b: Builder, node: Node) -> list[Tensor]:
+    window = window_of(node)
+    require(not window.padded and not window.ceil_mode and not window.counts_padding)
+    return b.like(node, operand(node), count_include_pad=1)
+
+
 @rewrite("replace ceil_mode=1 by end pads that give the same windows", "MaxPool", "AveragePool")
 def round_pool_down(b: Builder, node: Node) -> list[Tensor]:
     window = window_of(node)

@@ -70,12 +70,16 @@ def negative_softmax_factor(unit: Unit, around: Surroundings) -> Answer:
     rewrites=("factor-first",),
 )
 def log_softmax_whole_factor(unit: Unit, around: Surroundings) -> Answer:
-    """Quantised, over the last axis, after a Mul whose second operand is one positive whole number. After a Conv or
-    its kin, that is the axis of the channels.
+    """Quantised, over the last axis, after a Mul whose second operand is one number: a whole one if its zero point is
+    0, and any other if not, as for a negative factor. After a Conv or its kin, the last axis is that of the channels.
     """
     mul = around.maker(unit, unit.input(0)) if unit.is_qdq_group else None
-    factor = real_number(mul.input(1)) if mul is not None and mul.op_type == "Mul" and mul.is_qdq_group else None
-    if mul is None or factor is None or not 0.5 < factor < inf or abs(factor - round(factor)) > 1e-6 * factor:
+    operand = mul.input(1) if mul is not None and mul.op_type == "Mul" and mul.is_qdq_group else None
+    factor, encoding = real_number(operand), operand.encoding if operand else None
+    if mul is None or encoding is None or factor is None or not 0 < abs(factor) < inf:
+        return None
+    is_whole = abs(factor - round(factor)) <= 1e-6 * abs(factor)
+    if is_whole != (encoding.zero_point == 0):
         return None
     is_last = [axis_of(unit.node, -1 if unit.node.opset >= 13 else 1)] == layout.axis_order(around.graph, unit)[-1:]
     return is_last and Match({"factor": figure(factor)}, nodes=(*mul.node.origins, *unit.node.origins))

@@ -15,8 +15,10 @@ from qnnlint.qnn.support.measured import HIGH_RANK
 from qnnlint.qnn.support.operands import first, result
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
+from qnnlint.wording import figure
 
 _LARGE, _LARGE_BATCH = 3000, 7000  # elements from which HTP splits a tensor into parts
+_FINEST_ELU_STEP = 2.67e-6
 
 
 @defect.refusal(
@@ -103,8 +105,18 @@ def reciprocal_to_float(reciprocal: Unit, partition: Partition) -> bool:
     return before is None or before.op_type != "Sqrt"
 
 
-def _scales_by_vector(unit: Unit) -> bool:
-    return unit.op_type == "Mul" and all(operand.tensor.size != 1 for operand in unit.inputs if operand)
+def _is_deep_expand(unit: Unit) -> bool:
+    """HTP makes a Mul of it."""
+    return unit.op_type == "Expand" and layout.is_deep(unit)
+
+
+def _is_split(maker: Unit, shape: tuple[int, ...]) -> bool:
+    """Whether a large tensor of 9 to 12 rows is retiled after an op that has no preference for a layout."""
+    if not 9 <= tiling.last_three(shape)[0] <= 12:
+        return False
+    if maker.op_type in ("Elu", "Sin"):
+        return math.prod(shape[:-3]) > 1 and math.prod(shape) > _LARGE_BATCH
+    return math.prod(shape) > _LARGE and maker.op_type not in ("Abs", "Max", "Min", "Neg", "Transpose")
 
 
 @defect.miscomputation(
@@ -121,16 +133,15 @@ def _scales_by_vector(unit: Unit) -> bool:
 def softplus_tall_tensor(unit: Unit, around: Surroundings) -> Answer:
     """In float, as the only reader of another op's result, with an H of 9 to 12, or over 8 with W up to 8 and D up to
     32. After a Conv or its kin, the axes are counted channels-last. Unless an op that HTP runs on tiles, such as Relu
-    or MatMul, is beside it, it takes over 3,000 elements, and another op than Neg or Transpose.
+    or MatMul, is beside it, it takes an H of 9 to 12, over 3,000 elements, and another op than Abs, Max, Min, Neg or
+    Transpose. After an Elu or a Sin it takes a batch of over 7,000.
     """
     maker, shape = around.maker(unit, unit.input(0)), unit.output_dims
     if maker is None or maker.node.is_qdq or not around.in_fp16(unit) or len(around.readers(maker)) != 1:
         return None
-    writer = layout.tile_writer(unit, around)
-    is_retiled = (writer is not None and not _scales_by_vector(writer)) or layout.feeds_tiles(unit, around)
-    is_split = math.prod(shape) > _LARGE and maker.op_type not in ("Neg", "Transpose")
-    tall = tiling.is_tall(tiling.channels_last(shape) if layout.is_channels_last(around.graph, unit.node) else shape)
-    return tall and (is_retiled or is_split) and Match({"shape": list(shape)})
+    held = tiling.channels_last(shape) if layout.is_channels_last(around.graph, unit.node) else shape
+    is_retiled = layout.is_tiled(unit, around) or _is_deep_expand(maker) or _is_split(maker, held)
+    return tiling.is_tall(held) and is_retiled and Match({"shape": list(shape)})
 
 
 @defect.miscomputation(
@@ -170,9 +181,9 @@ _SPOIL_HARD_SIGMOID = ("InstanceNormalization", "LpPool", "MaxPool")  # of the o
 )
 def hard_sigmoid_tall_tensor(unit: Unit, around: Surroundings) -> Answer:
     """In float, with an H of 9 to 12, after LayerNormalization or an element-wise op that HTP runs on tiles, such as
-    Relu or a Mul by a constant, unless it is the gate of a HardSwish. After a Tanh or any other Mul it takes over 7,000
-    elements. Behind a Conv or its kin the axes are counted channels-last, and it takes a MaxPool, an LpPool, an
-    InstanceNormalization or a Selu.
+    Relu or Mul, or an Expand, unless it is the gate of a HardSwish. After a Tanh it takes over 3,000 elements, and
+    after an Elu or a Sin a batch of over 7,000. Behind a Conv or its kin the axes are counted channels-last, and it
+    takes a MaxPool, an LpPool, an InstanceNormalization or a Selu.
     """
     maker, shape = around.maker(unit, unit.input(0)), unit.output_dims
     if maker is None or not around.in_fp16(unit) or maker.op_type in ("MatMul", "Softmax"):
@@ -181,8 +192,9 @@ def hard_sigmoid_tall_tensor(unit: Unit, around: Surroundings) -> Answer:
         held, is_retiled = tiling.channels_last(shape), source.op_type in _SPOIL_HARD_SIGMOID or maker.op_type == "Selu"
     else:
         is_gate = any(each.op_type == "Mul" and unit.node.input(0) in each.node.inputs for each in around.readers(unit))
-        is_split = maker.op_type in ("Mul", "Tanh") and math.prod(shape) > _LARGE_BATCH
-        held, is_retiled = shape, not is_gate and (is_split or layout.writes_tiles(maker))
+        is_split = maker.op_type in ("Elu", "Sin", "Tanh") and _is_split(maker, shape)
+        writes_tiles = _is_deep_expand(maker) or (maker.op_type != "Add" and layout.writes_tiles(maker, around))
+        held, is_retiled = shape, not is_gate and (is_split or writes_tiles)
     return (
         is_retiled
         and not maker.is_qdq_group
@@ -207,3 +219,40 @@ def hard_sigmoid_tall_tensor(unit: Unit, around: Surroundings) -> Answer:
 def swish_keeps_encoding(unit: Unit, _: Surroundings) -> Answer:
     """Quantised, with another encoding for its output than for its input, as every quantiser gives it."""
     return misread(result(unit).tensor, result(unit).encoding, first(unit).encoding)
+
+
+@defect.miscomputation(
+    "Swish",
+    rule="miscomputed-shape",
+    message="HTP computes a Relu in place of a quantised Swish of rank 5",
+    remedy="write it as x * Sigmoid(x) before quantising",
+    examples=Examples(
+        "float[2,4,{{3,2|6}},4] x",
+        "a = QDQ<uint8, 0.03, 128>(x); b = Swish(a); y = QDQ<uint8, 0.03, 128>(b)",
+        opset="24",
+    ),
+    rewrites=("run-in-float",),
+    since="2.7.0",
+)
+def swish_rank_5(unit: Unit, _: Surroundings) -> bool:
+    """Quantised, at rank 5."""
+    return unit.is_qdq_group and len(unit.output_dims) == HIGH_RANK
+
+
+@defect.miscomputation(
+    "Elu",
+    message="HTP's 16-bit Elu is far off for negative values when its input spans only $span",
+    remedy="widen its input's range to 0.25 or more, through extra_options={'TensorQuantOverrides': ...}",
+    examples=Examples(
+        "float[4,40] x",
+        "a = QDQ<uint16, {{0.000002|0.000004}}, 32768>(x); b = Elu(a); y = QDQ<uint16, 0.000002, 32768>(b)",
+        input_range="-0.06:0.06",
+    ),
+    rewrites=("run-in-float",),
+)
+def elu_of_narrow_range(unit: Unit, _: Surroundings) -> Answer:
+    """In 16 bits, with an input whose range holds negative values and is narrower than 0.175, as after a mean."""
+    encoding = first(unit).encoding
+    if encoding is None or encoding.bits != 16:
+        return None
+    return encoding.low < 0 and encoding.scale < _FINEST_ELU_STEP and Match({"span": figure(encoding.span)})

@@ -67,11 +67,12 @@ def uneven_3d_conv_transpose(unit: Unit, _: Surroundings) -> Answer:
     key="$op depthwise",
 )
 def depthwise_output_padding(unit: Unit, _: Surroundings) -> bool:
-    """Depthwise, with `output_padding` or an `output_shape` beyond what it computes, unless its kernel is 5 wide and it
-    has over 4 channels or is 1-D and in float.
+    """Depthwise, with `output_padding` or an `output_shape` beyond what it computes, unless its kernel is 5 wide at
+    stride 2. Even that is wrong in 2-D on 4 channels, and in float on 2.
     """
     window = Window.of(unit.node)
-    spared = set(window.kernel) == {5} and (window.group > 4 or (len(window.axes) == 1 and not unit.is_qdq_group))
+    is_narrow = len(window.axes) > 1 and (window.group == 4 or (window.group == 2 and not unit.is_qdq_group))
+    spared = set(window.kernel) == {5} and set(window.strides) == {2} and not is_narrow
     is_extended = any(x.output_padding or x.outputs > (x.size - 1) * x.stride + x.extent for x in window.axes)
     return window.depthwise and window.group > 1 and not spared and is_extended
 

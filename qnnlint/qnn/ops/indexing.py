@@ -374,6 +374,24 @@ def gather_nd_single_row(unit: Unit, _: Surroundings) -> bool:
 
 @defect.miscomputation(
     "GatherND",
+    message="HTP gives stray values for a GatherND of int32 data of rank 5",
+    remedy="flatten the indexed axes, and use a Gather",
+    examples=Examples(
+        "int32[2,4,3,{{2,|}}5] x",
+        "y = GatherND(x, i)",
+        "int64[2,4] i = {0, 1, 2, 1, 1, 3, 0, 1}",
+        input_range="-99:99",
+    ),
+    rewrites=("lower-gather-nd",),
+)
+def integer_gather_nd_rank_5(unit: Unit, _: Surroundings) -> bool:
+    """With int32 data of rank 5, and indices into more than its first axis."""
+    data = first(unit)
+    return data.dtype == "int32" and data.rank == HIGH_RANK and unit.input_dims(1)[-1:] > (1,)
+
+
+@defect.miscomputation(
+    "GatherND",
     message="HTP gets a GatherND along the first axis wrong from its index number $limit on",
     remedy="write it as a Gather",
     examples=Examples("float[5,{{2|4}},4] x", "y = GatherND(x, i)", "int64[4,1] i = {3, 1, 4, 2}"),

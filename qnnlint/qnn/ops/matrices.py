@@ -266,9 +266,14 @@ def doubly_transposed_batch(unit: Unit, _: Surroundings) -> bool:
     rewrites=("run-in-float",),
 )
 def mat_mul_8_bit_rank_5(unit: Unit, _: Surroundings) -> bool:
-    """In 8 bits, with operands of rank 5 and a second axis above 1."""
-    shape = unit.output_dims
-    return len(shape) == len(unit.input_dims()) == HIGH_RANK and shape[1] > 1 and first(unit).dtype in ("uint8", "int8")
+    """In 8 bits, where both operands have rank 5 and a second axis above 1. A constant weight is right unless it is
+    broadcast along the first axis.
+    """
+    left, right = unit.input(0), unit.input(3 if unit.op_type == "QLinearMatMul" else 1)
+    if left is None or right is None or left.dtype not in ("uint8", "int8"):
+        return False
+    is_form = all(each.rank == HIGH_RANK and each.dims[1] > 1 for each in (left, right))
+    return is_form and (not right.constant or right.dims[0] < left.dims[0])
 
 
 @defect.miscomputation(

@@ -1,13 +1,9 @@
 """Pad."""
 
 import math
-from functools import cache
 
 from qnnlint.model.values import axis_of, listed, scalar
-from qnnlint.ops.quantisation import DQ, Q
-from qnnlint.ops.ranges.elementwise import ELEMENTWISE
-from qnnlint.ops.window import Window
-from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE
+from qnnlint.ops.quantisation import DQ
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
@@ -17,7 +13,7 @@ from qnnlint.qnn.ops.movement import run_as
 from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support import layout, tiling
 from qnnlint.qnn.support.measured import HIGH_RANK, measured
-from qnnlint.qnn.support.operands import first, present, real_number, result
+from qnnlint.qnn.support.operands import first, real_number, result
 from qnnlint.qnn.support.refusals import require_attribute, require_constant
 from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
@@ -25,7 +21,6 @@ from qnnlint.qnn.unit import Unit
 from qnnlint.wording import figure
 
 _HARMLESS = 0.04  # of the range
-_MOST_UNSPLIT = 6400  # elements of the input and the result
 
 
 @checks("Pad")
@@ -65,14 +60,6 @@ def _pad_amounts(unit: Unit) -> Refusal | None:
     return None
 
 
-def _amounts(unit: Unit, around: Surroundings, mode: str) -> list[tuple[int, int]]:
-    """What a Pad of this mode adds before and after each axis, in the order in which HTP holds the axes."""
-    pads, rank = listed(unit.node, "pads", 1) or [], len(unit.input_dims())
-    if unit.attribute("mode", "constant") != mode or len(pads) != 2 * rank:
-        return []
-    return [(pads[axis], pads[axis + rank]) for axis in layout.axis_order(around.graph, unit)]
-
-
 def _padding_is_read(pad: Unit, around: Surroundings, before: int) -> bool:
     """Whether what a Pad adds to the last axis may be read, as it is by anything but a Gather of other elements."""
     shape, readers = pad.output_dims, around.readers(pad)
@@ -86,6 +73,14 @@ def _padding_is_read(pad: Unit, around: Surroundings, before: int) -> bool:
     return not readers
 
 
+def _pads_inner_axis(unit: Unit, around: Surroundings) -> bool:
+    """Whether it is a float Pad that HTP runs on tiles, and so the Pad before it too."""
+    amounts = layout.pad_amounts(unit, around, "constant") if unit.op_type == "Pad" and not unit.is_qdq_group else []
+    return len(amounts) > 2 and any(max(amount) > 0 for amount in amounts[:-1])
+
+
+_ONLY_FLAT = ("Atan", "CumSum", "Elu", "Sin")
+_READS_FLAT = ("Flatten", "Reshape", "TopK", "Transpose")
 _AS_COPIES = "Concat copies of the first and last slices instead, or Gather with constant indices"
 
 
@@ -104,20 +99,25 @@ def edge_pad_last_axis(unit: Unit, around: Surroundings) -> Answer:
     """In float and `edge` mode, on the last axis, also where the other end is cropped. After a Conv or its kin, that is
     the axis of the channels. The padding is never written, and holds whatever the memory did. It is right beside an op
     that HTP runs on tiles, such as Relu, Div, Where, Softmax or MatMul, also behind other element-wise ops, and after
-    the DQ of a quantised Conv, MatMul, Softmax or norm. It is right too on a batch of 1 with an H over 16, or over 12
-    with some 3,000 elements, unless W is up to 8 and D up to 32. It is a note if constant indices pick only other
-    elements.
+    the DQ of a quantised Conv, MatMul, Softmax or norm. So it is before a constant Pad of another axis. It is right too
+    on a batch of 1 with an H over 16, or over 12 with some 3,000 elements, unless W is up to 8 and D up to 32, or it
+    lies beside an Atan, a CumSum, an Elu or a Sin, or before a reshape, a TopK or a Transpose. It is a note if constant
+    indices pick only other elements.
     """
-    amounts = _amounts(unit, around, "edge")
+    amounts = layout.pad_amounts(unit, around, "edge")
     if not amounts or max(amounts[-1]) <= 0 or first(unit).quant or layout.is_tiled(unit, around):
         return False
     maker = around.maker(unit, unit.input(0))
     if maker is not None and maker.op_type == DQ and layout.dequantises_tiles(maker, around):
         return False
-    shape = tuple(unit.input_dims()[axis] for axis in layout.axis_order(around.graph, unit))
-    height, elements = tiling.last_three(shape)[0], math.prod(shape) + math.prod(unit.output_dims)
-    is_split = height > 16 or (height > 12 and elements > _MOST_UNSPLIT and min(amounts[-1]) >= 0)
-    is_wrong = not is_split or tiling.is_tall(shape) or math.prod(shape[:-3]) > 1
+    readers, shape = around.readers(unit), layout.held_shape(around.graph, unit)
+    if any(_pads_inner_axis(reader, around) for reader in readers):
+        return False
+    height = tiling.last_three(shape)[0]
+    is_split = height > 16 or (height > 12 and layout.is_large_pad(unit) and min(amounts[-1]) >= 0)
+    is_flat = any(each.op_type in _ONLY_FLAT for each in filter(None, (maker, *readers)))
+    is_flat |= any(reader.op_type in _READS_FLAT for reader in readers)
+    is_wrong = is_flat or not is_split or tiling.is_tall(shape) or math.prod(shape[:-3]) > 1
     return is_wrong and Match(severity=None if _padding_is_read(unit, around, amounts[-1][0]) else "note")
 
 
@@ -139,7 +139,7 @@ def edge_pad_by_three(unit: Unit, around: Surroundings) -> Answer:
     Conv or its kin, that is the last axis of the image. It is right if the last axis is padded too, or if fewer than 4
     elements of the axis are kept.
     """
-    amounts = _amounts(unit, around, "edge")
+    amounts = layout.pad_amounts(unit, around, "edge")
     if len(amounts) < 2 or max(amounts[-1]) > 0 or first(unit).dtype in ("uint8", "int8"):
         return None
     before, after = amounts[-2]
@@ -162,131 +162,11 @@ def edge_pad_short_image(unit: Unit, around: Surroundings) -> Answer:
     """In 8 bits and `edge` mode, on the rows and the columns of an image of fewer than 8 rows, which has more than 8
     with the padding at its top.
     """
-    amounts = _amounts(unit, around, "edge") if first(unit).dtype in ("uint8", "int8") else []
+    amounts = layout.pad_amounts(unit, around, "edge") if first(unit).dtype in ("uint8", "int8") else []
     if len(amounts) != 4:
         return None
     height = unit.input_dims()[layout.axis_order(around.graph, unit)[1]]
     return height < 8 < amounts[1][0] + height and max(amounts[2]) > 0 and Match({"height": height})
-
-
-_CLEARS_TILES = ("Gemm", "LayerNormalization", "MatMul", "Mul", "Softmax")
-_POOL_EACH_CHANNEL = ("GlobalAveragePool", "GlobalMaxPool", "LRN", "MaxPool", "Resize", "SpaceToDepth")
-_MOST_STEPS = 32
-
-
-def _reads_quantised_tiles(reader: Unit) -> bool:
-    if not reader.is_qdq_group:
-        return False
-    if reader.op_type == "LayerNormalization":
-        return len(reader.input_dims()) > 2
-    if reader.op_type == "RMSNormalization":
-        return len(reader.input_dims()) == 2 or "8" in first(reader).dtype
-    return reader.op_type in ("MatMul", "Softmax") or (reader.op_type == "LeakyRelu" and "16" in first(reader).dtype)
-
-
-def _quantised_tiles_show(pad: Unit, maker: Unit | None, around: Surroundings) -> bool:
-    """Whether a quantised Pad reads tiles whose filling is not its own value."""
-    has_value = bool(real_number(pad.input(2)))
-    is_cleared = maker is not None and maker.op_type in ("MatMul", "Softmax") and not has_value
-    if not is_cleared and any(map(_reads_quantised_tiles, around.readers(pad))):
-        return True
-    if maker is not None and maker.op_type == Q:
-        writer = layout.tile_writer(maker, around)
-        return writer is not None and (has_value or writer.op_type not in _CLEARS_TILES)
-    if maker is None or not maker.is_qdq_group:
-        return False
-    if maker.op_type == "Add":  # of a bias, which fills the tiles too
-        return any((layer := around.maker(maker, each)) and layer.op_type == "MatMul" for each in maker.inputs)
-    return maker.op_type in ("Clip", "LayerNormalization", "Relu") or (
-        has_value and maker.op_type in ("MatMul", "Softmax")
-    )
-
-
-def _spoils_filling(unit: Unit) -> bool:
-    """Whether the op makes something else of the zeros with which a Conv fills its tiles."""
-    if unit.op_type == "Add":
-        return any(each.constant and (unit.is_qdq_group or each.tensor.size == 1) for each in present(unit))
-    if unit.op_type == "BatchNormalization":
-        return first(unit).dtype != "uint8"
-    spoilers = ("HardSigmoid", "Sigmoid") if unit.is_qdq_group else ("Exp",)
-    return unit.op_type in (*spoilers, "InstanceNormalization", "Softplus")
-
-
-def _keeps_filling(unit: Unit) -> bool:
-    if unit.op_type == "AveragePool":
-        window = Window.of(unit.node)
-        return window.padded or window.kernel not in ((3, 3), (5, 5))
-    if unit.op_type == "Add":
-        return unit.is_qdq_group
-    return unit.op_type in ELEMENTWISE or unit.op_type in _POOL_EACH_CHANNEL
-
-
-def _has_stray_filling(pad: Unit, around: Surroundings) -> bool:
-    """Whether the tiles of an image hold more than zeros beyond its channels, as an input of the partition does."""
-
-    @cache
-    def is_stray(unit: Unit | None, steps: int) -> bool:
-        if unit is None or _spoils_filling(unit):
-            return True
-        if not steps or not _keeps_filling(unit):
-            return False
-        found = [is_stray(around.maker(unit, each), steps - 1) for each in present(unit) if not each.tensor.constant]
-        return all(found) if unit.op_type == "Mul" else any(found)
-
-    return is_stray(around.maker(pad, pad.input(0)), _MOST_STEPS)
-
-
-def _is_beside_pad(pad: Unit, around: Surroundings) -> bool:
-    """Whether a float Pad follows an edge Pad, or leads to one or to a constant Pad of other axes."""
-    before, after = around.maker(pad, pad.input(0)), [each for each in around.readers(pad) if each.op_type == "Pad"]
-    edges = [each for each in (before, *after) if each and each.op_type == "Pad" and each.attribute("mode") == "edge"]
-    others = [end for each in after for _, end in _amounts(each, around, "constant")[:-1]]
-    return not pad.is_qdq_group and (bool(edges) or max(others, default=0) > 0)
-
-
-@defect.miscomputation(
-    "Pad",
-    severity="warning",
-    message="HTP often leaves stray values where a Pad adds to the end of the last axis alone",
-    remedy="Concat a constant instead",
-    examples=Examples(
-        "float[1,4,6,12] x", "p = Pad(x, pads); y = Relu(p)", "int64[8] pads = {0, 0, 0, {{0|2}}, 0, 0, 0, 2}"
-    ),
-    rewrites=("lower-pad",),
-)
-def pad_within_last_tile(unit: Unit, around: Surroundings) -> Answer:
-    """In `constant` mode, at the end of the last axis but not at its start, without passing a multiple of 32. Behind a
-    Conv or its kin, and after MatMul, Mul, Softmax or LayerNormalization, it takes a value other than 0. On 8 channels
-    or more, 0 is wrong too after a normalisation, an added constant, Exp, Softplus or a quantised Sigmoid, and after a
-    pool, a Resize or a quantised Add that reads an input of the partition with no Conv between. Elsewhere it takes
-    padding at the end of another axis, a float op that HTP runs on tiles, such as Relu, or an edge Pad beside it, or a
-    Conv or its kin after it and 8 channels or more. A quantised Relu, Clip, LayerNormalization or MatMul with a bias
-    before it is enough, and so is a quantised MatMul, Softmax, norm or 16-bit LeakyRelu after it. Otherwise it is rare
-    in uint8, and a note, except after a Mul or before a Conv or its kin.
-    """
-    *others, (before, after) = _amounts(unit, around, "constant") or [(0, 0)]
-    if before or after <= 0:
-        return False
-    depth, maker = unit.input_dims()[layout.axis_order(around.graph, unit)[-1]], around.maker(unit, unit.input(0))
-    if after > -depth % layout.TILE_DEPTH:
-        return False
-    if not layout.is_channels_last(around.graph, unit.node) and _quantised_tiles_show(unit, maker, around):
-        return True
-    if layout.is_channels_last(around.graph, unit.node) and depth >= 8 and _has_stray_filling(unit, around):
-        return True
-    if maker is not None and maker.op_type in ("Add", "Reshape"):
-        maker = layout.tile_writer(unit, around)
-    is_cleared = maker is not None and maker.op_type in _CLEARS_TILES and not maker.is_qdq_group
-    if is_cleared or layout.is_channels_last(around.graph, unit.node):
-        return bool(real_number(unit.input(2)))
-    is_transposed = any(reader.op_type in LAYOUT_SENSITIVE for reader in around.readers(unit))
-    is_deep = is_transposed and unit.input_dims()[1:2] >= (8,)
-    is_flat = unit.is_qdq_group and maker is None and first(unit).dtype[0] == "u"  # as the partition receives it
-    is_tiled = layout.is_tiled(unit, around) or _is_beside_pad(unit, around)
-    is_exposed = is_deep or is_tiled or (not is_flat and any(end > 0 for _, end in others))
-    has_neighbour = is_transposed or (maker is not None and maker.op_type in _CLEARS_TILES)
-    is_rare = first(unit).dtype == "uint8" and not has_neighbour
-    return is_exposed and Match(severity="note" if is_rare else None)
 
 
 @defect.miscomputation(

@@ -4,6 +4,7 @@ The runtime keeps the channels last after a Conv or its kin. HTP then holds a te
 axis is filled up to a multiple of 32, as the ops on either side prefer.
 """
 
+import math
 from itertools import islice
 
 from qnnlint.model.graph import Graph, Node
@@ -19,6 +20,7 @@ from qnnlint.qnn.unit import Unit
 
 TILE_DEPTH = 32
 _MOST_STEPS = 32
+_MOST_UNSPLIT = 6400  # elements of a Pad's input and result
 _TILED = frozenset({
     "Clip", "Div", "Exp", "Gelu", "Gemm", "HardSwish", "LayerNormalization", "LeakyRelu", "MatMul", "Mean", "Pow",
     "PRelu", "Reciprocal", "Relu", "Where",
@@ -105,16 +107,26 @@ def _reads_tiles(unit: Unit, around: Surroundings) -> bool:
         return unit.output_dims[-1:] >= (TILE_DEPTH,)
     if unit.op_type == "Mul":
         return not is_silu(unit, around)
+    if unit.op_type in ("Max", "Min"):  # with one value, it is a Clip
+        return any(each.constant and each.tensor.size == 1 for each in present(unit))
     if unit.op_type == "ReduceMax":
         return unit.output_dims in ((*unit.input_dims()[:-1], 1), unit.input_dims()[:-1])
-    return _prefers_tiles(unit) or unit.op_type == "ReduceL2"
+    return _prefers_tiles(unit) or unit.op_type in ("ReduceL2", "ReduceLogSumExp")
 
 
-def writes_tiles(unit: Unit | None) -> bool:
+def is_deep(unit: Unit) -> bool:
+    """Whether the last axis is long enough for HTP to multiply rows in tiles."""
+    return unit.output_dims[-1:] > (8,)
+
+
+def writes_tiles(unit: Unit | None, around: Surroundings) -> bool:
     if unit is None or unit.is_qdq_group:
         return False
     if unit.op_type == "Mul":
-        return any(operand.constant or operand.dims != unit.output_dims for operand in present(unit))
+        operands = present(unit)
+        if all(each.dims == unit.output_dims or each.dims == unit.output_dims[-1:] != (1,) for each in operands):
+            return is_deep(unit) and operands[0].tensor is not operands[-1].tensor and not is_silu(unit, around)
+        return True
     if unit.op_type == "Div" and (divisor := unit.input(1)):
         return divisor.constant or divisor.tensor.size != 1
     if unit.op_type == "Pad":
@@ -132,7 +144,7 @@ def tile_writer(unit: Unit, around: Surroundings) -> Unit | None:
     """The op that has put a unit's first operand in tiles. Element-wise ops after it keep them."""
     makers = [around.maker(unit, unit.input(0))]
     for maker in filter(None, islice(makers, _MOST_STEPS)):
-        if writes_tiles(maker):
+        if writes_tiles(maker, around):
             return maker
         if _follows_neighbours(maker) or _ends_linear_layer(maker, around):
             sources = [around.maker(maker, each) for each in present(maker) if not each.constant]
@@ -178,3 +190,20 @@ def feeds_tiles(unit: Unit, around: Surroundings) -> bool:
 def is_tiled(unit: Unit, around: Surroundings) -> bool:
     """Whether an op that has no preference of its own runs on tiles, for the sake of an op before or after it."""
     return feeds_tiles(unit, around) or tile_writer(unit, around) is not None
+
+
+def pad_amounts(pad: Unit, around: Surroundings, mode: str) -> list[tuple[int, int]]:
+    """What a Pad of this mode adds before and after each axis, in the order in which HTP holds the axes."""
+    pads, rank = listed(pad.node, "pads", 1) or [], len(pad.input_dims())
+    if pad.attribute("mode", "constant") != mode or len(pads) != 2 * rank:
+        return []
+    return [(pads[axis], pads[axis + rank]) for axis in axis_order(around.graph, pad)]
+
+
+def held_shape(graph: Graph, unit: Unit) -> tuple[int, ...]:
+    return tuple(unit.input_dims()[axis] for axis in axis_order(graph, unit))
+
+
+def is_large_pad(pad: Unit) -> bool:
+    """Whether HTP splits it into parts."""
+    return math.prod(pad.input_dims()) + math.prod(pad.output_dims) > _MOST_UNSPLIT

@@ -24,6 +24,12 @@ def pooled(shape, kernel, stride, pads, quantised=""):
     return Examples(f"float{shape} x", f"a = Neg(x); y = {pool}(a)", quantised=quantised)
 
 
+def pooled_volume(kernel, stride, quantised=""):
+    window = f"kernel_shape = {kernel}, strides = {[stride] * 3}, pads = {[size // 2 for size in kernel] * 2}"
+    nodes = f"a = Abs(x); y = AveragePool<{window}, count_include_pad = 1>(a)"
+    return Examples("float[1,4,8,8,8] x", nodes, quantised=quantised)
+
+
 def logits(length):
     return Examples(f"float[50,{length}] x", "a = Mul(x, k); y = LogSoftmax(a)", "float[1] k = {2}")
 
@@ -42,8 +48,8 @@ def shuffled(maker):
     return Examples("float[1,16,8,8] x", nodes)
 
 
-def mixed(rows, side, source="Conv(x, w)", quantised="uint8"):
-    nodes = f"c = {source}; pixels = Reshape(c, flat); m = MatMul(queries, pixels); y = Reshape(m, image)"
+def mixed(rows, side, source="Conv(x, w)", quantised="uint8", beside=""):
+    nodes = f"c = {source}; pixels = Reshape(c, flat); m = MatMul(queries, pixels); y = Reshape(m, image); {beside}"
     constants = f"float[8,8,1,1] w, {sizes(flat=[1, 8, -1], image=[1, -1, side, side])}"
     return Examples(f"float[1,{rows},8] queries, float[1,8,{side},{side}] x", nodes, constants, quantised=quantised)
 
@@ -68,6 +74,9 @@ FORMS = [
     (pooled([1, 64, 16, 4], 3, 2, (1, 1)), None),
     (pooled([1, 64, 21, 1], 2, 2, (0, 1), "uint16"), LAST_ROW),
     (pooled([1, 64, 21, 1], 2, 2, (0, 1)), None),
+    (pooled_volume([5, 1, 1], 1), None),
+    (pooled_volume([3, 3, 3], 1, "uint8"), None),
+    (pooled_volume([1, 3, 3], 2, "uint8"), "average-pool-counted-padding"),
     (logits(65), SHIFTED),
     (logits(97), None),
     (joined(SLICED, [1, 32, 6, 6], 3), UNSCALED),
@@ -76,12 +85,14 @@ FORMS = [
     (joined(SLICED, [1, 32, 6, 6], 3, "y = Add(a, x0); z = Neg(j)"), UNSCALED),
     (joined("Identity(u)", [1, 16, 6, 6], 2, f"y = {CHANNELS_LAST}(j)"), UNSCALED),
     (joined(f"{CHANNELS_FIRST}(u)", [1, 6, 6, 16], 1, "y = Conv(j, v)"), None),
+    (joined(f"{CHANNELS_FIRST}(u)", [1, 6, 6, 16], 1, "d = Conv(a, w); y = Concat<axis = 1>(j, d)"), None),
     (HEADS, None),
     (shuffled("Neg(a)"), None),
     (shuffled("MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(a)"), None),
     (shuffled("LeakyRelu(a)"), COPIED),
     (mixed(100, 40), PRODUCT),
     (mixed(64, 40), None),
+    (mixed(48, 14, beside="t = Transpose<perm = [0, 2, 1]>(pixels); z = Neg(t)"), None),
     (mixed(64, 8), None),
     (mixed(48, 14, "Neg(x)"), None),
     (mixed(48, 14, quantised="uint16"), None),

@@ -147,7 +147,8 @@ def _most_sound_rows(height: int, width: int) -> int:
 def product_over_channels(unit: Unit, around: Surroundings) -> Answer:
     """In uint8, [M, C] times an image from a Conv or its kin that is flattened to [C, H * W], with a result that is
     reshaped to an image of M channels, as in channel attention and in the masks of a segmenter's queries. M is under
-    H * W, and over 32; over 64 for more than 1,024 pixels, and over 96 for more than 4,096 or under 4 rows.
+    H * W, and over 32; over 64 for more than 1,024 pixels, and over 96 for more than 4,096 or under 4 rows. It is
+    right if a Transpose reads the flattened image too.
     """
     flattening = around.maker(unit, unit.input(1))
     if not unit.is_qdq_group or result(unit).dtype != "uint8" or flattening is None or not _only_reshapes(flattening):
@@ -158,6 +159,8 @@ def product_over_channels(unit: Unit, around: Surroundings) -> Answer:
     if unit.input_dims(1)[-2:] != (channels, height * width) or 1 in (height, width):
         return None
     if not _most_sound_rows(height, width) < rows < height * width or not reads_channels_last(flattening, around):
+        return None
+    if any(reader.op_type == "Transpose" for reader in around.readers(flattening)):
         return None
     for reshape in filter(_only_reshapes, around.readers(unit)):
         if len(shape := reshape.output_dims) in (3, 4) and shape[-3] == rows:
@@ -187,8 +190,8 @@ def pixel_conv_to_rank_5(unit: Unit, partition: Partition) -> Answer:
     if maker is None or maker.op_type != "Conv" or maker.input_dims()[1:-1] != (1, 1):
         return None
     # The runtime splits the channels while they are last, and moves its Transpose behind the Reshape.
-    moves = [each for each in partition.readers(unit) if each.attribute("perm") == (0, 3, 4, 1, 2)]
-    return bool(moves) and Match({"shape": list(moves[0].output_dims)}, nodes=partition.blame(unit.node))
+    moves = [each for each in partition.readers(unit) if each.op_type == "Transpose"]
+    return bool(moves) and Match({"shape": [held[0], *held[3:], 1, 1]}, nodes=partition.blame(unit.node))
 
 
 def _before_reshapes(unit: Unit, position: int, around: Surroundings) -> tuple[int, ...] | None:

@@ -268,13 +268,16 @@ def unscaled_concat_operand(unit: Unit, around: Surroundings) -> Answer:
     if not unit.is_qdq_group or (after := output.encoding) is None:
         return None
     operands = present(unit)
+    inner: dict[Operand, Unit] = {}  # the Concat that joins an operand first
     for operand in operands:
         maker = around.maker(unit, operand)
         if maker is not None and maker.op_type == "Concat" and maker.is_qdq_group:
             operands += (each for each in present(maker) if each not in operands)
+            inner |= dict.fromkeys(present(maker), maker)
             continue
         if maker is not None and not _slices_input(maker, around):
-            is_cancelled = layout.makes_channels_first(maker) and layout.joins_channels_last(unit, around)
+            joint = inner.get(operand, unit)
+            is_cancelled = layout.makes_channels_first(maker) and layout.joins_channels_last(joint, around)
             source = _unable_to_rescale(around.maker(maker, first(maker)) if is_cancelled else maker, after, around)
         else:
             others = len(around.sharers(unit, operand)) - (operand not in unit.inputs)  # an inner Concat is none

@@ -116,18 +116,22 @@ def average_pool_single_window(unit: Unit, _: Surroundings) -> bool:
 def average_pool_counted_padding(unit: Unit, around: Surroundings) -> bool:
     """`count_include_pad` and leading padding, with stride 1, or with stride 2 and a window of 3 in 2-D or 3-D. A 3x3
     or 5x5 window is right if the result has several channels, rows and columns, and so is 1-D padding of 4, 8 and so
-    on, within the window. Quantised, only 3-D is wrong.
+    on, within the window, and 3-D padding of the depth alone, as PyTorch spells an LRN. Quantised, only 3-D is
+    wrong, with a stride of 2 and a window of 2 or 3 on the last two axes.
     """
     window = _merged_window(unit, around)
     outputs = unit.output_dims[2:]
-    if not window.counts_padding or not any(axis.before for axis in window.axes) or set(outputs) == {1}:
+    if not window.counts_padding or set(outputs) == {1}:
         return False
-    if unit.is_qdq_group and len(outputs) < 3:
+    if not any(axis.before for axis in window.axes[-2:]):
         return False
+    if unit.is_qdq_group:
+        is_halved = len(outputs) == 3 and window.strides[1:] == (2, 2) and window.kernel != window.strides
+        return is_halved and window.kernel[1:] in ((2, 2), (3, 3))
     row = window.axes[-1]
     if _has_own_kernel(unit, window) or (len(outputs) == 1 and row.before % 4 == 0 and row.before < row.kernel):
         return False
-    return not window.strided or (len(outputs) > 1 and set(window.kernel) == {3} and set(window.strides) == {2})
+    return not window.strided or (window.kernel[-2:], window.strides[-2:]) == ((3, 3), (2, 2))
 
 
 @defect.miscomputation(

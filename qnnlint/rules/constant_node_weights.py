@@ -43,7 +43,7 @@ def _rounded_scales(ctx: Context) -> Iterator[Diagnostic]:
         held = _held(ctx, [_behind_pair(ctx.graph, scales)])
         if held and numbers(scales) != numbers(held[0]):
             on_cpu = node in ctx.placement.cpu_nodes
-            harm = "it fails or gives another shape" if on_cpu else "the CPU provider can no longer run the model"
+            harm = "it fails or goes wrong" if on_cpu else "it is right on HTP but no longer on the CPU provider"
             yield Diagnostic(
                 f"the scales of {node.op_type} are in a Constant node, and were quantised, so {harm}",
                 "take out their Q and DQ, or run onnxruntime's quant_pre_process on the float model before quantising",
@@ -117,7 +117,7 @@ RULE = Rule(
         "the activations' type, with one scale. The file keeps its float weights, `weight_type` and `per_channel` do "
         "nothing, and a Conv whose bias is not int32 runs in float. A model that stays in float is not harmed. "
         "Rounded `scales` turn the 1 of the batch and the channels into 0.996 or so. HTP ignores them, but on the CPU "
-        "the Resize fails or gives another shape.",
+        "the Resize fails, or gives another shape or other pixels.",
         remedy="Run `--fix` on the float model, which moves the constants to the initializers, and quantise the "
         "result. On a model that is quantised already, `--fix` stores the weights as integers and the biases as int32.",
         proof="PaddleOCR's recogniser (PP-OCRv4), quantised to 8 bits with `get_qnn_qdq_config` of onnxruntime 1.32, "

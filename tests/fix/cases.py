@@ -744,6 +744,7 @@ FUSED_OR_DROPPED = [
     DefectCase("factor-first", "log-softmax-whole-factor"),
     DefectCase("addend-first", "lost-addend"),
     DefectCase("count-padding", "uncounted-pad-before-pool"),
+    DefectCase("rescale-operands", "function-in-nested-concat"),
     DefectCase("copy-integers", "shared-integers"),
     DefectCase("negate-difference", "mistaken-layer-norm"),
     DefectCase("clamp-quantised", "dropped-clip-with-computed-bound"),

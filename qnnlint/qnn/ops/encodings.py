@@ -9,6 +9,7 @@ from qnnlint.model.values import floats, numbers
 from qnnlint.ops.quantisation import DQ, INTEGER_LIMITS, Encoding, Q
 from qnnlint.ops.ranges.elementwise import ELEMENTWISE
 from qnnlint.ops.resampling import Resampling
+from qnnlint.ops.weights import LAYERS
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
@@ -33,6 +34,11 @@ _NEVER_RESCALE = frozenset({"GatherElements", "SpaceToDepth"})
 _ALWAYS_RESCALE = frozenset({
     "Add", "AveragePool", "Concat", "Conv", "ConvTranspose", "MatMul", "MaxPool", "Mul", "Neg", "Relu", "Resize", "Sub",
 })  # fmt: skip
+_LOOKED_UP = frozenset(
+    {"Abs", "Atan", "Cos", "Elu", "Exp", "Floor", "Gelu", "HardSigmoid", "Log", "Reciprocal", "Round", "Sigmoid"}
+    | {"Sign", "Sin", "Softplus", "Sqrt", "Tanh"}
+)
+_MERGED_INTO_LAYER = ("HardSwish", "LeakyRelu", "PRelu", "Relu")
 _RESHAPED_IN_1D = ("AveragePool", "Conv", "ConvTranspose", "GlobalAveragePool", "GlobalMaxPool", "MaxPool")
 _HARMLESS, _GRAVE = 0.01, 0.04  # of the tensor's range
 _IGNORED = "HTP ignores the output encoding of this quantised $op"
@@ -315,6 +321,64 @@ def _unable_to_rescale(maker: Unit | None, wanted: Encoding, around: Surrounding
             return maker.op_type
         maker = before
     return ""
+
+
+@defect.miscomputation(
+    "Concat",
+    rule="ignored-encoding",
+    message="HTP does not rescale the result of an 8-bit $source that reaches this Concat through another one",
+    remedy=f"give both Concats one scale and zero point, through {_OVERRIDE}",
+    examples=Examples(
+        "float[1,2,4,4] x, float[1,2,4,4] u, float[1,64] v",
+        """a = QDQ<uint8, 0.03, 128>(x); s = Sigmoid(a); score = QDQ<uint8, 0.0039, 0>(s)
+        b = QDQ<uint8, 0.004, 128>(u); n = Neg(b); box = QDQ<uint8, 0.004, 128>(n)
+        c = Concat<axis = 1>(box, score); level = QDQ<uint8, {{0.006, 90|0.012, 128}}>(c)
+        f = Flatten(level); row = QDQ<uint8, {{0.006, 90|0.012, 128}}>(f)
+        d = QDQ<uint8, 0.012, 128>(v); m = Neg(d); other = QDQ<uint8, 0.012, 128>(m)
+        e = Concat<axis = 1>(other, row); y = QDQ<uint8, 0.012, 128>(e)""",
+    ),
+    rewrites=("rescale-operands", "run-in-float"),
+)
+def function_in_nested_concat(unit: Unit, around: Surroundings) -> Answer:
+    """In 8 bits, a Sigmoid, a SiLU or another function of one tensor that is joined by a Concat, then reshaped,
+    transposed or resized, and joined again with another encoding, as the scores in a detector's head are. It keeps the
+    first Concat's encoding. A Relu, a LeakyRelu or a HardSwish that HTP merges into a layer is spared.
+    """
+    output = result(unit)
+    if not unit.is_qdq_group or (after := output.encoding) is None or after.bits != 8:
+        return None
+    for operand in present(unit):
+        moved = around.maker(unit, operand)
+        inner = _before_moves(moved, around)
+        if inner is None or inner is moved or inner.op_type != "Concat":
+            continue
+        sources = {each: _before_moves(around.maker(inner, each), around) for each in present(inner)}
+        kept = {each: source for each, source in sources.items() if source and _is_looked_up(source, around)}
+        share = sum(math.prod(each.dims) for each in kept) / max(math.prod(inner.output_dims), 1)
+        share *= math.prod(operand.dims) / max(math.prod(output.dims), 1)
+        if match := misread(operand.tensor, after, result(inner).encoding, share):
+            source = next(iter(kept.values())).op_type
+            return match._replace(words={"source": "SiLU" if source == "Mul" else source}, nodes=unit.node.origins)
+    return None
+
+
+def _before_moves(unit: Unit | None, around: Surroundings) -> Unit | None:
+    """The quantised unit whose integers this one passes on, which may be itself."""
+    while unit is not None and unit.is_qdq_group and _only_moves(unit):
+        unit = around.maker(unit, first(unit))
+    return unit if unit is not None and unit.is_qdq_group else None
+
+
+def _is_looked_up(unit: Unit, around: Surroundings) -> bool:
+    """Whether HTP computes an 8-bit op from a table."""
+    if unit.op_type in _MERGED_INTO_LAYER:
+        maker = around.maker(unit, first(unit))
+        return maker is None or maker.op_type not in LAYERS
+    if unit.op_type == "Mul":  # a SiLU
+        makers = (around.maker(unit, each) for each in present(unit))
+        gated = [first(maker).tensor for maker in makers if maker is not None and maker.op_type == "Sigmoid"]
+        return any(each.tensor in gated for each in present(unit))
+    return unit.op_type in _LOOKED_UP
 
 
 @defect.miscomputation(

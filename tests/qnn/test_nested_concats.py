@@ -7,7 +7,7 @@ from tests.qnn.agreement import assert_lint_agrees_with_simulator
 
 NESTED = "function-in-nested-concat"
 INNER, OUTER = "QDQ<uint8, 0.0065, 61>", "QDQ<uint8, 0.0116, 90>"
-CONV = "k = QDQ<uint8, 0.01, 128>(w); l = Conv(a, k); j = QDQ<uint8, 0.002, 128>(l); s = {}(j)"
+CONV = "k = QDQ<uint8, 0.01, 128>(w); l = Conv(a, k); j = QDQ<uint8, 0.008, 128>(l); s = {}(j)"
 
 
 def head(scores, *, between="Transpose<perm = [0, 1, 3, 2]>", inner=INNER):

@@ -82,7 +82,7 @@ class SlicedBlocks(NamedTuple):
             )
             for row, column in product(range(block), repeat=2)
         }
-        offsets = [wanted.get(_picks(chain, shape)) for chain in chains]  # type: ignore[arg-type]
+        offsets = [wanted.get(kept_indices(chain, shape)) for chain in chains]  # type: ignore[arg-type]
         if shape[2] % block or shape[3] % block or set(offsets) != set(wanted.values()):
             return None
         slices = tuple(dict.fromkeys(node for chain in chains for node in chain))
@@ -96,13 +96,17 @@ def _slices_before(graph: Graph, tensor: Tensor | None) -> list[Node]:
     return [node for node in (first, second) if node]
 
 
-def _picks(slices: list[Node], shape: tuple[int, ...]) -> tuple[range, ...]:
+def kept_indices(slices: list[Node], shape: tuple[int, ...]) -> tuple[range, ...]:
     """The indices that are left on each axis. Empty if they are not known."""
     picks = [range(length) for length in shape]
     for node in slices:
         operands = enumerate(("starts", "ends", "axes", "steps"), start=1)
         starts, ends, axes, steps = (listed(node, name, position, computed=True) for position, name in operands)
-        if not starts or not ends or not axes or not steps or not len(starts) == len(ends) == len(axes) == len(steps):
+        if not starts or not ends:
+            return ()
+        axes = list(range(len(starts))) if node.input(3) is None and not axes else axes
+        steps = [1] * len(starts) if node.input(4) is None else steps
+        if not axes or not steps or not len(starts) == len(ends) == len(axes) == len(steps):
             return ()
         for start, end, axis, step in zip(starts, ends, axes, steps, strict=True):
             if step < 1 or not -len(shape) <= axis < len(shape):

@@ -41,7 +41,12 @@ def _window(x: Value, stride: int, pad: int) -> dict[str, list[float]]:
 
 
 def _pool(op_type: str, side: int, stride: int, pad: int = 0, **attributes: int) -> Build:
-    return lambda net, x: net.op(op_type, x, kernel_shape=_spatial(x, side), **_window(x, stride, pad), **attributes)
+    def build(net: Export, x: Value) -> Value:
+        if min(dims(x)[2:]) + 2 * pad < side:  # shape inference lets it pass, and the CPU reads beyond the input
+            raise InvalidModelError("the window is larger than the input")
+        return net.op(op_type, x, kernel_shape=_spatial(x, side), **_window(x, stride, pad), **attributes)
+
+    return build
 
 
 def _conv(side: int, stride: int = 1, pad: int = 0, *, depthwise: bool = False, dilation: int = 1) -> Build:

@@ -87,12 +87,16 @@ def _is_plain(operand: Operand | None, value: float) -> bool:
     rewrites=("gain-first",),
 )
 def group_norm_inner_affine(unit: Unit, around: Surroundings) -> Answer:
-    """In PyTorch's spelling of GroupNorm behind a Conv or its kin, with a scale and bias other than ones and zeros."""
+    """In PyTorch's spelling of GroupNorm behind a Conv or its kin, with several channels in a group, and a scale and
+    bias other than ones and zeros.
+    """
     grouping = around.maker(unit, unit.input(0))
     if grouping is None or grouping.op_type != "Reshape" or len(unit.input_dims()) != 3:
         return None
     image = grouping.input_dims()
-    if len(image) != 4 or image[0] != 1 or (_is_plain(unit.input(1), 1) and _is_plain(unit.input(2), 0)):
+    if len(image) != 4 or image[0] != 1 or image[1] == unit.input_dims()[1]:
+        return None
+    if _is_plain(unit.input(1), 1) and _is_plain(unit.input(2), 0):
         return None
     after = (gain for back in around.readers(unit) if back.op_type == "Reshape" for gain in around.readers(back))
     gain = next((x for x in after if x.op_type == "Mul" and x.input_dims(1)[-3:] == (image[1], 1, 1)), None)

@@ -20,7 +20,7 @@ from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
 from qnnlint.wording import figure
 
-_HARMLESS = 0.04  # of the range
+_HARMLESS = 0.008  # of the range, and so 5% of its usual size
 
 
 @checks("Pad")
@@ -187,7 +187,8 @@ def pad_value_beyond_input_range(unit: Unit, _: Surroundings) -> Answer:
     if before is None or after is None or value is None or unit.attribute("mode", "constant") != "constant":
         return None
     used, wanted = (min(max(value, each.low), each.high) for each in (before, after))
-    lost = abs(min(max(used, after.low), after.high) - wanted) > _HARMLESS * after.span
+    share = 1 - math.prod(unit.input_dims()) / max(math.prod(unit.output_dims), 1)
+    lost = abs(min(max(used, after.low), after.high) - wanted) * math.sqrt(max(share, 0)) > _HARMLESS * after.span
     return lost and Match({"used": figure(used), "value": figure(value)})
 
 

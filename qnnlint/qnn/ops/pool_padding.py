@@ -89,7 +89,7 @@ def _counts_padding(unit: Unit, window: Window) -> bool:
 def average_pool_single_window(unit: Unit, _: Surroundings) -> bool:
     """A result of one element, from a window that reads padding. With `count_include_pad`, only if some of the padded
     input is left out, and in 3-D a depth of 1 is enough; otherwise, if it is quantised, only if some of the input
-    itself is left out.
+    itself is left out, or a 16-bit row is shorter than the window.
     """
     window = Window.of(unit.node)
     is_counted = _counts_padding(unit, window)
@@ -101,7 +101,10 @@ def average_pool_single_window(unit: Unit, _: Surroundings) -> bool:
         return False
     if is_counted:
         return any(_overhang(axis) < axis.after and (axis.size > 1 or axis.kernel % 2 == 0) for axis in window.axes)
-    return any(_overhang(axis) < 0 for axis in window.axes) if _is_quantised(unit) else len(window.axes) < 3
+    if not _is_quantised(unit):
+        return len(window.axes) < 3
+    is_short_row = len(window.axes) == 1 and first(unit).dtype.endswith("16") and window.axes[0].size < window.kernel[0]
+    return is_short_row or any(_overhang(axis) < 0 for axis in window.axes)
 
 
 @defect.miscomputation(

@@ -29,14 +29,26 @@ _TILED_FUSIONS = ("Gelu", "Gemm", "LayerNorm")
 _NEED_BOTH = ("Max", "Min", "Sub")  # with a flat operand, these stay flat
 
 
+def _passes_layout(graph: Graph, node: Node) -> bool:
+    """Whether the runtime moves its Transpose back to channels-first past the op."""
+    if node.op_type == "Concat":
+        makers = (graph.producer(each) for each in node.reads() if not each.constant)
+        return all(maker is not None and maker.op_type not in MOVES for maker in makers)
+    if node.op_type in ("LogSoftmax", "Softmax"):
+        return node.opset >= 13
+    if node.op_type.startswith("Reduce"):
+        return bool(node.attributes.get("keepdims", 1))
+    return node.op_type in ELEMENTWISE or node.op_type in ("Pad", "Slice", "Split") or node.is_qdq
+
+
 def channels_last_source(graph: Graph, node: Node) -> Node | None:
-    """The Conv or its kin whose result a node reads, through nothing but element-wise ops and Pads."""
+    """The Conv or its kin whose result a node reads, through nothing but ops that keep its layout."""
     reached = [node]
     for each in islice(reached, _MOST_STEPS):
         for source in filter(None, (graph.producer(tensor) for tensor in each.reads() if not tensor.constant)):
             if source.op_type in LAYOUT_SENSITIVE:
                 return source
-            if source.op_type in ELEMENTWISE or source.op_type == "Pad" or source.is_qdq:
+            if _passes_layout(graph, source):
                 reached.append(source)
     return None
 

@@ -51,6 +51,10 @@ class Encoding(NamedTuple):
         """The largest magnitude that it holds."""
         return max(self.high, -self.low)
 
+    def is_spoilt_by(self, error: float) -> bool:
+        """Whether an RMS error passes 5% of a tensor's usual size. Calibration meets some eight times that size."""
+        return error > 0.05 * self.reach / 8
+
     def __str__(self) -> str:
         return f"{self.dtype}, scale {self.scale:.3g}, zero point {self.zero_point:.0f}"
 

@@ -52,7 +52,34 @@ def upsampling(channels):
     )
 
 
+def cropped(rows, columns, reader="Conv(c, v)", **options):
+    constants = f"float[8,8,1,1] w, {listed('starts', [rows, columns])}, {listed('ends', [20, 20])}, "
+    constants += listed("axes", [2, 3]) + ", float[8,8,3,3] v" * ("v)" in reader)
+    nodes = f"a = Conv(x, w); c = Slice(a, starts, ends, axes); y = {reader}"
+    return Examples("float[1,8,20,20] x", nodes, constants, **options)
+
+
+def upsampled(nodes, constants, quantised="uint16"):
+    constants = f"float[4,8,2,2] w, float[8,1,1] bias{constants}"
+    return Examples("float[1,4,6,6] x", nodes, constants, quantised=quantised, input_range="-0.3:0.3")
+
+
 FORMS = {
+    "crop of five columns": (cropped(0, 5), "crop-before-window"),
+    "crop of three columns": (cropped(0, 3), None),
+    "crop of three columns in 8 bits": (cropped(0, 3, quantised="uint8"), "crop-before-window"),
+    "crop before a padded Conv": (cropped(0, 2, "Conv<pads = [1, 1, 1, 1]>(c, v)"), "crop-before-window"),
+    "crop of rows before a padded Conv": (cropped(2, 2, "Conv<pads = [1, 1, 1, 1]>(c, v)"), None),
+    "crop before a strided Conv": (cropped(0, 1, "Conv<strides = [2, 2]>(c, v)"), None),
+    "crop before patches": (cropped(0, 1, f"AveragePool<{HALVING}>(c)"), "crop-before-window"),
+    "bias rounded to whole numbers": (
+        upsampled("a = ConvTranspose<strides = [2, 2]>(x, w); y = Add(a, bias)", ""),
+        "bias-after-conv-transpose",
+    ),
+    "second bias": (
+        upsampled("a = ConvTranspose<strides = [2, 2]>(x, w, own); y = Add(a, bias)", ", float[8] own"),
+        None,
+    ),
     "pool of six rows": (pool("1,16,6,24", SAME), "average-pool-few-channels"),
     "pool of eight columns": (pool("1,16,32,8", SAME), "average-pool-few-channels"),
     "pool of ten columns": (pool("1,16,32,10", SAME), None),

@@ -2,13 +2,15 @@
 
 import math
 
+import numpy as np
+
 from qnnlint.model.values import floats
 from qnnlint.ops.window import Window
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.profile import Profile
-from qnnlint.qnn.support.operands import dims, first
+from qnnlint.qnn.support.operands import dims, first, result
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
 
@@ -126,6 +128,40 @@ def grouped_conv_transpose_scales(unit: Unit, _: Surroundings) -> bool:
 
 
 _TILE = 8  # rows, and columns of 8-bit values
+
+
+@defect.miscomputation(
+    "Add",
+    message="HTP makes this Add the bias of the quantised ConvTranspose before it, and $fault",
+    remedy="give the ConvTranspose the bias as its own input before quantising, or swap the operands to Add(bias, x)",
+    examples=Examples(
+        "float[1,4,6,6] x",
+        "a = ConvTranspose<strides = [2, 2]>(x, w); y = Add({{a, bias|bias, a}})",
+        "float[4,8,2,2] w, float[8,1,1] bias",
+        quantised="uint16 per-channel",
+    ),
+    rewrites=("addend-first",),
+)
+def bias_after_conv_transpose(unit: Unit, around: Surroundings) -> Answer:
+    """Quantised, adding a constant for each channel as its second operand, after a ConvTranspose that has no bias, as
+    Paddle and TensorFlow export one. It is a note if the result moves by under 5% of its usual size.
+    """
+    bias = unit.input(1)
+    layer = around.maker(unit, unit.input(0)) if unit.is_qdq_group and bias is not None and bias.constant else None
+    if bias is None or layer is None or layer.op_type != "ConvTranspose" or layer.input(2) is not None:
+        return None
+    _, channels, *space = layer.output_dims
+    is_by_channel = bias.dims[-len(space) - 1 :] == (channels, *[1] * len(space)) and bias.tensor.size == channels
+    weight, values, after = layer.input(1), bias.real_values(), result(unit).encoding
+    if not is_by_channel or weight is None or weight.quant is None or values is None or after is None:
+        return None
+    is_dropped = weight.quant.per_channel and channels > 1
+    lost = values if is_dropped else values - np.rint(values)
+    is_slight = not after.is_spoilt_by(math.sqrt(np.square(lost).mean()))
+    words = {"fault": "loses it" if is_dropped else "rounds it to whole numbers"}
+    return bool(lost.any()) and Match(
+        words, "note" if is_slight else None, nodes=unit.node.origins, affected=layer.node.origins
+    )
 
 
 def _round_up(size: int, step: int) -> int:

@@ -20,8 +20,6 @@ from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
 from qnnlint.wording import figure
 
-_HARMLESS = 0.008  # of the range, and so 5% of its usual size
-
 
 @checks("Pad")
 def pad(unit: Unit, profile: Profile) -> Refusal | None:
@@ -188,7 +186,7 @@ def pad_value_beyond_input_range(unit: Unit, _: Surroundings) -> Answer:
         return None
     used, wanted = (min(max(value, each.low), each.high) for each in (before, after))
     share = 1 - math.prod(unit.input_dims()) / max(math.prod(unit.output_dims), 1)
-    lost = abs(min(max(used, after.low), after.high) - wanted) * math.sqrt(max(share, 0)) > _HARMLESS * after.span
+    lost = after.is_spoilt_by(abs(min(max(used, after.low), after.high) - wanted) * math.sqrt(max(share, 0)))
     return lost and Match({"used": figure(used), "value": figure(value)})
 
 

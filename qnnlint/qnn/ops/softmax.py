@@ -19,7 +19,7 @@ _NEGLIGIBLE = 0.01
 _FINEST_LOGIT = 2**-19
 _LONGEST_SPOILT = 80
 _VECTOR_BYTES = 128
-_LONGEST_SHIFTED = 2**14 + 1
+_LONGEST_SHIFTED = 513
 
 
 @checks("Softmax", "LogSoftmax")
@@ -56,7 +56,7 @@ def log_softmax_of_one(unit: Unit, _: Surroundings) -> bool:
 def log_softmax_of_64n_plus_1(unit: Unit, _: Surroundings) -> Answer:
     """Over 65, 129, 193 or so on elements, as for a vocabulary of 128 or 1,024 tokens and a blank; in 8 bits, over one
     more than a multiple of 128. The order within a row stays right, but its probabilities no longer add up to 1. The
-    shift shrinks as rows grow, and with over 16,385 elements it is a note.
+    shift shrinks as rows grow, and with over 513 elements it is a note.
     """
     length, encoding = row_length(unit), first(unit).encoding
     lanes = _VECTOR_BYTES if encoding is not None and encoding.bits == 8 else _VECTOR_BYTES // 2

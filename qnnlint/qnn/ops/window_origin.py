@@ -103,7 +103,8 @@ def _pads_with_another_value(reader: Unit, value: float, around: Surroundings) -
 )
 def padding_after_pad(unit: Unit, around: Surroundings) -> Answer:
     """Behind a Conv or its kin, a constant Pad of the start of a 2-D image, straight before a padded MaxPool or another
-    constant Pad of its end. With a value other than 0, also before a padded Conv or AveragePool. In 8 bits it is a note.
+    constant Pad of its end. With a value other than 0, also before a padded Conv or AveragePool. In 8 bits it is a
+    note.
     """
     amounts = layout.pad_amounts(unit, around, "constant") if len(unit.input_dims()) == 4 else []
     if not any(before > 0 for before, _ in amounts[1:-1]) or not layout.is_channels_last(around.graph, unit.node):
@@ -128,6 +129,7 @@ def padding_after_pad(unit: Unit, around: Surroundings) -> Answer:
         quantised="uint8",
     ),
     rewrites=("lower-pad",),
+    since="2.4.0",
 )
 def pad_before_global_average(unit: Unit, around: Surroundings) -> Answer:
     """Behind a Conv or its kin, a constant Pad of a 1-D or 2-D image. In float it takes padding at the start."""

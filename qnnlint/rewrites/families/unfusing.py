@@ -55,10 +55,10 @@ def factor_first(b: Builder, node: Node) -> Tensor:
     return b.same(node, (factor, x))[0]
 
 
-@rewrite("put the constant addend first, so that HTP does not merge it with a later Mul", "Add")
+@rewrite("put the constant addend first, so that HTP does not merge the Add with its neighbours", "Add")
 def addend_first(b: Builder, node: Node) -> Tensor:
     x, addend = operand(node), operand(node, 1)
-    require(size(addend) == 1 and not x.constant)
+    require(not x.constant)
     return b.same(node, (addend, x))[0]
 
 

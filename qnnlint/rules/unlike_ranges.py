@@ -35,7 +35,7 @@ INFO = RuleInfo(
     summary="a quantised Concat or Add joins ranges so unlike that one is erased",
     what="Counts how many steps of the output's scale the whole range of each operand covers. Fewer than 4 in a "
     "Concat, fewer than 1 in an Add, or fewer than 12 in an Add of a mask before Softmax draw a warning; up to four "
-    "times as many draw a note.",
+    "times as many draw a note. So does an addend whose whole range is under 0.3, which barely moves a Softmax.",
     why="One scale has to cover the whole output. A detector that joins boxes of up to 640 pixels with scores of up "
     "to 1 gets steps of 2.5, and every score becomes 0. A mask of -10000 does the same to attention scores in 8 bits.",
     remedy="Make the operands separate outputs, or bring them to like ranges first. Otherwise quantise with "
@@ -47,6 +47,7 @@ INFO = RuleInfo(
 )
 
 _NOTE_FACTOR = 4
+_SLIGHT_SPAN = 0.3
 
 
 def check(ctx: Context) -> Iterator[Diagnostic]:
@@ -88,6 +89,7 @@ def _judge(ctx: Context, node: Node, q: Node, tensor: Tensor, own: Encoding, res
         needed, remedy = 1, "leave this node in float with nodes_to_exclude"
     if steps >= needed * _NOTE_FACTOR:
         return
+    is_slight = node.op_type != "Concat" and own.span < _SLIGHT_SPAN
     if result.bits <= 8:
         remedy += "\nor quantise with activation_type=QuantType.QUInt16"
     yield Diagnostic(
@@ -96,7 +98,7 @@ def _judge(ctx: Context, node: Node, q: Node, tensor: Tensor, own: Encoding, res
         [node],
         [tensor],
         affected=[q],
-        severity="warning" if steps < needed else "note",
+        severity="warning" if steps < needed and not is_slight else "note",
         details=[f"{tensor.name} spans {figure(own.low)} to {figure(own.high)}, in steps of {figure(result.scale)}"],
     )
 

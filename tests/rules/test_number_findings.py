@@ -74,10 +74,13 @@ def test_an_absurd_scale_names_its_constant():
     assert "-3.4e38" in finding.message
 
 
-@pytest.mark.parametrize(("scale", "expected"), [(39.2, ["warning"]), (0.41, ["note"]), (0.09, [])])
-def test_a_mask_before_softmax_in_8_bits(scale, expected):
+@pytest.mark.parametrize(
+    ("step", "scale", "expected"),
+    [(0.03, 39.2, ["warning"]), (0.03, 0.41, ["note"]), (0.03, 0.09, []), (0.001, 39.2, ["note"])],
+)
+def test_a_mask_before_softmax_in_8_bits(step, scale, expected):
     text = f"""g (float[4,8] x, uint8[1,8] mask) => (float[4,8] y)
-    <float s = {{0.03}}, uint8 z = {{128}}, float wide = {{{scale}}}, uint8 top = {{250}}> {{
+    <float s = {{{step}}}, uint8 z = {{128}}, float wide = {{{scale}}}, uint8 top = {{250}}> {{
         q = QuantizeLinear(x, s, z)
         d = DequantizeLinear(q, s, z)
         m = DequantizeLinear(mask, wide, top)

@@ -16,6 +16,7 @@ from qnnlint.qnn.support.registry import checks
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Operand, Unit
 from qnnlint.target import Target
+from qnnlint.wording import figure
 
 _STATISTICS = ("scale", "bias", "mean", "variance")
 
@@ -315,3 +316,25 @@ def layer_norm_row_scale(unit: Unit, _: Profile) -> bool:
 def rms_norm_scale_rank(unit: Unit, _: Profile) -> Answer:
     """A scale with leading axes of size 1."""
     return len(unit.input_dims(1)) > 1 and Match({"shape": list(unit.input_dims(1))})
+
+
+@defect.miscomputation(
+    "BatchNormalization",
+    rule="operand-out-of-range",
+    message="this BatchNormalization has a variance of $variance, whose root is NaN on the CPU, but not on HTP",
+    remedy="export it again from sound statistics, with its mean and variance in the right order",
+    examples=Examples(
+        "float[1,2,4,4] x",
+        """a = QDQ<uint8, 0.03, 128>(x); gamma = QDQ<uint8, 0.01, 0>(ones); variance = QDQ<uint8, 0.01, 128>(spread)
+        b = BatchNormalization(a, gamma, zeros, zeros, variance); y = QDQ<uint8, 0.03, 128>(b)""",
+        "float[2] ones = {1, 1}, float[2] zeros = {0, 0}, float[2] spread = { {{-1|1}}, 1}",
+    ),
+)
+def negative_variance(unit: Unit, _: Surroundings) -> Answer:
+    """A stored variance that is negative even with epsilon added."""
+    operand = unit.input(4)
+    values = operand.real_values() if operand is not None else None
+    if values is None or not values.size:
+        return None
+    least = float(values.min())
+    return least + float_attribute(unit.node, "epsilon", 1e-5) < 0 and Match({"variance": figure(least)})

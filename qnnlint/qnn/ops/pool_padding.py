@@ -7,7 +7,7 @@ from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.support import layout
-from qnnlint.qnn.support.layout import TILE_DEPTH
+from qnnlint.qnn.support.layout import TILE_DEPTH, TILE_ROWS
 from qnnlint.qnn.support.operands import first
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
@@ -16,7 +16,6 @@ _AVERAGES = ("AveragePool", "LpPool")
 _AS_CONV = "write it as a depthwise Conv with constant weights"
 _ALONG_ROWS = f"lay the sequence along the last axis, or {_AS_CONV}"
 _REWRITES = ("lower-pool",)
-_TILE_SIDE = 8
 _MOST_UNSPLIT = 5250  # elements of the padded input and the result
 _SLICES = 8
 _LONG_SIGNAL = 100
@@ -172,14 +171,14 @@ def average_pool_top_padding(unit: Unit, _: Surroundings) -> bool:
 
 def _is_narrow(shape: tuple[int, ...]) -> bool:
     """Whether HTP retiles an image, since it would fill only one column of tiles."""
-    return shape[1] <= TILE_DEPTH and shape[2] > 12 and shape[3] <= _TILE_SIDE
+    return shape[1] <= TILE_DEPTH and shape[2] > 12 and shape[3] <= 8
 
 
 def _is_cut_into_rows(unit: Unit, window: Window) -> bool:
     """Whether HTP computes a 2-D average in bands of rows, with no padding on its left and none that counts."""
     if len(window.axes) != 2 or window.axes[1].before or _counts_padding(unit, window):
         return False
-    return unit.output_dims[2] > _TILE_SIDE and not _is_narrow(unit.output_dims)
+    return unit.output_dims[2] > TILE_ROWS and not _is_narrow(unit.output_dims)
 
 
 @defect.miscomputation(
@@ -222,7 +221,7 @@ def average_pool_last_row(unit: Unit, _: Surroundings) -> bool:
         return False
     if _is_quantised(unit):
         return column.stride == column.kernel and row.kernel == 1
-    return row.outputs == 1 and column.outputs % _TILE_SIDE == 1
+    return row.outputs == 1 and column.outputs % TILE_ROWS == 1
 
 
 @defect.miscomputation(
@@ -326,6 +325,29 @@ def average_pool_padded_patches(unit: Unit, around: Surroundings) -> bool:
 
 @defect.miscomputation(
     "AveragePool",
+    message="HTP gets a padded quantised 3x3 AveragePool of stride 2 wrong on an image that is smaller than its window",
+    remedy=_AS_CONV,
+    examples=Examples(
+        "float[1,8,{{2|3}},8] x",
+        "a = Abs(x); y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], "
+        "count_include_pad = 1>(a)",
+        quantised="uint8",
+    ),
+    rewrites=_REWRITES,
+)
+def average_pool_thin_image(unit: Unit, _: Surroundings) -> bool:
+    """Quantised, 3x3 at stride 2 and padded by 1: with `count_include_pad` on 1 or 2 rows or columns, and without it
+    in 8 bits on 1.
+    """
+    window = Window.of(unit.node)
+    if not unit.is_qdq_group or (window.kernel, window.strides, window.pads) != ((3, 3), (2, 2), (1, 1, 1, 1)):
+        return False
+    side = min(unit.input_dims()[2:])
+    return side <= 2 if window.counts_padding else side == 1 and first(unit).dtype in ("uint8", "int8")
+
+
+@defect.miscomputation(
+    "AveragePool",
     severity="warning",
     message="HTP gets a padded quantised 5x5 AveragePool wrong at this stride and size",
     remedy=_AS_CONV,
@@ -355,13 +377,13 @@ def _is_cut_across(batch: int, window: Window) -> bool:
     height, width = (axis.outputs for axis in window.axes)
     is_halving = window.strides == (2, 2) and not window.axes[-1].before
     has_own_kernel = is_halving or (window.kernel == (3, 3) and not window.strided)
-    if batch * math.ceil(height / _TILE_SIDE) >= _SLICES or width < 8:
+    if batch * math.ceil(height / TILE_ROWS) >= _SLICES or width < 8:
         return False
-    if height <= _TILE_SIDE:
+    if height <= TILE_ROWS:
         return width > 8 and has_own_kernel
     if width == 8:
         return _reads_padding(window) and (has_own_kernel or (window.strided and height < 12))
-    return _reads_padding(window) and (width >= 12 or height <= 2 * _TILE_SIDE)
+    return _reads_padding(window) and (width >= 12 or height <= 2 * TILE_ROWS)
 
 
 @defect.miscomputation(

@@ -7,11 +7,10 @@ from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.support import layout
+from qnnlint.qnn.support.layout import TILE_ROWS
 from qnnlint.qnn.support.operands import first, real_number
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
-
-_TILE_ROWS = 8
 
 
 def _cropped_starts(cut: Unit, reader: Unit, around: Surroundings) -> list[int]:
@@ -32,21 +31,21 @@ def _cropped_starts(cut: Unit, reader: Unit, around: Surroundings) -> list[int]:
 
 def _slides_amiss(reader: Unit, window: Window, starts: list[int]) -> bool:
     """A crop counts as the padding that would put the origin at the same place in a tile."""
-    tile_columns = 8 if first(reader).dtype in ("uint8", "int8") else 4
+    tile_columns = layout.tile_columns(first(reader))
     (*rows, row), (*tops, left) = window.axes, starts
     is_pool, is_float = reader.op_type == "AveragePool", not reader.is_qdq_group
     if is_pool and window.kernel == window.strides and row.kernel in (2, 4):
         return left % tile_columns > 0 and (bool(rows) or not is_float)
     if window.strided or window.dilated or (is_pool and not is_float and window.kernel not in ((3, 3), (5, 5))):
         return False
-    if any(top % _TILE_ROWS for top in tops):  # where the rows are right, HTP has copied the image
+    if any(top % TILE_ROWS for top in tops):  # where the rows are right, HTP has copied the image
         return _misses_row(rows[0], tops[0])
     return left > 0 and 1 < row.kernel <= (row.before - left) % tile_columns
 
 
 def _misses_row(axis: WindowAxis, top: int) -> bool:
-    fits_last_tile = 0 < axis.outputs % _TILE_ROWS <= _TILE_ROWS + 1 - axis.kernel
-    return not axis.before and 1 < axis.kernel < min(-top % _TILE_ROWS, 6) and fits_last_tile
+    fits_last_tile = 0 < axis.outputs % TILE_ROWS <= TILE_ROWS + 1 - axis.kernel
+    return not axis.before and 1 < axis.kernel < min(-top % TILE_ROWS, 6) and fits_last_tile
 
 
 @defect.miscomputation(
@@ -118,9 +117,15 @@ def padding_after_pad(unit: Unit, around: Surroundings) -> Answer:
     return None
 
 
+def _averages_image(unit: Unit) -> bool:
+    shape = unit.input_dims()
+    is_global = unit.output_dims == (*shape[:2], *[1] * len(shape[2:]))
+    return unit.op_type in ("GlobalAveragePool", "ReduceMean") and is_global
+
+
 @defect.miscomputation(
     "Pad",
-    message="HTP leaves this Pad out of the GlobalAveragePool after it, or crashes on the two",
+    message="HTP leaves this Pad out of the mean after it, or crashes on the two",
     remedy="pool first, and scale the result",
     examples=Examples(
         "float[1,8,6,6] x",
@@ -132,8 +137,10 @@ def padding_after_pad(unit: Unit, around: Surroundings) -> Answer:
     since="2.4.0",
 )
 def pad_before_global_average(unit: Unit, around: Surroundings) -> Answer:
-    """Behind a Conv or its kin, a constant Pad of a 1-D or 2-D image. In float it takes padding at the start."""
-    pool = next((reader for reader in around.readers(unit) if reader.op_type == "GlobalAveragePool"), None)
+    """Behind a Conv or its kin, a constant Pad of a 1-D or 2-D image, before a GlobalAveragePool or a ReduceMean of the
+    same axes. In float it takes padding at the start.
+    """
+    pool = next(filter(_averages_image, around.readers(unit)), None)
     if pool is None or len(unit.input_dims()) not in (3, 4) or not layout.is_channels_last(around.graph, unit.node):
         return None
     amounts = layout.pad_amounts(unit, around, "constant")[1:-1]

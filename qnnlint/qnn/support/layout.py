@@ -16,9 +16,9 @@ from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE
 from qnnlint.ort.simplify.transposes.perms import channels_first
 from qnnlint.qnn.support.operands import present
 from qnnlint.qnn.surroundings import Surroundings
-from qnnlint.qnn.unit import Unit
+from qnnlint.qnn.unit import Operand, Unit
 
-TILE_DEPTH = 32
+TILE_DEPTH, TILE_ROWS = 32, 8
 _MOST_STEPS = 32
 _MOST_UNSPLIT = 6400  # elements of a Pad's input and result
 _TILED = frozenset({
@@ -27,6 +27,10 @@ _TILED = frozenset({
 })  # fmt: skip
 _TILED_FUSIONS = ("Gelu", "Gemm", "LayerNorm")
 _NEED_BOTH = ("Max", "Min", "Sub")  # with a flat operand, these stay flat
+
+
+def tile_columns(operand: Operand) -> int:
+    return 8 if operand.dtype in ("uint8", "int8") else 4
 
 
 def _passes_layout(graph: Graph, node: Node) -> bool:

@@ -752,6 +752,7 @@ FUSED_OR_DROPPED = [
     DefectCase("rescale-operands", "unscaled-concat-operand"),
     DefectCase("requantise-constants", "coarse-16-bit-operand"),
     DefectCase("copy-operand", "tall-16-bit-silu"),
+    DefectCase("omit-zero-padding-value", "range-lost-in-padding"),
     DefectCase("copy-before-reshape", "linear-layer-to-rank-5"),
     DefectCase("expand-factor", "outer-product-of-reshapes"),
     DefectCase("merge-last-axes", "broadcast-before-norm"),

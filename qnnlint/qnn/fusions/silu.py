@@ -1,6 +1,8 @@
 """16-bit activations that HTP computes over their own input, which goes wrong where it has retiled that."""
 
+from qnnlint.model.values import axis_of
 from qnnlint.ops.ranges.elementwise import ELEMENTWISE
+from qnnlint.ops.weights import LAYERS
 from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
@@ -27,24 +29,35 @@ def _example(nodes: str) -> Examples:
     return Examples("float[1,4,{{10|8}},8] x", f"c = Conv(x, w); {nodes}", "float[4,4,1,1] w", quantised="uint16")
 
 
-def _as_held(shape: tuple[int, ...], layer: Unit) -> tuple[int, ...]:
-    return tiling.channels_last(shape) if layer.op_type in LAYOUT_SENSITIVE else shape
+def _as_held(shape: tuple[int, ...], layer: Unit, around: Surroundings) -> tuple[int, ...]:
+    keeps_layout = layer.op_type == "Softmax" and layout.is_channels_last(around.graph, layer.node)
+    return tiling.channels_last(shape) if keeps_layout or layer.op_type in LAYOUT_SENSITIVE else shape
+
+
+def _keeps_tiles(unit: Unit, around: Surroundings) -> bool:
+    """Whether the op's result is tiled as its first operand is, of those that are no constants."""
+    running = [operand.tensor for operand in present(unit) if not operand.tensor.constant]
+    if unit.op_type == "Pad":
+        amounts = layout.pad_amounts(unit, around, unit.attribute("mode", "constant"))
+        return amounts[-1:] == [(0, 0)] and layout.is_channels_last(around.graph, unit.node)
+    if unit.op_type == "Mul":
+        return len(set(running)) == len(running) > 0  # a square is flat
+    return unit.op_type in ELEMENTWISE and len(running) == 1
 
 
 def _at_tall_shape(unit: Unit, around: Surroundings, *also_after: str) -> Answer:
-    """Whether a unit's 16-bit operand comes from a layer, perhaps through element-wise ops, and is retiled."""
+    """Whether a unit's 16-bit operand comes from a layer, perhaps through ops that keep its tiles, and is retiled."""
     data, shape = unit.input(0), unit.output_dims
     if data is None or data.dtype != "uint16" or not unit.is_qdq_group:
         return None
     maker = around.maker(unit, data)
     for _ in range(_MOST_STEPS):
-        if maker is None or maker.op_type not in ELEMENTWISE:
+        if maker is None or not _keeps_tiles(maker, around):
             break
-        running = [operand for operand in maker.inputs if operand is not None and not operand.tensor.constant]
-        maker = around.maker(maker, running[0]) if len(running) == 1 or (running and maker.op_type == "Mul") else None
+        maker = around.maker(maker, next((each for each in present(maker) if not each.tensor.constant), None))
     if maker is None or maker.op_type not in (*_TILED, *also_after):
         return None
-    is_tall = tiling.is_tall(_as_held(shape, maker))
+    is_tall = tiling.is_tall(_as_held(shape, maker, around))
     return is_tall and Match({"shape": list(shape), "layer": maker.op_type}, nodes=unit.node.origins)
 
 
@@ -67,6 +80,21 @@ def _after_tall_sum(unit: Unit, last: Unit, around: Surroundings) -> Answer:
     return Match(words, "error" if is_certain or unit is last else "warning", nodes=unit.node.origins)
 
 
+def _is_spared_silu(gate: Unit, product: Unit, around: Surroundings) -> bool:
+    """Whether an op beside it makes HTP hold an image of 9 to 12 rows otherwise."""
+    shape, maker = gate.output_dims, around.maker(gate, first(gate))
+    if len(shape) != 4 or not 9 <= shape[2] <= 12 or not layout.is_channels_last(around.graph, gate.node):
+        return False
+    if maker is not None and maker.op_type == "Softmax":
+        return maker.node.opset >= 13 and axis_of(maker.node, -1) == 1
+    readers = around.readers(product)
+    if len(readers) != 1 or result(product).tensor in around.leaving:
+        return False
+    if readers[0].op_type == "Conv" and maker is not None and maker.op_type in ("Conv", "Pad"):
+        return shape[2] == 12 and shape[1] <= 64 and readers[0].input_dims(1)[2:] == (1, 1)
+    return shape[1] < 128 and readers[0].op_type in ("Add", "BatchNormalization")
+
+
 @defect.miscomputation(
     "Sigmoid",
     rule="miscomputed-shape",
@@ -79,12 +107,15 @@ def tall_16_bit_silu(unit: Unit, around: Surroundings) -> Answer:
     """SiLU in 16 bits after a convolution, a MatMul, a Resize, a Softmax or a norm, with an H of 9 to 12, or over 8
     with W up to 8 and D up to 32. After a convolution H is the image's height, which in a detector is 10 for an input
     of 320. Likewise after an Add beside a convolution, which may be scaled as in a BiFPN; with an H of 9 to 12 that is
-    wrong about half the time, and draws a warning.
+    wrong about half the time, and draws a warning. An image of 9 to 12 rows and under 128 channels is spared when only
+    an Add or a BatchNormalization reads the result, and one of 12 rows and up to 64 channels before a 1x1 Conv.
     """
     data = unit.input(0)
     products = [reader for reader in around.readers(unit) if reader.op_type == "Mul" and data is not None]
     gated = [mul for mul in products if data and any(each and each.tensor is data.tensor for each in mul.inputs)]
-    found = (_at_tall_shape(unit, around) or _after_tall_sum(unit, gated[0], around)) if gated else None
+    if not gated or _is_spared_silu(unit, gated[0], around):
+        return None
+    found = _at_tall_shape(unit, around) or _after_tall_sum(unit, gated[0], around)
     return isinstance(found, Match) and found._replace(affected=gated[0].node.origins)
 
 
@@ -105,21 +136,31 @@ def tall_16_bit_softplus(unit: Unit, around: Surroundings) -> Answer:
     if maker is None:
         return None
     if len(around.readers(maker)) > 1:
-        height, width, _ = tiling.last_three(_as_held(unit.output_dims, maker))
+        height, width, _ = tiling.last_three(_as_held(unit.output_dims, maker, around))
         found = maker.op_type in _TILED and height <= 12 and width > 16 and _at_tall_shape(unit, around)
         return isinstance(found, Match) and found._replace(severity="warning")
     return _at_tall_shape(unit, around, "BatchNormalization") or _after_tall_sum(unit, unit, around)
 
 
 def _follows_layer(unit: Unit, around: Surroundings) -> bool:
-    """Whether the operand comes from a linear layer, into which HTP folds a constant bias or factor."""
+    """Whether the operand comes from a layer, into which HTP folds a constant bias or factor."""
     maker = around.maker(unit, first(unit))
     for _ in range(_MOST_STEPS):
         if maker is None or maker.op_type not in ("Add", "Mul", "Reshape"):
             break
         running = [operand for operand in present(maker) if not operand.constant]
         maker = around.maker(maker, running[0]) if len(running) == 1 else None
-    return maker is not None and maker.op_type in ("Gemm", "MatMul")
+    return maker is not None and maker.op_type in ("Conv", "Gemm", "MatMul")
+
+
+def _keeps_layer_layout(reader: Unit, tanh: Unit, around: Surroundings) -> bool:
+    """Whether HTP runs a reader of the Tanh of a layer's result in the layout of that result."""
+    others = [each for each in present(reader) if each.tensor is not result(tanh).tensor]
+    if not reader.is_qdq_group or reader.op_type not in ("Add", "Mul", "Sigmoid"):
+        return False
+    if any(each.tensor is first(tanh).tensor for each in others):
+        return reader.op_type == "Add" or any(each.op_type in LAYERS for each in around.readers(reader))
+    return reader.op_type == "Sigmoid" or (reader.op_type == "Mul" and any(each.constant for each in others))
 
 
 def _is_separate_product(unit: Unit, around: Surroundings) -> bool:
@@ -142,26 +183,31 @@ def _ends_gelu(unit: Unit, around: Surroundings) -> bool:
 @defect.miscomputation(
     "Tanh",
     rule="miscomputed-shape",
-    message="HTP gets a 16-bit Tanh wrong before a Mul, on a tensor of shape $shape",
+    message="HTP gets a 16-bit Tanh wrong $place, on a tensor of shape $shape",
     remedy="choose another length than 16, or reshape its operand to one row and its result back",
     examples=Examples("float[1,{{16|24}},32] x", "a = Tanh(x); y = Mul(a, cap)", "float cap = {3}", quantised="uint16"),
     rewrites=("run-in-float",),
 )
 def tanh_of_16_rows(unit: Unit, around: Surroundings) -> Answer:
-    """In 16 bits, with an H of 1 and a W of 16, when a Mul reads it, perhaps after the Add of a constant, and it does
-    not directly follow a linear layer. Gemma 2 caps the logits of 16 tokens so. In a part of a 1-D convolution's
-    result, as in WaveNet's gate, W is the number of steps.
+    """In 16 bits, with an H of 1 and a W of 16, as for a batch of 16, 16 tokens, or 16 steps of a 1-D convolution.
+    Straight after a layer, as in BERT's pooler, it is wrong unless a Sigmoid or a Mul by a constant reads it. Elsewhere
+    it is wrong when a Mul reads it, perhaps after the Add of a constant, as in WaveNet's gate or where Gemma 2 caps its
+    logits.
     """
     shape = unit.output_dims
     if not unit.is_qdq_group or not result(unit).dtype.endswith("int16"):
         return None
-    is_signal = len(shape) == 3 and layout.reads_channels_last(unit, around)
-    if tiling.last_three((shape[0], shape[2], shape[1]) if is_signal else shape)[:2] != (1, 16):
-        return None
-    if layout.is_channels_last(around.graph, unit.node) or _follows_layer(unit, around):
+    is_channels_last = len(shape) in (3, 4) and layout.reads_channels_last(unit, around)
+    if tiling.last_three((shape[0], *shape[2:], shape[1]) if is_channels_last else shape)[:2] != (1, 16):
         return None
     readers = around.readers(unit)
+    if _follows_layer(unit, around):
+        is_spared = any(_keeps_layer_layout(reader, unit, around) for reader in readers)
+        return not is_spared and Match({"shape": list(shape), "place": "after a layer"}, nodes=unit.node.origins)
+    if layout.is_channels_last(around.graph, unit.node):
+        return None
     for shift in [each for each in readers if each.op_type == "Add" and any(x.constant for x in present(each))]:
         readers += [reader for reader in around.readers(shift) if not _ends_gelu(reader, around)]
     product = next((reader for reader in readers if _is_separate_product(reader, around)), None)
-    return product is not None and Match({"shape": list(shape)}, nodes=unit.node.origins, affected=product.node.origins)
+    words = {"shape": list(shape), "place": "before a Mul"}
+    return product is not None and Match(words, nodes=unit.node.origins, affected=product.node.origins)

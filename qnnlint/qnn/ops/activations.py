@@ -2,6 +2,7 @@
 
 import math
 
+from qnnlint.ops.ranges.elementwise import ELEMENTWISE
 from qnnlint.ort.simplify.transposes.perms import channels_first, channels_last
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
@@ -167,7 +168,22 @@ def mish_tall_batch(unit: Unit, around: Surroundings) -> Answer:
     return is_wrong and Match({"shape": list(shape)})
 
 
-_SPOIL_HARD_SIGMOID = ("InstanceNormalization", "LpPool", "MaxPool")  # of the ops that make a tensor channels-last
+# Of the ops that make a tensor channels-last.
+_SPOIL_HARD_SIGMOID = ("ConvTranspose", "InstanceNormalization", "LpPool", "MaxPool")
+_KEEP_LAYOUT = ("Clip", "Gelu", "HardSwish", "LeakyRelu", "PRelu", "Relu", "Sigmoid", "Tanh")
+
+
+def _retiles_image(maker: Unit | None, around: Surroundings) -> bool:
+    """Whether an op between a Conv or its kin and a HardSigmoid leaves the image in other tiles than the Conv's."""
+    activation = None
+    while maker is not None and maker.op_type in _KEEP_LAYOUT:
+        activation, maker = maker.op_type, around.maker(maker, first(maker))
+    if maker is None or maker.fusion:
+        return False
+    if maker.op_type in ("Add", "Sum"):
+        return activation in ("Relu", "Tanh") and maker.output_dims[1:2] != (layout.TILE_DEPTH,)
+    is_silu = maker.op_type == "Mul" and layout.is_silu(maker, around)
+    return not is_silu and (maker.op_type in ELEMENTWISE or maker.op_type == "Pad")
 
 
 @defect.miscomputation(
@@ -183,15 +199,17 @@ def hard_sigmoid_tall_tensor(unit: Unit, around: Surroundings) -> Answer:
     """In float, with an H of 9 to 12, after LayerNormalization or an element-wise op that HTP runs on tiles, such as
     Relu or Mul, or an Expand, unless it is the gate of a HardSwish. After a Tanh it takes over 3,000 elements, and
     after an Elu or a Sin a batch of over 7,000. Behind a Conv or its kin the axes are counted channels-last, and it
-    takes a MaxPool, an LpPool, an InstanceNormalization or a Selu.
+    takes a ConvTranspose, a MaxPool, an LpPool, an InstanceNormalization, a Pad, an Add with a Relu or Tanh after it,
+    or an element-wise op other than an Add, a SiLU or a common activation.
     """
     maker, shape = around.maker(unit, unit.input(0)), unit.output_dims
     if maker is None or not around.in_fp16(unit) or maker.op_type in ("MatMul", "Softmax"):
         return None
+    is_gate = any(each.op_type == "Mul" and unit.node.input(0) in each.node.inputs for each in around.readers(unit))
     if source := layout.channels_last_source(around.graph, unit.node):
-        held, is_retiled = tiling.channels_last(shape), source.op_type in _SPOIL_HARD_SIGMOID or maker.op_type == "Selu"
+        is_spoilt = source.op_type in _SPOIL_HARD_SIGMOID or (not is_gate and _retiles_image(maker, around))
+        held, is_retiled = tiling.channels_last(shape), is_spoilt
     else:
-        is_gate = any(each.op_type == "Mul" and unit.node.input(0) in each.node.inputs for each in around.readers(unit))
         is_split = maker.op_type in ("Elu", "Sin", "Tanh") and _is_split(maker, shape)
         writes_tiles = _is_deep_expand(maker) or (maker.op_type != "Add" and layout.writes_tiles(maker, around))
         held, is_retiled = shape, not is_gate and (is_split or writes_tiles)

@@ -1,6 +1,9 @@
 """What HTP gets wrong in a ConvTranspose. `convolution` holds the checks, which it shares with Conv."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +16,9 @@ from qnnlint.qnn.profile import Profile
 from qnnlint.qnn.support.operands import dims, first, result
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
+
+if TYPE_CHECKING:
+    from qnnlint.model.graph import Array
 
 _MOVE_OUTPUT_PADDING = (
     "set output_padding to 0, lower the padding at the end to match, and Pad the result with what is left"
@@ -144,24 +150,36 @@ _TILE = 8  # rows, and columns of 8-bit values
 )
 def bias_after_conv_transpose(unit: Unit, around: Surroundings) -> Answer:
     """Quantised, adding a constant for each channel as its second operand, after a ConvTranspose that has no bias, as
-    Paddle and TensorFlow export one. It is a note if the result moves by under 5% of its usual size.
+    Paddle and TensorFlow export one. After one that has a bias and a per-channel weight, the constant shrinks with each
+    channel's scale. It is a note if the result moves by under 5% of its usual size. A Relu between the two that a
+    quantiser has removed is lost in any case.
     """
     bias = unit.input(1)
     layer = around.maker(unit, unit.input(0)) if unit.is_qdq_group and bias is not None and bias.constant else None
-    if bias is None or layer is None or layer.op_type != "ConvTranspose" or layer.input(2) is not None:
+    if bias is None or layer is None or layer.op_type != "ConvTranspose" or len(layer.output_dims) > 4:
         return None
     _, channels, *space = layer.output_dims
     is_by_channel = bias.dims[-len(space) - 1 :] == (channels, *[1] * len(space)) and bias.tensor.size == channels
     weight, values, after = layer.input(1), bias.real_values(), result(unit).encoding
     if not is_by_channel or weight is None or weight.quant is None or values is None or after is None:
         return None
-    is_dropped = weight.quant.per_channel and channels > 1
-    lost = values if is_dropped else values - np.rint(values)
-    is_slight = not after.is_spoilt_by(math.sqrt(np.square(lost).mean()))
-    words = {"fault": "loses it" if is_dropped else "rounds it to whole numbers"}
-    return bool(lost.any()) and Match(
-        words, "note" if is_slight else None, nodes=unit.node.origins, affected=layer.node.origins
-    )
+    found, between = Match(nodes=unit.node.origins, affected=layer.node.origins), result(layer).encoding
+    if between is not None and between.low == 0:
+        return found._replace(words={"fault": "no longer clips at 0 between them"})
+    scales = floats(weight.quant.scale) if weight.quant.per_channel and channels > 1 else None
+    fault, merged = _merged_bias(values, scales, has_bias=layer.input(2) is not None)
+    is_slight = not after.is_spoilt_by(math.sqrt(np.square(values - merged).mean()))
+    words = {"fault": fault}
+    return bool((values != merged).any()) and found._replace(words=words, severity="note" if is_slight else None)
+
+
+def _merged_bias(values: Array, scales: Array | None, *, has_bias: bool) -> tuple[str, Array]:
+    """What HTP does to an addend, and what is left of it. It counts in steps of the bias's largest scale, or of 1."""
+    if not has_bias:
+        return ("rounds it to whole numbers", np.rint(values)) if scales is None else ("loses it", 0 * values)
+    if scales is None or scales.size != values.size or not scales.min() > 0:
+        return "", values
+    return "shrinks it in most channels", values * (scales / scales.max())
 
 
 def _round_up(size: int, step: int) -> int:

@@ -208,15 +208,18 @@ _WEIGHTS = "int8[2,2] w = {127, 60, 70, -127}"
 )
 def vanishing_weight_scale(unit: Unit, around: Surroundings) -> Answer:
     """With a 16-bit output, a channel for which input scale * weight scale / output scale is under 2^-24 (2^-32 with
-    16-bit weights), as after pruning. The slope of a LeakyRelu after it counts as one more factor. It is a note when
-    the convolutions that follow ignore the channel.
+    16-bit weights), as after pruning. The slope of a LeakyRelu after it counts as one more factor, if its range
+    has room for stray values below 0. It is a note when the convolutions that follow ignore the channel.
     """
     weight, output = unit.input(1), unit.output()
     found = factors_of(unit) if output is not None and output.dtype in ("uint16", "int16") else None
     if weight is None or found is None:
         return None
     (factors, encoding), least = found, 2.0 ** (-32 if weight.dtype.endswith("16") else -24)
-    factors = factors * _merged_slope(unit, around)
+    slope, merged = _merged_leaky_relu(unit, around) or (1.0, encoding)
+    factors, encoding = factors * (encoding.scale / merged.scale), merged
+    if -encoding.low > _HARMLESS * encoding.span:  # a slope that vanishes spoils only the negative results
+        factors = np.where(factors < least, factors, factors * slope)
     if factors.min() >= least:
         return None
     # The shift that applies the factor wraps round at 32.
@@ -230,16 +233,19 @@ def vanishing_weight_scale(unit: Unit, around: Surroundings) -> Answer:
     return Match({}, "note" if is_ignored else "warning", nodes=unit.node.origins, details=details)
 
 
-def _merged_slope(layer: Unit, around: Surroundings) -> float:
-    """That of a LeakyRelu which HTP merges into the layer, or else 1."""
+def _merged_leaky_relu(layer: Unit, around: Surroundings) -> tuple[float, Encoding] | None:
+    """The slope and the output's encoding of a LeakyRelu that HTP merges into the layer."""
     readers = around.readers(layer)
     if len(readers) != 1 or readers[0].op_type != "LeakyRelu" or not readers[0].is_qdq_group:
-        return 1.0
-    slope = float_attribute(readers[0].node, "alpha", 0.01)
-    return slope if 0 < slope < 1 else 1.0
+        return None
+    slope, encoding = float_attribute(readers[0].node, "alpha", 0.01), result(readers[0]).encoding
+    # A Concat hands its own encoding back.
+    joined = (result(each).encoding for each in around.readers(readers[0]) if each.op_type == "Concat")
+    encoding = next(filter(None, joined), encoding)
+    return (slope, encoding) if 0 < slope < 1 and encoding is not None else None
 
 
-def _code_rows(unit: Unit, weight: Operand) -> Array | None:
+def code_rows(unit: Unit, weight: Operand) -> Array | None:
     """A row for each of the first channels, or for all, of the weight's integers less their zero points."""
     codes, axis = weights.sample(weight.tensor), weights.output_axis(unit.node)
     if codes is None or not 0 <= axis < codes.ndim:
@@ -253,7 +259,7 @@ def _code_rows(unit: Unit, weight: Operand) -> Array | None:
 
 def _code_lengths(unit: Unit, weight: Operand, channels: int) -> Array:
     """The Euclidean length of each channel's integers. One that is not read is taken to have one of full size."""
-    lengths, rows = np.full(channels, 127.0), _code_rows(unit, weight)
+    lengths, rows = np.full(channels, 127.0), code_rows(unit, weight)
     if rows is not None:
         found = np.linalg.norm(rows, axis=1)
         lengths[: len(found)] = found[:channels] if channels > 1 else found.max()
@@ -323,7 +329,7 @@ def bias_at_end_of_int32(unit: Unit, _: Surroundings) -> Answer:
     before = data.encoding if data is not None else None
     if codes is None or found is None or weight is None or before is None or before.bits != 8:
         return None
-    rows, (factors, after) = _code_rows(unit, weight), found
+    rows, (factors, after) = code_rows(unit, weight), found
     if rows is None or factors.size not in (1, codes.size) or len(rows) > codes.size:
         return None
     folded = codes[: len(rows)] + before.low / before.scale * rows.sum(1, np.float64)

@@ -9,7 +9,7 @@ import numpy as np
 from qnnlint.model.graph import Node, Tensor
 from qnnlint.ops.quantisation import INTEGER_LIMITS, Encoding, encoding_of
 from qnnlint.qnn.fusions.clips import bounds
-from qnnlint.rewrites.builder import Builder, dims, operand, result, size, weights
+from qnnlint.rewrites.builder import Builder, dims, operand, result, size, value, weights
 from qnnlint.rewrites.edit import present, require
 from qnnlint.rewrites.families.integer_chips import round_trip
 from qnnlint.rewrites.rewrite import rewrite
@@ -96,9 +96,17 @@ def requantise_constants(b: Builder, node: Node) -> list[Tensor]:
     return b.same(node, operands)
 
 
-@rewrite("give the Sigmoid a copy of its operand, so that HTP does not fuse it with the Mul", "Sigmoid")
+@rewrite(
+    "give the op a copy of its operand, so that HTP does not merge it with another", "HardSwish", "PRelu", "Sigmoid"
+)
 def copy_operand(b: Builder, node: Node) -> list[Tensor]:
-    return b.same(node, [_copy_of_operand(b, node)])
+    return b.same(node, [_copy_of_operand(b, node), *node.inputs[1:]])
+
+
+@rewrite("leave out a padding value of 0, so that HTP does not merge the Pad into the Conv", "Pad")
+def omit_zero_padding_value(b: Builder, node: Node) -> list[Tensor]:
+    require(not value(operand(node, 2)).any())
+    return b.same(node, node.inputs[:2] if node.input(3) is None else (*node.inputs[:2], None, node.input(3)))
 
 
 @rewrite("reshape a copy of the layer's result, so that HTP does not merge the two", "Reshape", "Unsqueeze")

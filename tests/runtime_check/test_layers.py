@@ -7,9 +7,11 @@ import pytest
 from onnxruntime.quantization import QuantType
 
 import qnnlint
+from qnnlint.qnn.examples import Examples
 from tests.helpers import findings_of, run_cli, save
 from tests.runtime_check.quantised import quantise, save_float_model
 from tests.runtime_check.support import check, with_weights
+from tools import defects
 
 # Both Convs are miscomputed, and the first matters a thousand times less.
 TWO_FAULTS = """net (float[1,32,256] x) => (float[1,32,256] y) <float tiny = {0.001}> {
@@ -94,6 +96,26 @@ def test_a_fault_that_needs_its_neighbour_is_found_with_it():
         [after] y = Sqrt(c)
     }""")
     assert set(findings_of(result, "wrong-output")[0].nodes) == {"factor", "softmax"}
+
+
+@pytest.mark.slow
+@pytest.mark.compiler
+def test_a_fault_that_only_the_cut_causes_is_not_blamed():
+    """Cut off from the Conv before it, the Resize would be left to rescale for the Concat, which it cannot do."""
+    negations, faint = "; ".join(f"t{n + 1} = Neg(t{n})" for n in range(5)), ", ".join(["0.3, -0.2"] * 32)
+    example = Examples(
+        "float[1,8,4,4] t0, float[1,8,8,8] u, float[1,8,16,16] image",
+        f"""{negations}; wide = Conv(u, v); c = Conv(t5, w); up = Resize(c, , twice); neck = Concat<axis = 1>(up, wide)
+        scores = Conv(neck, head); a = Tanh(scores); r = Resize(a, , twice); dim = Mul(image, k)
+        y = Concat<axis = 1>(r, dim)""",
+        f"float[8,8,1,1] w = {{{faint}}}, float[8,8,1,1] v, float[8,16,1,1] head, "
+        "float[4] twice = {1, 1, 2, 2}, float k = {0.6}",
+        quantised="uint8",
+    )
+    model, _ = defects.build(example)
+    (finding,) = findings_of(check(model), "wrong-output")
+    assert "y" in finding.nodes
+    assert "neck" not in finding.nodes
 
 
 @pytest.mark.compiler

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from qnnlint.runtime_check.layers.effects import Effects, Ranking
 from qnnlint.runtime_check.layers.own_errors import OwnError, OwnErrors
-from qnnlint.runtime_check.layers.pieces import Piece, joined, pieces_of, with_readers
+from qnnlint.runtime_check.layers.pieces import Piece, contexts_of, joined, pieces_of, with_readers
 from qnnlint.runtime_check.layers.probe import ON, Probe
 from qnnlint.runtime_check.layers.quantisers import pairs_of
 from qnnlint.runtime_check.layers.search import MOST_LAYERS, Case, Layer, Repro, Search, are_few, leading
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 _DRIFT = "differences of a step make later layers round otherwise, which does as much harm as quantisation itself"
 _IN_STEP = 10  # errors that all pull one way do more together than the sum of their squares
 _WINDOW = 8  # pieces; the compiler's own fusions span fewer than half as many
+_Weighed = tuple[float, Sequence[Piece], OwnError]  # a window's effect on the outputs, the window, and its own error
 
 
 class BackendSearch:
@@ -91,7 +93,7 @@ class BackendSearch:
 
     def _in_context(self, windows: Sequence[Sequence[Piece]]) -> Search | None:
         """For a fault that needs its neighbours, as when the compiler fuses them: the shortest run that has it."""
-        weighed = self._weigh(windows)
+        weighed = self._without_artefacts(self._weigh(windows))
         if not weighed or not self._case.is_explained_by(total := sum(effect for effect, _, _ in weighed)):
             return None
         worst, window, error = max(weighed, key=lambda each: each[0])
@@ -100,11 +102,26 @@ class BackendSearch:
         effect = worst
         for from_the_end in (False, True):
             shorter = [window[-n:] if from_the_end else window[:n] for n in range(1, len(window))]
-            still_wrong = (each for each in self._weigh(shorter) if each[0] >= worst / 2)
+            suspects = [each for each in self._weigh(shorter) if each[0] >= worst / 2]
+            still_wrong = (each for each in self._without_artefacts(suspects) if each[0] >= worst / 2)
             effect, window, error = next(still_wrong, (effect, window, error))
         return Search("named", "", [self._layer(error, effect, worst / total)], {"backend": 1.0}, _repro(error))
 
-    def _weigh(self, windows: Sequence[Sequence[Piece]]) -> list[tuple[float, Sequence[Piece], OwnError]]:
+    def _without_artefacts(self, weighed: list[_Weighed]) -> list[_Weighed]:
+        """A window's own edges can cause a fault, so a grave one counts only as far as it stays with the neighbours."""
+        least = max((effect for effect, _, _ in weighed), default=0.0) / 10
+        grave = (window for effect, window, error in weighed if effect >= least and error.beyond_rounding)
+        # The readers may bring a real fault with them, so the sources are also tried alone.
+        contexts = {joined(window): contexts_of(self._graph, window, self._pieces) for window in grave}
+        try:
+            left = self._weigh([wide for each in contexts.values() for wide in each])
+        except OutOfTimeError:
+            return weighed
+        effects = dict.fromkeys(self._measured.unmeasured, math.inf) | {joined(wide): each for each, wide, _ in left}
+        kept = {key: [effects.get(joined(wide), 0.0) for wide in each] for key, each in contexts.items()}
+        return [(min([effect, *kept.get(joined(window), ())]), window, error) for effect, window, error in weighed]
+
+    def _weigh(self, windows: Sequence[Sequence[Piece]]) -> list[_Weighed]:
         by_piece = {joined(window): window for window in windows}
         errors = [error for error in self._measured.of(list(by_piece)) if error.differences]
         effects = self._effects(errors).of_all([[number] for number in range(len(errors))]) if errors else []

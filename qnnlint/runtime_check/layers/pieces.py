@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING
 
+from qnnlint.ops.weights import LAYERS
 from qnnlint.qnn.ops.encodings import FIXED_ENCODINGS
 from qnnlint.runtime_check.export import ancestors, part_of
 from qnnlint.runtime_check.inputs import NUMPY_TYPES
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from qnnlint.placement.placement import Placement
 
 Piece = tuple["Node", ...]  # the principal node first
+_MOST_SOURCES = 64
 
 
 def pieces_of(graph: Graph, placement: Placement, outputs: Sequence[Tensor], on_cpu: Collection[Node]) -> list[Piece]:
@@ -79,6 +82,28 @@ def with_readers(graph: Graph, piece: Piece, pieces: Sequence[Piece]) -> list[Pi
     """A piece, and those that read what it writes."""
     readers = {reader for node in piece for tensor in node.writes() for reader in _readers(graph, tensor)}
     return [piece, *(other for other in pieces if other != piece and not readers.isdisjoint(other))]
+
+
+def contexts_of(graph: Graph, window: Sequence[Piece], pieces: Sequence[Piece]) -> list[list[Piece]]:
+    """The window with its sources, back to the nearest layers with weights, and with the readers too.
+
+    Those layers decide how HTP lays a tensor out, and take the encoding that it hands back from a Concat.
+    """
+    piece_of = {node: piece for piece in pieces for node in piece}
+    sources = list(window)
+    for piece in islice(sources, _MOST_SOURCES):
+        if piece in window or piece[0].op_type not in LAYERS:
+            makers = (piece_of.get(writer) for node in piece for x in node.reads() if (writer := _writer(graph, x)))
+            sources += (maker for maker in dict.fromkeys(makers) if maker is not None and maker not in sources)
+    before = frozenset(sources)
+    larger = dict.fromkeys((before, before.union(with_readers(graph, joined(window), pieces)[1:])))
+    return [[piece for piece in pieces if piece in members] for members in larger if len(members) > len(window)]
+
+
+def _writer(graph: Graph, tensor: Tensor) -> Node | None:
+    """Looks through a DQ."""
+    writer = graph.producer(tensor)
+    return graph.producer(writer.input(0)) if writer is not None and writer.op_type == "DequantizeLinear" else writer
 
 
 def joined(pieces: Sequence[Piece]) -> Piece:

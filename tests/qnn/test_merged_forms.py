@@ -10,6 +10,7 @@ from tools import defects
 
 JOINED, MERGED, PADDED = "range-lost-in-concat", "range-lost-before-activation", "range-lost-in-padding"
 BIAS, TANH, SILU = "bias-after-conv-transpose", "tanh-of-16-rows", "tall-16-bit-silu"
+UPSAMPLED = "upsampled-function-in-concat"
 HARD_SIGMOID, PRUNED = "hard-sigmoid-tall-tensor", "shallow-depthwise-pruned-channel"
 CONSTANTS = {
     "zero": "float zero = {0}",
@@ -22,6 +23,7 @@ CONSTANTS = {
     "n": "float[8,32] n",
     "b": "float[8] b",
     "gain": "float[8,1,1] gain",
+    "twice": "float[4] twice = {1, 1, 2, 2}",
     "pads": "int64[8] pads = {0, 0, 1, 1, 0, 0, 1, 1}",
 }
 
@@ -38,6 +40,14 @@ def joined(clip, other="Neg(d)", source="Conv(x, w)", quantised="uint16"):
 
 def clipped(clip, reader, quantised="uint16"):
     return form(f"c = Conv(x, w); a = {clip}; y = {reader}", quantised=quantised)
+
+
+def upsampled(function, other="Mul(u, k)", quantised="uint8"):
+    nodes = f"c = Conv(x, w); {function}; r = Resize(a, , twice); e = {other}; y = Concat<axis = 1>(r, e)"
+    example = form(nodes, quantised=quantised)
+    return example._replace(
+        inputs=f"{example.inputs}, float[1,8,16,16] u", constants=example.constants.replace("1.7", "9")
+    )
 
 
 def tanh(reader, rows=16):
@@ -91,6 +101,12 @@ FORMS = {
     "equal bounds": (joined("Clip(c, zero, one)", "Clip(d, zero, one)"), None),
     "bounds after a sum": (joined("Clip(c, low, one)", source="Add(x, x)"), JOINED),
     "Tanh beside a wider operand": (joined("Tanh(c)"), None),
+    "enlarged SiLU beside an input": (upsampled("s = Sigmoid(c); a = Mul(c, s)"), UPSAMPLED),
+    "enlarged Tanh beside a Conv": (upsampled("a = Tanh(c)", "Conv(u, v)"), None),
+    "enlarged Tanh in 16 bits": (upsampled("a = Tanh(c)", quantised="uint16"), None),
+    "enlarged LeakyRelu of a Conv": (upsampled("a = LeakyRelu(c)"), None),
+    "enlarged Sigmoid beside a signed operand": (upsampled("a = Sigmoid(c)"), None),
+    "enlarged Sigmoid beside an unsigned operand": (upsampled("a = Sigmoid(c)", "Abs(u)"), UPSAMPLED),
     "Relu before PRelu": (clipped("Relu(c)", "PRelu(a, gain)"), MERGED),
     "Relu before LeakyRelu": (clipped("Relu(c)", "LeakyRelu(a)"), None),
     "Relu before HardSwish": (clipped("Relu(c)", "HardSwish(a)"), None),

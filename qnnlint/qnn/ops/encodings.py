@@ -362,6 +362,45 @@ def function_in_nested_concat(unit: Unit, around: Surroundings) -> Answer:
     return None
 
 
+@defect.miscomputation(
+    "Concat",
+    rule="ignored-encoding",
+    message="HTP does not rescale the result of an 8-bit $source that reaches this Concat through a $move",
+    remedy=f"give that operand and the output one scale and zero point, through {_OVERRIDE}",
+    examples=Examples(
+        "float[1,4,4,4] x, float[1,4,8,8] u",
+        """a = QDQ<uint8, 0.03, 128>(x); t = Tanh(a); b = QDQ<uint8, 0.008, 128>(t)
+        r = Resize(b, , twice); up = QDQ<uint8, 0.008, 128>(r); v = QDQ<uint8, {{0.03|0.008}}, 128>(u)
+        c = Concat<axis = 1>(up, v); y = QDQ<uint8, {{0.03|0.008}}, 128>(c)""",
+        "float[4] twice = {1, 1, 2, 2}",
+    ),
+    rewrites=("rescale-operands", "run-in-float"),
+)
+def upsampled_function_in_concat(unit: Unit, around: Surroundings) -> Answer:
+    """In 8 bits, a SiLU, a Gelu or another function of one tensor that a nearest Resize or a DepthToSpace enlarges, and
+    that is then joined with another encoding while the channels are first, as when a decoder joins its input image. It
+    is spared when most operands come from a Conv or its kin, and when its range starts at 0 and the Concat's below.
+    """
+    output = result(unit)
+    if not unit.is_qdq_group or (after := output.encoding) is None or after.bits != 8:
+        return None
+    for operand in present(unit):
+        move, own = around.maker(unit, operand), operand.encoding
+        if move is None or move.op_type not in ("DepthToSpace", "Resize") or own is None or after.low < 0 == own.low:
+            continue
+        source = _before_moves(move, around)
+        if source is None or source is move or not _is_looked_up(source, around):
+            continue
+        is_silu = source.op_type == "Mul"
+        if is_silu and move.op_type == "DepthToSpace" and layout.is_channels_last(around.graph, source.node):
+            continue
+        match = misread(operand.tensor, after, own, math.prod(operand.dims) / max(math.prod(output.dims), 1))
+        if match and not layout.joins_channels_last(unit, around):
+            words = {"source": "SiLU" if is_silu else source.op_type, "move": move.op_type}
+            return match._replace(words=words, nodes=unit.node.origins)
+    return None
+
+
 def _before_moves(unit: Unit | None, around: Surroundings) -> Unit | None:
     """The quantised unit whose integers this one passes on, which may be itself."""
     while unit is not None and unit.is_qdq_group and _only_moves(unit):

@@ -36,6 +36,7 @@ class Chips(NamedTuple):
 
 
 EVERY_CHIP = Chips("every chip", lambda _: True)
+FROM_V73 = Chips("v73 and later", lambda chip: chip.arch >= 73)
 
 
 class Match(NamedTuple):

@@ -2,11 +2,19 @@
 
 import re
 
+import onnx
 import pytest
 
+from qnnlint.config.settings import Settings
+from qnnlint.fix import fix_file
+from qnnlint.fix.verify import fitted
 from qnnlint.qnn.examples import Examples
+from qnnlint.target import make_target
+from tests.helpers import save
 from tests.qnn.agreement import assert_lint_agrees_with_simulator
 from tools import defects
+from tools.fix_rate import run_forked
+from tools.sweep.comparison import relative_error
 
 JOINED, MERGED, PADDED = "range-lost-in-concat", "range-lost-before-activation", "range-lost-in-padding"
 BIAS, TANH, SILU = "bias-after-conv-transpose", "tanh-of-16-rows", "tall-16-bit-silu"
@@ -165,6 +173,17 @@ FORMS = {
 @pytest.mark.parametrize(("example", "cause"), FORMS.values(), ids=FORMS)
 def test_the_lint_warns_exactly_when_the_simulator_is_wrong(example, cause, simulator):
     assert_lint_agrees_with_simulator(example, cause, simulator)
+
+
+@pytest.mark.compiler
+def test_a_copy_keeps_the_bounds_before_a_hard_swish(simulator, tmp_path):
+    model, feeds = defects.build(clipped("Clip(c, low, one)", "HardSwish(a)"))
+    fixed = tmp_path / "fixed.onnx"
+    fix_file(save(model, tmp_path / "model.onnx"), fixed, make_target(), Settings(), run=run_forked)
+    assert "Max" in [node.op_type for node in onnx.load(fixed).graph.node]
+    (expected,) = simulator.cpu(model, feeds).outputs
+    (actual,) = simulator.htp(onnx.load(fixed), fitted([feeds], fixed)[0], 60).outputs
+    assert relative_error(expected, actual, 0) < defects.RIGHT
 
 
 def test_a_small_shift_of_the_first_column_is_a_note():

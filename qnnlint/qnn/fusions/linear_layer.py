@@ -7,7 +7,6 @@ from qnnlint.model.values import is_initializer
 from qnnlint.ops.quantisation import DQ, Q
 from qnnlint.ort.verdict import DYNAMIC_SHAPE, Refusal
 from qnnlint.qnn import defect
-from qnnlint.qnn.defect import Chips
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.fusions.pool import Pool
 from qnnlint.qnn.partition import Partition
@@ -16,7 +15,6 @@ from qnnlint.qnn.unit import Unit
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 # The compiler moves these up to the layer, which breaks the pattern.
 _HOISTED = ("Clip", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "QuantizeLinear", "Relu", "Sigmoid", "Tanh")
-_FROM_V73 = Chips("v73 and later", lambda chip: chip.arch >= 73)
 _SAFE_ROW_RATIOS = (0.25, 0.5, 2, 4)  # the compiler has rewrites of its own for these
 
 
@@ -31,7 +29,7 @@ _SAFE_ROW_RATIOS = (0.25, 0.5, 2, 4)  # the compiler has rewrites of its own for
         "a = Reshape(x, rows); b = {{MatMul|Gemm}}(a, w); y = Reshape(b, back)",
         "int64[2] rows = {-1, 2}, int64[4] back = {1, 2, 3, 4}, float[2,2] w",
     ),
-    chips=_FROM_V73,
+    chips=defect.FROM_V73,
 )
 def regrouped_linear_layer(unit: Unit, partition: Partition) -> bool:
     """HTP drops the Reshapes around a float linear layer whenever they seem to cancel, even if they change its rows."""
@@ -51,7 +49,7 @@ def regrouped_linear_layer(unit: Unit, partition: Partition) -> bool:
         "a = Reshape(x, rows); b = Gemm(a, w); y = Reshape(b, back)",
         "int64[2] rows = {3, 8}, int64[3] back = { {{2, 3, 4|1, 3, 8}} }, float[8,8] w",
     ),
-    chips=_FROM_V73,
+    chips=defect.FROM_V73,
     fixed_in="2.5.0",
 )
 def regrouped_gemm(unit: Unit, partition: Partition) -> bool:

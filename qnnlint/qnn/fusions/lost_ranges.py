@@ -101,6 +101,7 @@ def range_lost_in_concat(unit: Unit, around: Surroundings) -> Answer:
         quantised="uint16",
     ),
     rewrites=("copy-operand", "run-in-float"),
+    chips=defect.FROM_V73,
 )
 def range_lost_before_activation(unit: Unit, around: Surroundings) -> Answer:
     """As the only reader of a Conv, a Gemm, a MatMul or an 8-bit BatchNormalization whose range stands for a Clip that

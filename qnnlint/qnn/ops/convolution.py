@@ -270,7 +270,7 @@ def _depthwise_in_8_bits(unit: Unit) -> Window | None:
         quantised="uint8",
     ),
     rewrites=("run-in-float",),
-    chips=Chips("v73 and later", lambda chip: chip.arch >= 73),
+    chips=defect.FROM_V73,
 )
 def shallow_depthwise_large_kernel(unit: Unit, _: Surroundings) -> Answer:
     """In 8 bits, 2-D and depthwise, on up to 4 channels, with both strides 2 and a kernel over 7 on either axis, as in

@@ -40,6 +40,7 @@ def _halving_window(unit: Unit, bits: int) -> Window | None:
         "float[2] s = {0.005, {{1e-6|1e-4}} }",
     ),
     rewrites=("run-in-float",),
+    chips=defect.FROM_V73,
 )
 def shallow_depthwise_pruned_channel(unit: Unit, _: Surroundings) -> bool:
     """In 8 bits, 2-D and depthwise, on up to 4 channels, with both strides 2, when input scale * weight scale / output

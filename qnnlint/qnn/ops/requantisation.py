@@ -1,5 +1,6 @@
 """Changes of encoding that HTP cannot make."""
 
+import math
 from collections.abc import Sequence
 
 from qnnlint.model.values import stored_scalar
@@ -8,6 +9,7 @@ from qnnlint.ops.quantisation import BLANK_RANGE, DQ
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.partition import Partition
 from qnnlint.qnn.support.measured import HIGH_RANK
 from qnnlint.qnn.support.operands import first, result
 from qnnlint.qnn.surroundings import Surroundings
@@ -64,6 +66,33 @@ def coarse_16_bit_operand(unit: Unit, _: Surroundings) -> Answer:
     return is_wrong and Match(
         {"ratio": figure(ratio)}, None if loses_zero_point else "warning", nodes=unit.node.origins
     )
+
+
+@defect.late_failure(
+    "Where",
+    effect="run-fails",
+    message="HTP cannot run a 16-bit Where after an Add, on a tensor of $rows rows",
+    remedy="swap its branches and negate its condition, or choose another length",
+    examples=Examples(
+        "float[1,{{16|12}},32] x, bool[32] kept",
+        "a = Add(bias, x); m = Where(kept, a, x); y = Neg(m)",
+        "float[32] bias",
+        quantised="uint16",
+    ),
+    rewrites=("run-in-float",),
+    since="2.5.0",
+)
+def where_of_16_rows(unit: Unit, partition: Partition) -> Answer:
+    """In 16 bits and on one matrix of 8 or 16 rows, when its first branch comes from an Add that HTP does not merge
+    into a linear layer, as it does `Add(MatMul(x, w), bias)`.
+    """
+    *batch, rows, _ = (1, 1, *unit.output_dims)
+    add = partition.maker(unit.input(1)) if rows in (8, 16) and math.prod(batch) == 1 else None
+    if add is None or add.op_type != "Add" or not unit.is_qdq_group or not result(unit).dtype.endswith("int16"):
+        return None
+    layer, addend = partition.maker(add.input(0)), add.input(1)
+    is_merged = layer is not None and layer.op_type in ("Gemm", "MatMul") and addend is not None and addend.constant
+    return add.is_qdq_group and not is_merged and Match({"rows": rows})
 
 
 @defect.miscomputation(

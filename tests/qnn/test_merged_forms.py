@@ -32,6 +32,8 @@ CONSTANTS = {
     "b": "float[8] b",
     "gain": "float[8,1,1] gain",
     "twice": "float[4] twice = {1, 1, 2, 2}",
+    "start": "int64[1] start = {1}",
+    "last": "int64[1] last = {-1}",
     "pads": "int64[8] pads = {0, 0, 1, 1, 0, 0, 1, 1}",
 }
 
@@ -101,6 +103,20 @@ def leaky(slope, zero_point):
     )
 
 
+def pruned_and_joined(scale):
+    nodes = f"""a = QDQ<uint16, 0.0001, 32768>(x); wd = DequantizeLinear<axis = 0>(w, s); c = Conv(a, wd)
+    d = QDQ<uint16, 0.0001, 32768>(c); j = Concat<axis = 1>(d, a); y = QDQ<uint16, {scale}, 32768>(j)"""
+    return Examples("float[1,2,8,8] x", nodes, "int8[2,2,1,1] w = {127, 60, 70, -127}, float[2] s = {1e-7, 0.003}")
+
+
+def pruned_before_prelu():
+    words = "QDQ<uint16, 0.0001, 32768>"
+    nodes = f"""a = {words}(x); wd = DequantizeLinear<axis = 0>(w, s); c = Conv(a, wd); d = {words}(c)
+    r = Resize<mode = "linear">(d, , twice); e = {words}(r); g = {words}(gain); p = PRelu(e, g); y = {words}(p)"""
+    constants = "int8[2,2,1,1] w = {127, 60, 70, -127}, float[2] s = {3e-8, 0.003}, float[2,1,1] gain = {0.5, 0.2}, "
+    return Examples("float[1,2,8,8] x", nodes, constants + CONSTANTS["twice"])
+
+
 FORMS = {
     "Relu beside a signed operand": (joined("Relu(c)"), None),
     "two bounds beside a signed operand": (joined("Clip(c, low, one)", quantised="uint8"), JOINED),
@@ -137,6 +153,7 @@ FORMS = {
     "Tanh of a layer's 17 rows": (tanh("", 17), None),
     "Tanh of 16 rows before a gate": (tanh("g = MatMul(x, n); y = Mul(t, g)"), TANH),
     "Tanh of 16 rows before a factor": (tanh("y = Mul(t, k)"), None),
+    "Tanh of a layer's Sigmoid": (form("a = MatMul(x, m); s = Sigmoid(a); y = Tanh(s)", "16,8"), TANH),
     "Tanh of an image of one row": (form("c = Conv(x, w); y = Tanh(c)", "1,8,1,16"), TANH),
     "Tanh of a square image": (image("y = Tanh(c)", 16), None),
     "SiLU before a Conv": (silu(after="y = Conv(t, v)"), SILU),
@@ -146,6 +163,7 @@ FORMS = {
     "SiLU after a Pad": (silu("Pad(c, pads)", side=8), SILU),
     "SiLU after a Softmax of columns": (silu("Softmax(c)"), SILU),
     "SiLU after a Softmax of channels": (silu("Softmax<axis = 1>(c)"), None),
+    "Softplus after a crop": (image("a = Slice(c, start, last, last); y = Softplus(a)"), "tall-16-bit-softplus"),
     "Softplus after a Pad": (image("a = Pad(c, pads); y = Softplus(a)", 8), "tall-16-bit-softplus"),
     "HardSigmoid after Abs": (hard_sigmoid("a = Abs(c)"), HARD_SIGMOID),
     "HardSigmoid after Abs, 13 rows": (hard_sigmoid("a = Abs(c)", 13), None),
@@ -164,6 +182,9 @@ FORMS = {
     "5x5 padded by 1": (halving([1, 1, 2, 2]), "depthwise-5x5-padding"),
     "5x5 padded unevenly": (halving([1, 2, 1, 2]), None),
     "5x5 with a zero point of equal bytes": (halving([2, 2, 2, 2], 0x8181), None),
+    "weak channel in a narrow Concat": (pruned_and_joined(0.00011), None),
+    "weak channel in a wide Concat": (pruned_and_joined(0.0005), "vanishing-weight-scale"),
+    "pruned channel that leaves through a Transpose": (pruned_before_prelu(), "vanishing-weight-scale"),
     "vanishing slope with no room below 0": (leaky(0.01, 600), None),
     "vanishing slope with room below 0": (leaky(0.1, 12000), "vanishing-weight-scale"),
 }

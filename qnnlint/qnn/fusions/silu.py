@@ -1,6 +1,6 @@
 """16-bit activations that HTP computes over their own input, which goes wrong where it has retiled that."""
 
-from qnnlint.model.values import axis_of
+from qnnlint.model.values import axis_of, numbers
 from qnnlint.ops.ranges.elementwise import ELEMENTWISE
 from qnnlint.ops.weights import LAYERS
 from qnnlint.ort.simplify.layout import LAYOUT_SENSITIVE
@@ -40,6 +40,9 @@ def _keeps_tiles(unit: Unit, around: Surroundings) -> bool:
     if unit.op_type == "Pad":
         amounts = layout.pad_amounts(unit, around, unit.attribute("mode", "constant"))
         return amounts[-1:] == [(0, 0)] and layout.is_channels_last(around.graph, unit.node)
+    if unit.op_type == "Slice":  # of the last axis, without a step
+        cut = unit.input_dims()[:-1] == unit.output_dims[:-1] and unit.input_dims() != unit.output_dims
+        return cut and max(numbers(unit.node.input(4)), default=1) == 1
     if unit.op_type == "Mul":
         return len(set(running)) == len(running) > 0  # a square is flat
     return unit.op_type in ELEMENTWISE and len(running) == 1
@@ -143,10 +146,10 @@ def tall_16_bit_softplus(unit: Unit, around: Surroundings) -> Answer:
 
 
 def _follows_layer(unit: Unit, around: Surroundings) -> bool:
-    """Whether the operand comes from a layer, into which HTP folds a constant bias or factor."""
+    """Whether the operand comes from a layer, perhaps through a constant bias or factor, or a Sigmoid."""
     maker = around.maker(unit, first(unit))
     for _ in range(_MOST_STEPS):
-        if maker is None or maker.op_type not in ("Add", "Mul", "Reshape"):
+        if maker is None or maker.op_type not in ("Add", "Mul", "Reshape", "Sigmoid"):
             break
         running = [operand for operand in present(maker) if not operand.constant]
         maker = around.maker(maker, running[0]) if len(running) == 1 else None

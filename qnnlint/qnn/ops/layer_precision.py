@@ -208,15 +208,16 @@ _WEIGHTS = "int8[2,2] w = {127, 60, 70, -127}"
 )
 def vanishing_weight_scale(unit: Unit, around: Surroundings) -> Answer:
     """With a 16-bit output, a channel for which input scale * weight scale / output scale is under 2^-24 (2^-32 with
-    16-bit weights), as after pruning. The slope of a LeakyRelu after it counts as one more factor, if its range
-    has room for stray values below 0. It is a note when the convolutions that follow ignore the channel.
+    16-bit weights), as after pruning. Before a Concat the output scale is the Concat's. The slope of a LeakyRelu after
+    it counts as one more factor, if its range has room for stray values below 0. It is a note when the convolutions
+    that follow ignore the channel.
     """
     weight, output = unit.input(1), unit.output()
     found = factors_of(unit) if output is not None and output.dtype in ("uint16", "int16") else None
     if weight is None or found is None:
         return None
     (factors, encoding), least = found, 2.0 ** (-32 if weight.dtype.endswith("16") else -24)
-    slope, merged = _merged_leaky_relu(unit, around) or (1.0, encoding)
+    slope, merged = _merged_leaky_relu(unit, around) or (1.0, _as_written(unit, encoding, around))
     factors, encoding = factors * (encoding.scale / merged.scale), merged
     if -encoding.low > _HARMLESS * encoding.span:  # a slope that vanishes spoils only the negative results
         factors = np.where(factors < least, factors, factors * slope)
@@ -239,10 +240,13 @@ def _merged_leaky_relu(layer: Unit, around: Surroundings) -> tuple[float, Encodi
     if len(readers) != 1 or readers[0].op_type != "LeakyRelu" or not readers[0].is_qdq_group:
         return None
     slope, encoding = float_attribute(readers[0].node, "alpha", 0.01), result(readers[0]).encoding
-    # A Concat hands its own encoding back.
-    joined = (result(each).encoding for each in around.readers(readers[0]) if each.op_type == "Concat")
-    encoding = next(filter(None, joined), encoding)
-    return (slope, encoding) if 0 < slope < 1 and encoding is not None else None
+    return (slope, _as_written(readers[0], encoding, around)) if 0 < slope < 1 and encoding is not None else None
+
+
+def _as_written(unit: Unit, stated: Encoding, around: Surroundings) -> Encoding:
+    """A Concat hands its own encoding back, unless that goes below 0 and the stated one starts there."""
+    joined = (result(each).encoding for each in around.readers(unit) if each.op_type == "Concat")
+    return next((each for each in joined if each is not None and not each.low < 0 == stated.low), stated)
 
 
 def code_rows(unit: Unit, weight: Operand) -> Array | None:
@@ -275,7 +279,8 @@ def _reaches_result(conv: Unit, channels: Array, around: Surroundings) -> bool:
     depth, units = conv.output_dims[1:2], [conv]
     for unit in units:
         leaves = any(output is not None and output.tensor in around.leaving for output in unit.outputs)
-        if leaves or len(units) > _MOST_UNITS or unit.output_dims[1:2] != depth:
+        # A result that leaves through one of the runtime's Transposes has no reader here.
+        if leaves or not around.readers(unit) or len(units) > _MOST_UNITS or unit.output_dims[1:2] != depth:
             return True
         for reader in around.readers(unit):
             is_conv = reader.op_type == "Conv"

@@ -65,6 +65,10 @@ def upsampled(nodes, constants, quantised="uint16"):
 
 
 FORMS = {
+    "largest of all, in a single column": (
+        Examples("float[5,8,1] x", "a = QDQ<uint8, 0.03, 128>(x); m = ReduceMax(a); y = QDQ<uint8, 0.02, 100>(m)"),
+        None,
+    ),
     "crop of five columns": (cropped(0, 5), "crop-before-window"),
     "crop of three columns": (cropped(0, 3), None),
     "crop of three columns in 8 bits": (cropped(0, 3, quantised="uint8"), "crop-before-window"),

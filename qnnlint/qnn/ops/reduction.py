@@ -192,12 +192,14 @@ def cum_sum_saturates(unit: Unit, _: Surroundings) -> bool:
     rewrites=("run-in-float",),
 )
 def extreme_of_single_column(unit: Unit, _: Surroundings) -> Answer:
-    """Quantised with different encodings, over a last axis of size 1. In 16 bits, only together with another axis, or
-    behind one of size 1.
+    """Quantised with different encodings, over a last axis of size 1 and at most one other, unless those are all the
+    axes. In 16 bits, it takes that other axis, or one of size 1 before the last.
     """
     shape, before, output = unit.input_dims(), first(unit).encoding, result(unit)
     axes = {axis % len(shape) for axis in listed(unit.node, "axes", 1) or range(len(shape))} if shape else set()
     if before is None or shape[-1:] != (1,) or len(shape) - 1 not in axes:
+        return None
+    if len(axes) > 2 or 1 < len(axes) == len(shape):
         return None
     if before.bits == 16 and len(axes) == 1 and shape[-2:] != (1, 1):
         return None

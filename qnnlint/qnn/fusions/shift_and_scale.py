@@ -7,6 +7,7 @@ from itertools import islice
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
+from qnnlint.qnn.support.layout import TILE_ROWS
 from qnnlint.qnn.support.operands import first, present, real_number, result, values
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
@@ -16,7 +17,7 @@ _LAYERS = ("Gemm", "MatMul")
 _BEFORE_LAYER = ("Add", "LeakyRelu", "Mul", "Relu", "Reshape", "Sigmoid", "Tanh")
 _AFTER_LAYER = ("Relu", "Reshape", "Sigmoid")
 _BETWEEN = (*_LAYERS, "Add", "Div", "Mul", "Relu", "Reshape", "Sigmoid", "Sub", "Tanh")  # the Add and the Mul
-_TILE_ROWS = 8
+
 _MOST_STEPS = 16
 _HARMLESS = 0.005  # of the sum's range
 
@@ -101,7 +102,7 @@ def lost_addend(unit: Unit, around: Surroundings) -> Answer:
     two tensors or a Mul by a constant is spared.
     """
     rows, addend, encoding = _rows(unit), unit.input(1), result(unit).encoding
-    if rows <= _TILE_ROWS or rows % _TILE_ROWS or not unit.is_qdq_group or addend is None or encoding is None:
+    if rows <= TILE_ROWS or rows % TILE_ROWS or not unit.is_qdq_group or addend is None or encoding is None:
         return None
     if not encoding.dtype == addend.dtype == "uint8" or not (lost := real_number(addend)) or not any(values(addend)):
         return None

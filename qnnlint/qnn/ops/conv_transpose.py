@@ -137,7 +137,7 @@ _TILE = 8  # rows, and columns of 8-bit values
 
 
 @defect.miscomputation(
-    "Add",
+    "ConvTranspose",
     message="HTP makes this Add the bias of the quantised ConvTranspose before it, and $fault",
     remedy="give the ConvTranspose the bias as its own input before quantising, or swap the operands to Add(bias, x)",
     examples=Examples(
@@ -148,22 +148,23 @@ _TILE = 8  # rows, and columns of 8-bit values
     ),
     rewrites=("addend-first",),
 )
-def bias_after_conv_transpose(unit: Unit, around: Surroundings) -> Answer:
+def bias_after_conv_transpose(layer: Unit, around: Surroundings) -> Answer:
     """Quantised, adding a constant for each channel as its second operand, after a ConvTranspose that has no bias, as
     Paddle and TensorFlow export one. After one that has a bias and a per-channel weight, the constant shrinks with each
     channel's scale. It is a note if the result moves by under 5% of its usual size. A Relu between the two that a
     quantiser has removed is lost in any case.
     """
-    bias = unit.input(1)
-    layer = around.maker(unit, unit.input(0)) if unit.is_qdq_group and bias is not None and bias.constant else None
-    if bias is None or layer is None or layer.op_type != "ConvTranspose" or len(layer.output_dims) > 4:
+    sums = (reader for reader in around.readers(layer) if reader.op_type == "Add" and reader.is_qdq_group)
+    add = next((each for each in sums if around.maker(each, each.input(0)) is layer), None)
+    bias = add.input(1) if add is not None else None
+    if add is None or bias is None or not bias.constant or len(layer.output_dims) > 4:
         return None
     _, channels, *space = layer.output_dims
     is_by_channel = bias.dims[-len(space) - 1 :] == (channels, *[1] * len(space)) and bias.tensor.size == channels
-    weight, values, after = layer.input(1), bias.real_values(), result(unit).encoding
+    weight, values, after = layer.input(1), bias.real_values(), result(add).encoding
     if not is_by_channel or weight is None or weight.quant is None or values is None or after is None:
         return None
-    found, between = Match(nodes=unit.node.origins, affected=layer.node.origins), result(layer).encoding
+    found, between = Match(nodes=add.node.origins, affected=layer.node.origins), result(layer).encoding
     if between is not None and between.low == 0:
         return found._replace(words={"fault": "no longer clips at 0 between them"})
     scales = floats(weight.quant.scale) if weight.quant.per_channel and channels > 1 else None

@@ -9,7 +9,6 @@ from qnnlint.model.values import floats, numbers
 from qnnlint.ops.quantisation import DQ, INTEGER_LIMITS, Encoding, Q
 from qnnlint.ops.ranges.elementwise import ELEMENTWISE
 from qnnlint.ops.resampling import Resampling
-from qnnlint.ops.weights import LAYERS
 from qnnlint.ort.verdict import Refusal
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
@@ -27,22 +26,15 @@ FIXED_ENCODINGS = {
     ("Tanh", "uint16"): Encoding("uint16", 2**-15, 32768),
     ("Tanh", "int16"): Encoding("int16", 2**-15, 0),
 }
-
-
 _RESHAPES = frozenset({"Flatten", "Reshape", "Squeeze", "Unsqueeze"})
-_NEVER_RESCALE = frozenset({"GatherElements", "SpaceToDepth"})
+NEVER_RESCALE = frozenset({"GatherElements", "SpaceToDepth"})
 _ALWAYS_RESCALE = frozenset({
     "Add", "AveragePool", "Concat", "Conv", "ConvTranspose", "MatMul", "MaxPool", "Mul", "Neg", "Relu", "Resize", "Sub",
 })  # fmt: skip
-_LOOKED_UP = frozenset(
-    {"Abs", "Atan", "Cos", "Elu", "Exp", "Floor", "Gelu", "HardSigmoid", "Log", "Reciprocal", "Round", "Sigmoid"}
-    | {"Sign", "Sin", "Softplus", "Sqrt", "Tanh"}
-)
-_MERGED_INTO_LAYER = ("HardSwish", "LeakyRelu", "PRelu", "Relu")
 _RESHAPED_IN_1D = ("AveragePool", "Conv", "ConvTranspose", "GlobalAveragePool", "GlobalMaxPool", "MaxPool")
 _HARMLESS, _GRAVE = 0.01, 0.04  # of the tensor's range
 _IGNORED = "HTP ignores the output encoding of this quantised $op"
-_OVERRIDE = "extra_options={'TensorQuantOverrides': ...}"
+OVERRIDE = "extra_options={'TensorQuantOverrides': ...}"
 _REWRITES = ("rescale-after", "run-in-float")
 
 
@@ -111,13 +103,13 @@ def _leaves(unit: Unit, around: Surroundings) -> bool:
     return result(unit).tensor in around.leaving or any(reader.op_type == DQ for reader in around.readers(unit))
 
 
-def _only_moves(unit: Unit) -> bool:
+def only_moves(unit: Unit) -> bool:
     """Whether HTP copies a quantised op's integers, whatever the encoding of its result."""
     if unit.op_type == "Pad":
         return unit.attribute("mode") in ("edge", "reflect")
     if unit.op_type == "Resize":
         return Resampling.of(unit.node).mode == "nearest"
-    return unit.op_type in (*_RESHAPES, *_NEVER_RESCALE, "DepthToSpace", "Transpose")
+    return unit.op_type in (*_RESHAPES, *NEVER_RESCALE, "DepthToSpace", "Transpose")
 
 
 def _trusts_encoding(reader: Unit, activation: Unit) -> bool:
@@ -125,9 +117,9 @@ def _trusts_encoding(reader: Unit, activation: Unit) -> bool:
     if not reader.is_qdq_group or reader.op_type == "Transpose":
         return False
     if activation.op_type != "HardSigmoid":
-        return reader.op_type in _NEVER_RESCALE
+        return reader.op_type in NEVER_RESCALE
     is_reshaped = reader.op_type in _RESHAPED_IN_1D and len(reader.input_dims()) == 3  # by the provider
-    return is_reshaped or reader.op_type == "Tile" or _only_moves(reader)
+    return is_reshaped or reader.op_type == "Tile" or only_moves(reader)
 
 
 @defect.miscomputation(
@@ -136,7 +128,7 @@ def _trusts_encoding(reader: Unit, activation: Unit) -> bool:
     "HardSigmoid",
     rule="ignored-encoding",
     message=_IGNORED,
-    remedy=f"give its output $written, through {_OVERRIDE}",
+    remedy=f"give its output $written, through {OVERRIDE}",
     examples=_examples("Tanh", "uint16, 0.00012, 32768", "uint16, {{0.000025, 30000|0.000030517578, 32768}}"),
     rewrites=_REWRITES,
     key="activation",
@@ -164,7 +156,7 @@ def fixed_activation_encoding(unit: Unit, around: Surroundings) -> Answer:
     "HardSigmoid",
     rule="ignored-encoding",
     message=_IGNORED,
-    remedy=f"give its output $written, through {_OVERRIDE}",
+    remedy=f"give its output $written, through {OVERRIDE}",
     examples=Examples(
         "float[4,16] x",
         """a = QDQ<uint16, 0.00012, 32768>(x); b = HardSigmoid(a); c = QDQ<uint16, {{0.00003|0.000015258789}}, 0>(b)
@@ -203,7 +195,7 @@ def softmax_encoding_from_zero(unit: Unit, _: Surroundings) -> Answer:
     *("DepthToSpace", "SpaceToDepth", "Transpose", "Pad", "Resize", "Slice", "Split", "Add"),
     rule="ignored-encoding",
     message=_IGNORED,
-    remedy=f"give its input and output one scale and zero point, through {_OVERRIDE}",
+    remedy=f"give its input and output one scale and zero point, through {OVERRIDE}",
     examples=_examples("DepthToSpace<blocksize = 2>", "uint8, 0.03, 128", "uint8, {{0.05|0.03}}, 128"),
     rewrites=_REWRITES,
     key="move",
@@ -226,7 +218,7 @@ def _copies_integers(unit: Unit, around: Surroundings) -> bool:
     if unit.op_type == "Add":
         addend = floats(unit.node.input(1)) if whole and _leaves(unit, around) else None
         return addend is not None and not addend.any()
-    return _only_moves(unit) and not _is_rescaled_before(unit, around)
+    return only_moves(unit) and not _is_rescaled_before(unit, around)
 
 
 def _is_rescaled_before(unit: Unit, around: Surroundings) -> bool:
@@ -237,7 +229,7 @@ def _is_rescaled_before(unit: Unit, around: Surroundings) -> bool:
     maker = around.maker(unit, first(unit))
     while maker is not None and maker.is_qdq_group and maker.op_type in passed:
         maker = around.maker(maker, first(maker))
-    if maker is None or not maker.is_qdq_group or _only_moves(maker) or maker.op_type == "HardSigmoid":
+    if maker is None or not maker.is_qdq_group or only_moves(maker) or maker.op_type == "HardSigmoid":
         return False
     if maker.op_type in _ALWAYS_RESCALE:
         return True
@@ -248,176 +240,6 @@ def _is_rescaled_before(unit: Unit, around: Surroundings) -> bool:
         return True
     is_able = not is_next if maker.op_type == "Softmax" else maker.op_type in ("HardSwish", "LeakyRelu", "Sigmoid")
     return is_able and layout.is_channels_last(around.graph, maker.node)
-
-
-@defect.miscomputation(
-    "Concat",
-    rule="ignored-encoding",
-    message="HTP does not rescale the operand of this quantised Concat that comes from a $source",
-    remedy=f"give that operand and the output one scale and zero point, through {_OVERRIDE}",
-    examples=Examples(
-        "float[1,2,8,8] x, float[1,8,4,4] u",
-        """a = QDQ<uint8, 0.03, 128>(x); s = SpaceToDepth<blocksize = 2>(a); b = QDQ<uint8, 0.03, 128>(s)
-        v = QDQ<uint8, 0.04, 100>(u); c = Concat<axis = 1>(b, v); y = QDQ<uint8, {{0.04, 100|0.03, 128}}>(c)""",
-    ),
-    rewrites=("rescale-operands", "run-in-float"),
-)
-def unscaled_concat_operand(unit: Unit, around: Surroundings) -> Answer:
-    """An operand with another encoding than the output's, when the op that HTP leaves the rescaling to cannot do it: a
-    GatherElements, a SpaceToDepth, a 16-bit HardSigmoid if the output's zero point is 0, a Transpose of a strided
-    Slice, or an op that only copies an input of the partition. Such ops and Concats may lie between. The runtime adds
-    such an op, a Transpose, to an input or a Slice of one when it keeps the channels last for most of the operands, as
-    in a Res2Net, unless the input is an image of over 8 channels with another reader. It then also cancels a Transpose
-    to channels-first.
-    """
-    output = result(unit)
-    if not unit.is_qdq_group or (after := output.encoding) is None:
-        return None
-    operands = present(unit)
-    inner: dict[Operand, Unit] = {}  # the Concat that joins an operand first
-    for operand in operands:
-        maker = around.maker(unit, operand)
-        if maker is not None and maker.op_type == "Concat" and maker.is_qdq_group:
-            operands += (each for each in present(maker) if each not in operands)
-            inner |= dict.fromkeys(present(maker), maker)
-            continue
-        if maker is not None and not _slices_input(maker, around):
-            joint = inner.get(operand, unit)
-            is_cancelled = layout.makes_channels_first(maker) and layout.joins_channels_last(joint, around)
-            source = _unable_to_rescale(around.maker(maker, first(maker)) if is_cancelled else maker, after, around)
-        else:
-            others = len(around.sharers(unit, operand)) - (operand not in unit.inputs)  # an inner Concat is none
-            is_deep_image = maker is None and operand.rank == 4 and operand.dims[1] > 8
-            is_spared = operand.tensor.constant or (others > 0 and is_deep_image)
-            source = "Transpose" if not is_spared and layout.joins_channels_last(unit, around) else ""
-        if not source:
-            continue
-        written = FIXED_ENCODINGS.get((source, operand.dtype), operand.encoding)
-        share = math.prod(operand.dims) / max(math.prod(output.dims), 1)
-        if match := misread(operand.tensor, after, written, share):
-            return match._replace(words={"source": source}, nodes=unit.node.origins)
-    return None
-
-
-def _slices_input(unit: Unit, around: Surroundings) -> bool:
-    return unit.op_type == "Slice" and unit.is_qdq_group and around.maker(unit, first(unit)) is None
-
-
-def _unable_to_rescale(maker: Unit | None, wanted: Encoding, around: Surroundings) -> str:
-    """The type of the op that ignores a Concat's encoding, which HTP hands back through the ops that only copy."""
-    while maker is not None and maker.is_qdq_group:
-        if maker.op_type in _NEVER_RESCALE:
-            return maker.op_type
-        if maker.op_type == "HardSigmoid":
-            return maker.op_type if (wanted.dtype, wanted.zero_point) == ("uint16", 0) else ""
-        if not _only_moves(maker) or first(maker).constant:
-            return ""
-        before = around.maker(maker, first(maker))
-        if before is not None and (before.op_type, maker.op_type) == ("Slice", "Transpose"):  # HTP swaps the two
-            if max(numbers(before.node.input(4)), default=1) > 1:
-                return maker.op_type
-            before = around.maker(before, first(before))
-        if before is None:
-            return maker.op_type
-        maker = before
-    return ""
-
-
-@defect.miscomputation(
-    "Concat",
-    rule="ignored-encoding",
-    message="HTP does not rescale the result of an 8-bit $source that reaches this Concat through another one",
-    remedy=f"give both Concats one scale and zero point, through {_OVERRIDE}",
-    examples=Examples(
-        "float[1,2,4,4] x, float[1,2,4,4] u, float[1,64] v",
-        """a = QDQ<uint8, 0.03, 128>(x); s = Sigmoid(a); score = QDQ<uint8, 0.0039, 0>(s)
-        b = QDQ<uint8, 0.004, 128>(u); n = Neg(b); box = QDQ<uint8, 0.004, 128>(n)
-        c = Concat<axis = 1>(box, score); level = QDQ<uint8, {{0.006, 90|0.012, 128}}>(c)
-        f = Flatten(level); row = QDQ<uint8, {{0.006, 90|0.012, 128}}>(f)
-        d = QDQ<uint8, 0.012, 128>(v); m = Neg(d); other = QDQ<uint8, 0.012, 128>(m)
-        e = Concat<axis = 1>(other, row); y = QDQ<uint8, 0.012, 128>(e)""",
-    ),
-    rewrites=("rescale-operands", "run-in-float"),
-)
-def function_in_nested_concat(unit: Unit, around: Surroundings) -> Answer:
-    """In 8 bits, a Sigmoid, a SiLU or another function of one tensor that is joined by a Concat, then reshaped,
-    transposed or resized, and joined again with another encoding, as the scores in a detector's head are. It keeps the
-    first Concat's encoding. A Relu, a LeakyRelu or a HardSwish that HTP merges into a layer is spared.
-    """
-    output = result(unit)
-    if not unit.is_qdq_group or (after := output.encoding) is None or after.bits != 8:
-        return None
-    for operand in present(unit):
-        moved = around.maker(unit, operand)
-        inner = _before_moves(moved, around)
-        if inner is None or inner is moved or inner.op_type != "Concat":
-            continue
-        sources = {each: _before_moves(around.maker(inner, each), around) for each in present(inner)}
-        kept = {each: source for each, source in sources.items() if source and _is_looked_up(source, around)}
-        share = sum(math.prod(each.dims) for each in kept) / max(math.prod(inner.output_dims), 1)
-        share *= math.prod(operand.dims) / max(math.prod(output.dims), 1)
-        if match := misread(operand.tensor, after, result(inner).encoding, share):
-            source = next(iter(kept.values())).op_type
-            return match._replace(words={"source": "SiLU" if source == "Mul" else source}, nodes=unit.node.origins)
-    return None
-
-
-@defect.miscomputation(
-    "Concat",
-    rule="ignored-encoding",
-    message="HTP does not rescale the result of an 8-bit $source that reaches this Concat through a $move",
-    remedy=f"give that operand and the output one scale and zero point, through {_OVERRIDE}",
-    examples=Examples(
-        "float[1,4,4,4] x, float[1,4,8,8] u",
-        """a = QDQ<uint8, 0.03, 128>(x); t = Tanh(a); b = QDQ<uint8, 0.008, 128>(t)
-        r = Resize(b, , twice); up = QDQ<uint8, 0.008, 128>(r); v = QDQ<uint8, {{0.03|0.008}}, 128>(u)
-        c = Concat<axis = 1>(up, v); y = QDQ<uint8, {{0.03|0.008}}, 128>(c)""",
-        "float[4] twice = {1, 1, 2, 2}",
-    ),
-    rewrites=("rescale-operands", "run-in-float"),
-)
-def upsampled_function_in_concat(unit: Unit, around: Surroundings) -> Answer:
-    """In 8 bits, a SiLU, a Gelu or another function of one tensor that a nearest Resize or a DepthToSpace enlarges, and
-    that is then joined with another encoding while the channels are first, as when a decoder joins its input image. It
-    is spared when most operands come from a Conv or its kin, and when its range starts at 0 and the Concat's below.
-    """
-    output = result(unit)
-    if not unit.is_qdq_group or (after := output.encoding) is None or after.bits != 8:
-        return None
-    for operand in present(unit):
-        move, own = around.maker(unit, operand), operand.encoding
-        if move is None or move.op_type not in ("DepthToSpace", "Resize") or own is None or after.low < 0 == own.low:
-            continue
-        source = _before_moves(move, around)
-        if source is None or source is move or not _is_looked_up(source, around):
-            continue
-        is_silu = source.op_type == "Mul"
-        if is_silu and move.op_type == "DepthToSpace" and layout.is_channels_last(around.graph, source.node):
-            continue
-        match = misread(operand.tensor, after, own, math.prod(operand.dims) / max(math.prod(output.dims), 1))
-        if match and not layout.joins_channels_last(unit, around):
-            words = {"source": "SiLU" if is_silu else source.op_type, "move": move.op_type}
-            return match._replace(words=words, nodes=unit.node.origins)
-    return None
-
-
-def _before_moves(unit: Unit | None, around: Surroundings) -> Unit | None:
-    """The quantised unit whose integers this one passes on, which may be itself."""
-    while unit is not None and unit.is_qdq_group and _only_moves(unit):
-        unit = around.maker(unit, first(unit))
-    return unit if unit is not None and unit.is_qdq_group else None
-
-
-def _is_looked_up(unit: Unit, around: Surroundings) -> bool:
-    """Whether HTP computes an 8-bit op from a table."""
-    if unit.op_type in _MERGED_INTO_LAYER:
-        maker = around.maker(unit, first(unit))
-        return maker is None or maker.op_type not in LAYERS
-    if unit.op_type == "Mul":  # a SiLU
-        makers = (around.maker(unit, each) for each in present(unit))
-        gated = [first(maker).tensor for maker in makers if maker is not None and maker.op_type == "Sigmoid"]
-        return any(each.tensor in gated for each in present(unit))
-    return unit.op_type in _LOOKED_UP
 
 
 @defect.miscomputation(

@@ -1,52 +1,30 @@
 """Windows that the pools get wrong, mostly padded ones. An LpPool is always computed in float."""
 
-import math
-
-from qnnlint.ops.window import Window, WindowAxis
+from qnnlint.ops.window import Window
 from qnnlint.qnn import defect
 from qnnlint.qnn.defect import Answer, Match
 from qnnlint.qnn.examples import Examples
 from qnnlint.qnn.support import layout
-from qnnlint.qnn.support.layout import TILE_DEPTH, TILE_ROWS
 from qnnlint.qnn.support.operands import first
+from qnnlint.qnn.support.pooling import (
+    AS_CONV,
+    AVERAGES,
+    REWRITES,
+    counts_padding,
+    has_own_kernel,
+    is_quantised,
+    overhang,
+    pool_examples,
+    reads_padding,
+)
 from qnnlint.qnn.surroundings import Surroundings
 from qnnlint.qnn.unit import Unit
-
-_AVERAGES = ("AveragePool", "LpPool")
-_AS_CONV = "write it as a depthwise Conv with constant weights"
-_ALONG_ROWS = f"lay the sequence along the last axis, or {_AS_CONV}"
-_REWRITES = ("lower-pool",)
-_MOST_UNSPLIT = 5250  # elements of the padded input and the result
-_SLICES = 8
-_LONG_SIGNAL = 100
-
-
-def _examples(shape: str, attributes: str) -> Examples:
-    return Examples(f"float[{shape}] x", f"y = AveragePool<{attributes}>(x)")
-
-
-def _overhang(axis: WindowAxis) -> int:
-    """How far the last window reaches beyond the input. It is negative where the end of the input is left out."""
-    return axis.last_start + axis.extent - axis.before - axis.size
 
 
 def _ends_with_padding(window: Window) -> bool:
     """Whether the last window of a row ends just where HTP's padding does, which is one further with `ceil_mode`."""
     row = window.axes[-1]
-    return _overhang(row) == row.after + window.ceil_mode
-
-
-def _reads_padding(window: Window) -> bool:
-    return any(axis.before or (axis.after and _overhang(axis) > 0) for axis in window.axes)
-
-
-def _is_quantised(unit: Unit) -> bool:
-    return unit.is_qdq_group and unit.op_type != "LpPool"
-
-
-def _has_own_kernel(unit: Unit, window: Window) -> bool:
-    """HTP has kernels for two windows, and takes another path for the rest."""
-    return window.kernel in ((3, 3), (5, 5)) and min(unit.output_dims[1:]) > 1
+    return overhang(row) == row.after + window.ceil_mode
 
 
 def _pad_before(pool: Unit, around: Surroundings) -> Unit | None:
@@ -71,18 +49,13 @@ def _merged_window(pool: Unit, around: Surroundings) -> Window:
     return window._replace(axes=axes)
 
 
-def _counts_padding(unit: Unit, window: Window) -> bool:
-    """HTP makes an LpPool of an average that leaves the padding out."""
-    return unit.op_type == "AveragePool" and window.counts_padding
-
-
 @defect.miscomputation(
-    *_AVERAGES,
+    *AVERAGES,
     severity="warning",
     message="HTP gets a padded $op wrong when it has a single window",
     remedy="Slice out what the window covers, and reduce that",
-    examples=_examples("1,4,{{3,3|9,9}}", "kernel_shape = [3, 3], strides = [3, 3], pads = [1, 1, 1, 1]"),
-    rewrites=_REWRITES,
+    examples=pool_examples("1,4,{{3,3|9,9}}", "kernel_shape = [3, 3], strides = [3, 3], pads = [1, 1, 1, 1]"),
+    rewrites=REWRITES,
     key="$op window",
 )
 def average_pool_single_window(unit: Unit, _: Surroundings) -> bool:
@@ -91,28 +64,28 @@ def average_pool_single_window(unit: Unit, _: Surroundings) -> bool:
     itself is left out, or a 16-bit row is shorter than the window.
     """
     window = Window.of(unit.node)
-    is_counted = _counts_padding(unit, window)
+    is_counted = counts_padding(unit, window)
     if is_counted and len(window.axes) == 3 and not unit.is_qdq_group:
         depth = window.axes[0]
-        if depth.outputs == 1 and depth.before and _overhang(depth) < depth.after:
+        if depth.outputs == 1 and depth.before and overhang(depth) < depth.after:
             return True
-    if not _reads_padding(window) or any(axis.outputs != 1 for axis in window.axes):
+    if not reads_padding(window) or any(axis.outputs != 1 for axis in window.axes):
         return False
     if is_counted:
-        return any(_overhang(axis) < axis.after and (axis.size > 1 or axis.kernel % 2 == 0) for axis in window.axes)
-    if not _is_quantised(unit):
+        return any(overhang(axis) < axis.after and (axis.size > 1 or axis.kernel % 2 == 0) for axis in window.axes)
+    if not is_quantised(unit):
         return len(window.axes) < 3
     is_short_row = len(window.axes) == 1 and first(unit).dtype.endswith("16") and window.axes[0].size < window.kernel[0]
-    return is_short_row or any(_overhang(axis) < 0 for axis in window.axes)
+    return is_short_row or any(overhang(axis) < 0 for axis in window.axes)
 
 
 @defect.miscomputation(
     "AveragePool",
     severity="warning",
     message="HTP gets this AveragePool wrong when it counts its padding",
-    remedy=_AS_CONV,
-    examples=_examples("1,4,12,12", "kernel_shape = [{{7, 7|5, 5}}], pads = [2, 2, 2, 2], count_include_pad = 1"),
-    rewrites=_REWRITES,
+    remedy=AS_CONV,
+    examples=pool_examples("1,4,12,12", "kernel_shape = [{{7, 7|5, 5}}], pads = [2, 2, 2, 2], count_include_pad = 1"),
+    rewrites=REWRITES,
     key="$op counted-padding",
 )
 def average_pool_counted_padding(unit: Unit, around: Surroundings) -> bool:
@@ -131,18 +104,18 @@ def average_pool_counted_padding(unit: Unit, around: Surroundings) -> bool:
         is_halved = len(outputs) == 3 and window.strides[1:] == (2, 2) and window.kernel != window.strides
         return is_halved and window.kernel[1:] in ((2, 2), (3, 3))
     row = window.axes[-1]
-    if _has_own_kernel(unit, window) or (len(outputs) == 1 and row.before % 4 == 0 and row.before < row.kernel):
+    if has_own_kernel(unit, window) or (len(outputs) == 1 and row.before % 4 == 0 and row.before < row.kernel):
         return False
     return not window.strided or (window.kernel[-2:], window.strides[-2:]) == ((3, 3), (2, 2))
 
 
 @defect.miscomputation(
-    *_AVERAGES,
+    *AVERAGES,
     severity="warning",
     message="HTP gets this $op of stride 1 wrong at the end of an axis that is padded only there, or crashes on it",
-    remedy=f"pad both ends alike and Slice the result, or {_AS_CONV}",
-    examples=_examples("1,10,11,11", "kernel_shape = [3, 3], pads = [{{0, 0|1, 1}}, 1, 1]"),
-    rewrites=_REWRITES,
+    remedy=f"pad both ends alike and Slice the result, or {AS_CONV}",
+    examples=pool_examples("1,10,11,11", "kernel_shape = [3, 3], pads = [{{0, 0|1, 1}}, 1, 1]"),
+    rewrites=REWRITES,
     key="$op uneven",
 )
 def average_pool_end_padding(unit: Unit, _: Surroundings) -> bool:
@@ -150,87 +123,32 @@ def average_pool_end_padding(unit: Unit, _: Surroundings) -> bool:
     pads a window of 2.
     """
     window = Window.of(unit.node)
-    sliding = len(window.axes) < 3 and not window.strided and not _counts_padding(unit, window)
-    return sliding and window.padded and not _is_quantised(unit) and not any(axis.before for axis in window.axes)
+    sliding = len(window.axes) < 3 and not window.strided and not counts_padding(unit, window)
+    return sliding and window.padded and not is_quantised(unit) and not any(axis.before for axis in window.axes)
 
 
 @defect.miscomputation(
-    *_AVERAGES,
+    *AVERAGES,
     severity="warning",
     message="HTP gets an $op of stride 1 wrong that is padded by one row at the top and nowhere else",
-    remedy=_AS_CONV,
-    examples=_examples("1,8,12,6", "kernel_shape = [2, 2], pads = [1, {{0|1}}, 0, 0]"),
-    rewrites=_REWRITES,
+    remedy=AS_CONV,
+    examples=pool_examples("1,8,12,6", "kernel_shape = [2, 2], pads = [1, {{0|1}}, 0, 0]"),
+    rewrites=REWRITES,
 )
 def average_pool_top_padding(unit: Unit, _: Surroundings) -> bool:
     """In 2-D, with stride 1 and `pads` of 1, 0, 0, 0, without `count_include_pad`, and with any window but 3x3."""
     window = Window.of(unit.node)
     is_form = window.pads == (1, 0, 0, 0) and window.kernel != (3, 3)
-    return is_form and not window.strided and not _counts_padding(unit, window)
-
-
-def _is_narrow(shape: tuple[int, ...]) -> bool:
-    """Whether HTP retiles an image, since it would fill only one column of tiles."""
-    return shape[1] <= TILE_DEPTH and shape[2] > 12 and shape[3] <= 8
-
-
-def _is_cut_into_rows(unit: Unit, window: Window) -> bool:
-    """Whether HTP computes a 2-D average in bands of rows, with no padding on its left and none that counts."""
-    if len(window.axes) != 2 or window.axes[1].before or _counts_padding(unit, window):
-        return False
-    return unit.output_dims[2] > TILE_ROWS and not _is_narrow(unit.output_dims)
+    return is_form and not window.strided and not counts_padding(unit, window)
 
 
 @defect.miscomputation(
-    *_AVERAGES,
-    severity="warning",
-    message="HTP gets an $op wrong that is padded at the top but not on the left, and gives over 8 rows",
-    remedy=_ALONG_ROWS,
-    examples=_examples("1,64,{{20|8}},1", "kernel_shape = [3, 1], pads = [1, 0, 1, 0]"),
-    rewrites=_REWRITES,
-)
-def average_pool_down_columns(unit: Unit, _: Surroundings) -> bool:
-    """In 2-D and without `count_include_pad`, padded at the top and not at the sides, as Keras spells a 1-D pool. In
-    float at stride 1, padding on the right is wrong too. It takes a result of over 8 rows, and one of over 12 rows, up
-    to 8 columns and up to 32 channels is right.
-    """
-    window = Window.of(unit.node)
-    if not _is_cut_into_rows(unit, window) or not window.axes[0].before:
-        return False
-    return not window.axes[1].after or not (window.strided or _is_quantised(unit))
-
-
-@defect.miscomputation(
-    "AveragePool",
-    severity="warning",
-    message="HTP gets the last row of this strided AveragePool wrong, which is padded only at the bottom",
-    remedy=_ALONG_ROWS,
-    examples=_examples("1,64,{{50|52}},1", "kernel_shape = [3, 1], strides = [2, 1], pads = [0, 0, 1, 0]"),
-    rewrites=_REWRITES,
-)
-def average_pool_last_row(unit: Unit, _: Surroundings) -> bool:
-    """In 2-D, strided and without `count_include_pad`, reading padding only at the bottom. In float it takes a result
-    of one column and 9, 17, 25 or so on rows. Quantised, it takes a window of one column, a stride equal to it, and
-    over 8 rows. A result of over 12 rows, up to 8 columns and up to 32 channels is right.
-    """
-    window = Window.of(unit.node)
-    if not _is_cut_into_rows(unit, window):
-        return False
-    column, row = window.axes
-    if column.before or column.stride == 1 or row.after or not _reads_padding(window):
-        return False
-    if _is_quantised(unit):
-        return column.stride == column.kernel and row.kernel == 1
-    return row.outputs == 1 and column.outputs % TILE_ROWS == 1
-
-
-@defect.miscomputation(
-    *_AVERAGES,
+    *AVERAGES,
     severity="warning",
     message="HTP divides by the wrong count at the border of this 3x3 $op",
-    remedy=_AS_CONV,
-    examples=_examples("1,4,9,9", "kernel_shape = [3, 3], pads = [1, 1, {{0, 0|1, 1}}]"),
-    rewrites=_REWRITES,
+    remedy=AS_CONV,
+    examples=pool_examples("1,4,9,9", "kernel_shape = [3, 3], pads = [1, 1, {{0, 0|1, 1}}]"),
+    rewrites=REWRITES,
     key="$op uneven",
 )
 def average_pool_3x3_border(unit: Unit, _: Surroundings) -> bool:
@@ -238,21 +156,21 @@ def average_pool_3x3_border(unit: Unit, _: Surroundings) -> bool:
     least 3x3. Quantised, it takes leading padding on both axes.
     """
     window = Window.of(unit.node)
-    if window.kernel != (3, 3) or window.strided or not window.padded or _counts_padding(unit, window):
+    if window.kernel != (3, 3) or window.strided or not window.padded or counts_padding(unit, window):
         return False
-    if _is_quantised(unit) and not all(axis.before for axis in window.axes):
+    if is_quantised(unit) and not all(axis.before for axis in window.axes):
         return False
     return any((axis.before, axis.after) != (1, 1) or axis.size < 3 for axis in window.axes)
 
 
 @defect.miscomputation(
-    *_AVERAGES,
+    *AVERAGES,
     "MaxPool",
     severity="warning",
     message="HTP gets a 2x2 $op of stride 2 wrong when it has leading padding, or crashes on it",
     remedy="pad at the end only, or use a window of 3",
-    examples=_examples("1,4,9,9", "kernel_shape = [2, 2], strides = [2, 2], pads = [{{1, 1|0, 0}}, 1, 1]"),
-    rewrites=_REWRITES,
+    examples=pool_examples("1,4,9,9", "kernel_shape = [2, 2], strides = [2, 2], pads = [{{1, 1|0, 0}}, 1, 1]"),
+    rewrites=REWRITES,
     key="$op uneven",
 )
 def pool_2x2_leading_padding(unit: Unit, around: Surroundings) -> bool:
@@ -260,13 +178,13 @@ def pool_2x2_leading_padding(unit: Unit, around: Surroundings) -> bool:
     padded size is even, or odd with `ceil_mode`. With `count_include_pad`, only on several channels, and in 3-D too.
     """
     window = _merged_window(unit, around)
-    if {*window.kernel, *window.strides} != {2} or len(window.axes) < 2 or _is_quantised(unit):
+    if {*window.kernel, *window.strides} != {2} or len(window.axes) < 2 or is_quantised(unit):
         return False
     if not any(axis.before for axis in window.axes):
         return False
     if unit.op_type == "MaxPool":
         return window.axes[-1].before % 2 == 1 and _ends_with_padding(window)
-    return unit.input_dims()[1] > 1 if _counts_padding(unit, window) else len(window.axes) == 2
+    return unit.input_dims()[1] > 1 if counts_padding(unit, window) else len(window.axes) == 2
 
 
 _SPARED_WINDOWS = {3: (1, 2), 5: (1, 2, 3), 6: (1, 2), 7: (1, 2)}  # square ones, with their strides
@@ -282,7 +200,7 @@ _SPARED_WINDOWS = {3: (1, 2), 5: (1, 2, 3), 6: (1, 2), 7: (1, 2)}  # square ones
         "float[6,6,1] w, int64[6] pads = {0, 0, 1, 0, 0, 1}",
         quantised="uint8",
     ),
-    rewrites=("count-padding", *_REWRITES),
+    rewrites=("count-padding", *REWRITES),
 )
 def uncounted_pad_before_pool(unit: Unit, around: Surroundings) -> Answer:
     """In 1-D or 2-D and without `count_include_pad`, straight after a constant Pad that follows a Conv or its kin.
@@ -295,7 +213,7 @@ def uncounted_pad_before_pool(unit: Unit, around: Surroundings) -> Answer:
     merged = _merged_window(unit, around)
     is_square = len(own.axes) == 2 and len(set(own.kernel)) == len(set(own.strides)) == 1
     is_spared = is_square and not own.padded and own.strides[0] in _SPARED_WINDOWS.get(own.kernel[0], ())
-    is_wrong = merged.pads != own.pads and _reads_padding(merged) and not is_spared
+    is_wrong = merged.pads != own.pads and reads_padding(merged) and not is_spared
     return is_wrong and Match(nodes=unit.node.origins, affected=pad.node.origins)
 
 
@@ -303,13 +221,13 @@ def uncounted_pad_before_pool(unit: Unit, around: Surroundings) -> Answer:
     "AveragePool",
     severity="warning",
     message="HTP shifts the result of a quantised AveragePool with leading padding whose stride equals its window",
-    remedy=_AS_CONV,
+    remedy=AS_CONV,
     examples=Examples(
         "float[1,8,18] x",
         "a = Neg(x); y = AveragePool<kernel_shape = [3], strides = [{{3|2}}], pads = [1, 1]>(a)",
         quantised="uint8",
     ),
-    rewrites=_REWRITES,
+    rewrites=REWRITES,
     key="$op uneven",
 )
 def average_pool_padded_patches(unit: Unit, around: Surroundings) -> bool:
@@ -326,14 +244,14 @@ def average_pool_padded_patches(unit: Unit, around: Surroundings) -> bool:
 @defect.miscomputation(
     "AveragePool",
     message="HTP gets a padded quantised 3x3 AveragePool of stride 2 wrong on an image that is smaller than its window",
-    remedy=_AS_CONV,
+    remedy=AS_CONV,
     examples=Examples(
         "float[1,8,{{2|3}},8] x",
         "a = Abs(x); y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], "
         "count_include_pad = 1>(a)",
         quantised="uint8",
     ),
-    rewrites=_REWRITES,
+    rewrites=REWRITES,
 )
 def average_pool_thin_image(unit: Unit, _: Surroundings) -> bool:
     """Quantised, 3x3 at stride 2 and padded by 1: with `count_include_pad` on 1 or 2 rows or columns, and without it
@@ -350,151 +268,44 @@ def average_pool_thin_image(unit: Unit, _: Surroundings) -> bool:
     "AveragePool",
     severity="warning",
     message="HTP gets a padded quantised 5x5 AveragePool wrong at this stride and size",
-    remedy=_AS_CONV,
+    remedy=AS_CONV,
     examples=Examples(
         "float[1,8,13,13] x",
         "a = Abs(x); y = AveragePool<kernel_shape = [5, 5], strides = [{{3, 3|2, 2}}], pads = [2, 2, 2, 2]>(a)",
         quantised="uint16",
     ),
-    rewrites=_REWRITES,
+    rewrites=REWRITES,
 )
 def quantised_average_pool_5x5(unit: Unit, _: Surroundings) -> bool:
     """Quantised, padded and 5x5, without `count_include_pad`: at stride 3, or in 8 bits at stride 2 when the last
     window reads padding, or at stride 1 on an image that is smaller than the window.
     """
     window = Window.of(unit.node)
-    if window.kernel != (5, 5) or not unit.is_qdq_group or window.counts_padding or not _reads_padding(window):
+    if window.kernel != (5, 5) or not unit.is_qdq_group or window.counts_padding or not reads_padding(window):
         return False
     is_8_bit = first(unit).dtype in ("uint8", "int8")
     if not window.strided:
         return is_8_bit and any(axis.size < axis.kernel for axis in window.axes)
-    overhangs = is_8_bit and any(_overhang(axis) > 0 for axis in window.axes)
+    overhangs = is_8_bit and any(overhang(axis) > 0 for axis in window.axes)
     return window.strides == (3, 3) or (window.strides == (2, 2) and overhangs)
 
 
-def _is_cut_across(batch: int, window: Window) -> bool:
-    """Whether HTP slices a large image between its columns. It first tries for eight slices of eight rows each."""
-    height, width = (axis.outputs for axis in window.axes)
-    is_halving = window.strides == (2, 2) and not window.axes[-1].before
-    has_own_kernel = is_halving or (window.kernel == (3, 3) and not window.strided)
-    if batch * math.ceil(height / TILE_ROWS) >= _SLICES or width < 8:
-        return False
-    if height <= TILE_ROWS:
-        return width > 8 and has_own_kernel
-    if width == 8:
-        return _reads_padding(window) and (has_own_kernel or (window.strided and height < 12))
-    return _reads_padding(window) and (width >= 12 or height <= 2 * TILE_ROWS)
-
-
 @defect.miscomputation(
-    *_AVERAGES,
-    severity="warning",
-    message="HTP gets $part of a padded float $op wrong on an input of this size with fewer than 32 channels",
-    remedy=_AS_CONV,
-    examples=_examples("1,{{3|32}},32,32", "kernel_shape = [3, 3], pads = [1, 1, 1, 1]"),
-    rewrites=_REWRITES,
-    key="$op few-channels",
-)
-def average_pool_few_channels(unit: Unit, _: Surroundings) -> Answer:
-    """In float and padded, with fewer than 32 channels, where the padded input and the result together have over 5,250
-    elements, and without `count_include_pad`. An image is right if its result has over 56 rows, or over 24 in a batch
-    of 2, and mostly if it has under 8 columns, or under 12 and over 16 rows. With up to 8 rows, it takes a 3x3 window
-    of stride 1, or a stride of 2 and no leading padding. In 1-D, a stride above 1 takes leading padding and spoils only
-    a few elements, which is a note if there are over 100.
-    """
-    window, shape = Window.of(unit.node), unit.input_dims()
-    if len(shape) not in (3, 4) or shape[1] >= TILE_DEPTH or not window.padded or _is_quantised(unit):
-        return None
-    padded = math.prod(shape[:2]) * math.prod(axis.before + axis.size + axis.after for axis in window.axes)
-    if padded + math.prod(unit.output_dims) <= _MOST_UNSPLIT or _counts_padding(unit, window):
-        return None
-    if len(shape) == 4:
-        return _is_cut_across(shape[0], window) and Match({"part": "most"})
-    if not window.strided:
-        return Match({"part": "most"})
-    (row,) = window.axes
-    return row.before > 0 and Match({"part": "a few elements"}, "note" if row.outputs > _LONG_SIGNAL else None)
-
-
-@defect.miscomputation(
-    *_AVERAGES,
-    rule="miscomputed-shape",
-    severity="warning",
-    message="HTP gets an $op of stride 1 wrong when its result is a narrow image of shape $shape",
-    remedy=_AS_CONV,
-    examples=_examples("1,4,{{17,6|6,17}}", "kernel_shape = [2, 2]"),
-    rewrites=_REWRITES,
-)
-def average_pool_narrow_image(unit: Unit, _: Surroundings) -> Answer:
-    """In float, with stride 1 and no padding or `count_include_pad`, where the result has over 12 rows, 2 to 8 columns
-    and up to 32 channels. A 3x3 or 5x5 window is right on several channels.
-    """
-    window, shape = Window.of(unit.node), unit.output_dims
-    if len(shape) != 4 or window.strided or window.kernel == (1, 1) or _has_own_kernel(unit, window):
-        return None
-    if _is_quantised(unit) or (window.padded and not _counts_padding(unit, window)):
-        return None
-    return _is_narrow(shape) and shape[3] > 1 and Match({"shape": list(shape)})
-
-
-@defect.miscomputation(
-    *_AVERAGES,
+    *AVERAGES,
     message="HTP gets this $op wrong, since its stride skips the last element and auto_pad makes that a padding of -1",
     remedy="replace auto_pad with explicit pads, none below 0",
     examples=Examples(
         "float[1,4,{{9|8}}] x", 'y = LpPool<auto_pad = "SAME_UPPER", kernel_shape = [2], strides = [3]>(x)'
     ),
-    rewrites=_REWRITES,
+    rewrites=REWRITES,
 )
 def pool_skips_last_element(unit: Unit, _: Surroundings) -> bool:
     """In float and with `auto_pad`, where the last window ends one short of the input: an LpPool, or an AveragePool
     that pads another axis.
     """
     window = Window.of(unit.node)
-    is_short = window.same and any(_overhang(axis) == -1 for axis in window.axes)
-    return is_short and not _is_quantised(unit) and (unit.op_type == "LpPool" or window.padded)
-
-
-def _first_pass(window: Window) -> tuple[WindowAxis, ...]:
-    """The windows that HTP pools first. It halves large ones that tile the image, and then pools their results."""
-    axes = tuple(window.axes)
-    if window.kernel == window.strides and not window.padded and all(axis.outputs > 1 for axis in axes):
-        while len(axes) == 2 and all(axis.kernel > 0 and axis.kernel % 2 == 0 for axis in axes):
-            axes = tuple(x._replace(kernel=x.kernel // 2, stride=x.stride // 2, outputs=2 * x.outputs) for x in axes)
-    return axes
-
-
-@defect.miscomputation(
-    *_AVERAGES,
-    severity="warning",
-    message="HTP averages the wrong elements in some windows of this $op, whose width is $width",
-    remedy=_AS_CONV,
-    examples=_examples("1,4,16,16", "kernel_shape = [{{9, 9|11, 11}}], strides = [4, 4], pads = [4, 4, 4, 4]"),
-    rewrites=_REWRITES,
-)
-def average_pool_width_9_or_17(unit: Unit, _: Surroundings) -> Answer:
-    """In 1-D or 2-D, a window that is 9 or 17 wide and reads padding; with `count_include_pad`, padding at the top that
-    is no multiple of 8. Padded or not, also where a window starts below the eighth row and at a column that is no
-    multiple of 4, unless the windows slide row by row and overlap along it. Even windows that tile the image, such as
-    18x18 or 36x36, count as their halves. Quantised, it takes padding that is not counted, and a stride of 4
-    or 8 respectively, as in the pyramid pooling of DDRNet and PIDNet.
-    """
-    window = Window.of(unit.node)
-    if len(window.axes) not in (1, 2):
-        return None
-    *rows, row = _first_pass(window)
-    if row.kernel not in (9, 17):
-        return None
-    if _is_quantised(unit):
-        is_form = row.stride == row.kernel // 2 and not window.counts_padding
-        return is_form and _reads_padding(window) and Match({"width": row.kernel})
-    if _counts_padding(unit, window):
-        misreads_padding = any(axis.before % 8 for axis in rows)
-    else:
-        misreads_padding = _reads_padding(window)
-    is_deep = any(axis.last_start >= 8 and (axis.stride > 1 or row.stride >= row.kernel) for axis in rows)
-    is_skewed = is_deep and row.outputs > 1 and row.stride % 4 > 0
-    return (misreads_padding or is_skewed) and Match({"width": window.kernel[-1]})
+    is_short = window.same and any(overhang(axis) == -1 for axis in window.axes)
+    return is_short and not is_quantised(unit) and (unit.op_type == "LpPool" or window.padded)
 
 
 @defect.miscomputation(
@@ -505,7 +316,7 @@ def average_pool_width_9_or_17(unit: Unit, _: Surroundings) -> Answer:
     examples=Examples(
         "float[1,3,{{11,11|12,12}}] x", "y = MaxPool<kernel_shape = [4, 4], strides = [2, 2], pads = [3, 3, 0, 0]>(x)"
     ),
-    rewrites=_REWRITES,
+    rewrites=REWRITES,
 )
 def max_pool_4x4_leading_padding(unit: Unit, around: Surroundings) -> bool:
     """In float, 4x4 at stride 2, with 3 before the last axis, whose padded size is even, or odd with `ceil_mode`."""
@@ -523,7 +334,7 @@ def max_pool_4x4_leading_padding(unit: Unit, around: Surroundings) -> bool:
     examples=Examples(
         "float[1,32,8,16] x", "y = MaxPool<kernel_shape = [2, {{8|9}}], strides = [2, 2], pads = [0, 1, 0, 3]>(x)"
     ),
-    rewrites=_REWRITES,
+    rewrites=REWRITES,
 )
 def max_pool_wide_window(unit: Unit, around: Surroundings) -> Answer:
     """In float and at stride 2: a window of 7 or 8 columns with a result of over 5 columns; or one of
@@ -541,13 +352,13 @@ def max_pool_wide_window(unit: Unit, around: Surroundings) -> Answer:
 @defect.miscomputation(
     "AveragePool",
     message="HTP divides by the wrong count at the border of a quantised AveragePool of an input with one channel",
-    remedy=_AS_CONV,
+    remedy=AS_CONV,
     examples=Examples(
         "float[1,{{1|2}},9,9] x",
         """a = QDQ<uint8, 0.03, 128>(x); p = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(a)
         y = QDQ<uint8, 0.01, 128>(p)""",
     ),
-    rewrites=_REWRITES,
+    rewrites=REWRITES,
 )
 def average_pool_of_single_plane(unit: Unit, around: Surroundings) -> bool:
     """Quantised, padded and without `count_include_pad`, straight on an input of the partition that has one channel:
@@ -557,4 +368,4 @@ def average_pool_of_single_plane(unit: Unit, around: Surroundings) -> bool:
         return False
     window = Window.of(unit.node)
     is_form = len(window.axes) == 2 or (len(window.axes) == 1 and not window.strided)
-    return is_form and _reads_padding(window) and not window.counts_padding
+    return is_form and reads_padding(window) and not window.counts_padding

@@ -65,6 +65,10 @@ def upsampled(nodes, constants, quantised="uint16"):
 
 
 FORMS = {
+    "pool of one pixel": (
+        pool("1,8,1,1", f"{SAME}, strides = [2, 2], count_include_pad = 1")._replace(quantised="uint8"),
+        None,
+    ),
     "largest of all, in a single column": (
         Examples("float[5,8,1] x", "a = QDQ<uint8, 0.03, 128>(x); m = ReduceMax(a); y = QDQ<uint8, 0.02, 100>(m)"),
         None,

@@ -255,12 +255,14 @@ def average_pool_padded_patches(unit: Unit, around: Surroundings) -> bool:
 )
 def average_pool_thin_image(unit: Unit, _: Surroundings) -> bool:
     """Quantised, 3x3 at stride 2 and padded by 1: with `count_include_pad` on 1 or 2 rows or columns, and without it
-    in 8 bits on 1.
+    in 8 bits on 1. A single pixel is right.
     """
     window = Window.of(unit.node)
     if not unit.is_qdq_group or (window.kernel, window.strides, window.pads) != ((3, 3), (2, 2), (1, 1, 1, 1)):
         return False
-    side = min(unit.input_dims()[2:])
+    side, longer = sorted(unit.input_dims()[2:])
+    if longer == 1:
+        return False
     return side <= 2 if window.counts_padding else side == 1 and first(unit).dtype in ("uint8", "int8")
 
 

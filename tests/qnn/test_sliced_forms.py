@@ -65,6 +65,15 @@ def upsampled(nodes, constants, quantised="uint16"):
 
 
 FORMS = {
+    "shift that fills with a value out of range": (
+        Examples(
+            "float[1,4,8] x",
+            "a = Sigmoid(x); y = Pad(a, pads, value)",
+            f"{listed('pads', [0, 0, 2, 0, 0, -2])}, float value = {{-1}}",
+            quantised="uint8",
+        ),
+        "pad-value-beyond-input-range",
+    ),
     "pool of one pixel": (
         pool("1,8,1,1", f"{SAME}, strides = [2, 2], count_include_pad = 1")._replace(quantised="uint8"),
         None,

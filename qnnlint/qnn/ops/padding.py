@@ -77,8 +77,12 @@ def _pads_inner_axis(unit: Unit, around: Surroundings) -> bool:
     return len(amounts) > 2 and any(max(amount) > 0 for amount in amounts[:-1])
 
 
+def _reads_flat(unit: Unit) -> bool:
+    joins_rows = unit.op_type == "Concat" and axis_of(unit.node, 0) >= len(unit.output_dims) - 2 > 1
+    return joins_rows or unit.op_type in ("Flatten", "Reshape", "TopK", "Transpose")
+
+
 _ONLY_FLAT = ("Atan", "CumSum", "Elu", "Sin")
-_READS_FLAT = ("Flatten", "Reshape", "TopK", "Transpose")
 _AS_COPIES = "Concat copies of the first and last slices instead, or Gather with constant indices"
 
 
@@ -99,11 +103,13 @@ def edge_pad_last_axis(unit: Unit, around: Surroundings) -> Answer:
     that HTP runs on tiles, such as Relu, Div, Where, Softmax or MatMul, also behind other element-wise ops, and after
     the DQ of a quantised Conv, MatMul, Softmax or norm. So it is before a constant Pad of another axis. It is right too
     on a batch of 1 with an H over 16, or over 12 with some 3,000 elements, unless W is up to 8 and D up to 32, or it
-    lies beside an Atan, a CumSum, an Elu or a Sin, or before a reshape, a TopK or a Transpose. It is a note if constant
-    indices pick only other elements.
+    lies beside an Atan, a CumSum, an Elu or a Sin, or before a reshape, a Concat of rows, a TopK or a Transpose. It is
+    a note if constant indices pick only other elements.
     """
     amounts = layout.pad_amounts(unit, around, "edge")
-    if not amounts or max(amounts[-1]) <= 0 or first(unit).quant or layout.is_tiled(unit, around):
+    if not amounts or max(amounts[-1]) <= 0 or first(unit).quant or layout.tile_writer(unit, around):
+        return False
+    if layout.feeds_tiles(unit, around) and all(reader.op_type != "Transpose" for reader in around.readers(unit)):
         return False
     maker = around.maker(unit, unit.input(0))
     if maker is not None and maker.op_type == DQ and layout.dequantises_tiles(maker, around):
@@ -114,7 +120,7 @@ def edge_pad_last_axis(unit: Unit, around: Surroundings) -> Answer:
     height = tiling.last_three(shape)[0]
     is_split = height > 16 or (height > 12 and layout.is_large_pad(unit) and min(amounts[-1]) >= 0)
     is_flat = any(each.op_type in _ONLY_FLAT for each in filter(None, (maker, *readers)))
-    is_flat |= any(reader.op_type in _READS_FLAT for reader in readers)
+    is_flat |= any(map(_reads_flat, readers))
     is_wrong = is_flat or not is_split or tiling.is_tall(shape) or math.prod(shape[:-3]) > 1
     return is_wrong and Match(severity=None if _padding_is_read(unit, around, amounts[-1][0]) else "note")
 
@@ -185,8 +191,10 @@ def pad_value_beyond_input_range(unit: Unit, _: Surroundings) -> Answer:
     if before is None or after is None or value is None or unit.attribute("mode", "constant") != "constant":
         return None
     used, wanted = (min(max(value, each.low), each.high) for each in (before, after))
-    share = 1 - math.prod(unit.input_dims()) / max(math.prod(unit.output_dims), 1)
-    lost = after.is_spoilt_by(abs(min(max(used, after.low), after.high) - wanted) * math.sqrt(max(share, 0)))
+    pads, shape = listed(unit.node, "pads", 1) or [], unit.output_dims
+    added = (max(before, 0) + max(after, 0) for before, after in zip(pads, pads[len(shape) :], strict=False))
+    share = 1 - math.prod(max(1 - amount / max(size, 1), 0) for amount, size in zip(added, shape, strict=False))
+    lost = after.is_spoilt_by(abs(min(max(used, after.low), after.high) - wanted) * math.sqrt(share))
     return lost and Match({"used": figure(used), "value": figure(value)})
 
 

@@ -175,3 +175,16 @@ def float32_skipping_pool(unit: Unit, _: Profile) -> bool:
 def float32_batched_lp_pool(unit: Unit, _: Profile) -> bool:
     """In float32, with a batch above 1."""
     return first(unit).dtype == "float32" and unit.input_dims()[:1] > (1,)
+
+
+@defect.miscomputation(
+    "MaxPool",
+    message="the window of this MaxPool is larger than its input, and HTP reads stray values beyond it",
+    remedy="give the model a larger input, or pad this one so that the window fits",
+    examples=Examples("float[1,6,8,{{1|2}}] x", "y = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x)"),
+    rewrites=("lower-pool",),
+)
+def max_pool_larger_than_input(unit: Unit, _: Surroundings) -> bool:
+    """Without `ceil_mode`. ONNX still gives one window, and the CPU takes the largest of what it covers."""
+    window = Window.of(unit.node)
+    return not window.ceil_mode and any(x.extent > x.before + x.size + x.after for x in window.axes)

@@ -99,6 +99,7 @@ FORMS = {
     ),
     "pool of six rows": (pool("1,16,6,24", SAME), "average-pool-few-channels"),
     "pool of eight columns": (pool("1,16,32,8", SAME), "average-pool-few-channels"),
+    "long pool of eight columns": (pool("2,12,64,8", SAME), "average-pool-few-channels"),
     "pool of ten columns": (pool("1,16,32,10", SAME), None),
     "pool of eight slices": (pool("1,3,64,40", SAME), None),
     "pool of a batch of four slices": (pool("2,3,32,32", SAME), None),

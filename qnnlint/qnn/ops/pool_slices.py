@@ -85,13 +85,14 @@ def _is_cut_across(batch: int, window: Window) -> bool:
     height, width = (axis.outputs for axis in window.axes)
     is_halving = window.strides == (2, 2) and not window.axes[-1].before
     is_special = is_halving or (window.kernel == (3, 3) and not window.strided)
-    if batch * math.ceil(height / TILE_ROWS) >= _SLICES or width < 8:
+    if width < 8:
         return False
     if height <= TILE_ROWS:
-        return width > 8 and is_special
+        return width > 8 and is_special and batch < _SLICES
     if width == 8:
         return reads_padding(window) and (is_special or (window.strided and height < 12))
-    return reads_padding(window) and (width >= 12 or height <= 2 * TILE_ROWS)
+    is_sliced_enough = batch * math.ceil(height / TILE_ROWS) >= _SLICES
+    return reads_padding(window) and not is_sliced_enough and (width >= 12 or height <= 2 * TILE_ROWS)
 
 
 @defect.miscomputation(
@@ -105,10 +106,10 @@ def _is_cut_across(batch: int, window: Window) -> bool:
 )
 def average_pool_few_channels(unit: Unit, _: Surroundings) -> Answer:
     """In float and padded, with fewer than 32 channels, where the padded input and the result together have over 5,250
-    elements, and without `count_include_pad`. An image is right if its result has over 56 rows, or over 24 in a batch
-    of 2, and mostly if it has under 8 columns, or under 12 and over 16 rows. With up to 8 rows, it takes a 3x3 window
-    of stride 1, or a stride of 2 and no leading padding. In 1-D, a stride above 1 takes leading padding and spoils only
-    a few elements, which is a note if there are over 100.
+    elements, and without `count_include_pad`. An image is right if its result has over 8 columns and over 56 rows, or
+    over 24 in a batch of 2, and mostly if it has under 8 columns, or under 12 and over 16 rows. With up to 8 rows, it
+    takes a 3x3 window of stride 1, or a stride of 2 and no leading padding. In 1-D, a stride above 1 takes leading
+    padding and spoils only a few elements, which is a note if there are over 100.
     """
     window, shape = Window.of(unit.node), unit.input_dims()
     if len(shape) not in (3, 4) or shape[1] >= TILE_DEPTH or not window.padded or is_quantised(unit):

@@ -24,6 +24,13 @@ if TYPE_CHECKING:
 
 Dims = tuple[int, ...]
 _SHAPE_OPERAND_ELEMENTS = 32
+# A Cast to no type raises ValueError.
+_REFUSED_BY_ONNX = (
+    onnx.defs.SchemaError,
+    onnx.checker.ValidationError,
+    onnx.shape_inference.InferenceError,
+    ValueError,
+)
 _INFERRED_AS = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}  # these have no inference before opset 16
 _AXES_OPERAND_SINCE = {"ReduceSum": 13}
 
@@ -203,7 +210,7 @@ class Builder:
         try:
             schema = onnx.defs.get_schema(_INFERRED_AS.get(proto.op_type, proto.op_type), self.opset)
             inferred = onnx.shape_inference.infer_node_outputs(schema, proto, types, known)
-        except (onnx.defs.SchemaError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        except _REFUSED_BY_ONNX as error:
             raise InapplicableError from error
         outputs = []
         for name in proto.output:

@@ -207,7 +207,9 @@ def tanh_of_16_rows(unit: Unit, around: Surroundings) -> Answer:
     if _follows_layer(unit, around):
         is_spared = any(_keeps_layer_layout(reader, unit, around) for reader in readers)
         return not is_spared and Match({"shape": list(shape), "place": "after a layer"}, nodes=unit.node.origins)
-    if layout.is_channels_last(around.graph, unit.node):
+    maker = around.maker(unit, first(unit))
+    is_part = maker is not None and maker.op_type in ("Slice", "Split")
+    if layout.is_channels_last(around.graph, unit.node) and not is_part:
         return None
     for shift in [each for each in readers if each.op_type == "Add" and any(x.constant for x in present(each))]:
         readers += [reader for reader in around.readers(shift) if not _ends_gelu(reader, around)]

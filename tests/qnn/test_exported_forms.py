@@ -1,15 +1,11 @@
 """Pieces of exported transformers, and their near misses: the lint warns exactly when the simulator is wrong."""
 
-import onnx
 import pytest
 
-import qnnlint
 from qnnlint.qnn.catalogue import DEFECTS
 from qnnlint.qnn.examples import Examples
-from tests.qnn.agreement import assert_lint_agrees_with_simulator
+from tests.qnn.agreement import assert_fixed_model_is_right, assert_lint_agrees_with_simulator
 from tests.qnn.test_everyday_forms import DECOMPOSED, embedded, used
-from tools import defects
-from tools.sweep.comparison import relative_error, rounding_noise
 
 WINDOWS, COLUMNS = "layer-before-window-merge", "linear-layer-to-rank-5"
 OUTER, TANH = "outer-product-of-reshapes", "tanh-of-16-rows"
@@ -95,9 +91,4 @@ def test_the_lint_agrees_with_the_simulator(example, cause, simulator):
 @pytest.mark.compiler
 @pytest.mark.parametrize("example", MENDED)
 def test_the_fixed_model_is_right(example, simulator, tmp_path):
-    model, feeds = defects.build(example)
-    onnx.save(model, tmp_path / "bad.onnx")
-    qnnlint.fix_model(tmp_path / "bad.onnx", soc=60, output_model=tmp_path / "fixed.onnx")
-    (expected,) = simulator.cpu(model, feeds).outputs
-    (actual,) = simulator.htp(onnx.load(tmp_path / "fixed.onnx"), feeds).outputs
-    assert relative_error(expected, actual, rounding_noise(model, model.graph.output[0].name)) < defects.RIGHT
+    assert_fixed_model_is_right(example, simulator, tmp_path)

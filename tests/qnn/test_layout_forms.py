@@ -1,16 +1,12 @@
 """Forms that turn on where the runtime keeps the channels, or on a length: the lint agrees with the simulator."""
 
-import onnx
 import pytest
 
-import qnnlint
 from qnnlint.qnn.catalogue import DEFECTS
 from qnnlint.qnn.examples import Examples
-from tests.qnn.agreement import assert_lint_agrees_with_simulator
+from tests.qnn.agreement import assert_fixed_model_is_right, assert_lint_agrees_with_simulator
 from tests.qnn.test_everyday_forms import used
 from tests.qnn.test_exported_forms import sizes
-from tools import defects
-from tools.sweep.comparison import relative_error, rounding_noise
 
 COLUMNS, LAST_ROW, SHIFTED = "average-pool-down-columns", "average-pool-last-row", "log-softmax-of-64n-plus-1"
 UNSCALED, COPIED, PRODUCT = "unscaled-concat-operand", "copied-encoding", "product-over-channels"
@@ -118,10 +114,4 @@ def test_the_lint_agrees_with_the_simulator(example, cause, simulator):
     ],
 )
 def test_the_fixed_model_is_right(example, simulator, tmp_path):
-    model, feeds = defects.build(example)
-    onnx.save(model, tmp_path / "bad.onnx")
-    qnnlint.fix_model(tmp_path / "bad.onnx", soc=60, output_model=tmp_path / "fixed.onnx")
-    expected = simulator.cpu(model, feeds).outputs
-    actual = simulator.htp(onnx.load(tmp_path / "fixed.onnx"), feeds).outputs
-    for want, got, output in zip(expected, actual, model.graph.output, strict=True):
-        assert relative_error(want, got, rounding_noise(model, output.name)) < defects.RIGHT
+    assert_fixed_model_is_right(example, simulator, tmp_path)

@@ -3,7 +3,7 @@
 import pytest
 
 from qnnlint.qnn.examples import Examples
-from tests.qnn.agreement import assert_lint_agrees_with_simulator
+from tests.qnn.agreement import assert_fixed_model_is_right, assert_lint_agrees_with_simulator
 
 SAME = "kernel_shape = [3, 3], pads = [1, 1, 1, 1]"
 HALVING = "kernel_shape = [2, 2], strides = [2, 2]"
@@ -151,3 +151,10 @@ FORMS = {
 @pytest.mark.parametrize(("example", "cause"), FORMS.values(), ids=FORMS)
 def test_the_lint_warns_exactly_when_the_simulator_is_wrong(example, cause, simulator):
     assert_lint_agrees_with_simulator(example, cause, simulator)
+
+
+@pytest.mark.slow
+@pytest.mark.compiler
+@pytest.mark.parametrize("name", [name for name, (_, cause) in FORMS.items() if cause])
+def test_the_fixed_model_is_right(name, simulator, tmp_path):
+    assert_fixed_model_is_right(FORMS[name][0], simulator, tmp_path)

@@ -80,7 +80,8 @@ def test_the_size_at_fault_is_named(outcome, words, examples):
     assert finding.message.startswith(outcome)
     assert (result.placement.session == "fails") == (outcome == CREATION)
     assert not {"empty", "data-dependent-shape"} & {finding.cause for finding in result.findings}
-    assert errors(build(examples.good)[0]) == []
+    # The least size that a MaxPool takes still leaves its window hanging over, which HTP gets wrong.
+    assert {finding.cause for finding in errors(build(examples.good)[0])} <= {"max-pool-larger-than-input"}
 
 
 @pytest.mark.compiler
